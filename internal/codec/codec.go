@@ -1,0 +1,136 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"unsafe"
+)
+
+// In every function here, p must be the plan of the value's type.
+
+// Measure returns the exact size of v's wire form, if that is cheap to know: v's type must not
+// be recursive nor hold pointers, maps, interfaces or marshalers.
+func Measure[T any](p *Plan, v *T) (n int, ok bool) {
+	if p.Flat {
+		return p.Size, true
+	}
+	if !p.direct {
+		return 0, false
+	}
+	return measureDirect(p, unsafe.Pointer(v), 0), true
+}
+
+// Put writes v's wire form to dst, whose length [Measure] gave.
+func Put[T any](p *Plan, dst []byte, v *T) {
+	if p.Flat {
+		copy(dst, bytesAt(unsafe.Pointer(v), int(unsafe.Sizeof(*v))))
+		return
+	}
+	putDirect(p, unsafe.Pointer(v), dst, 0)
+}
+
+// Tail returns the memory of the flat slice that ends v's wire form, if one does. [Measure] must
+// know v's size. [Put] may be given a dst that is shorter by the tail.
+func Tail[T any](p *Plan, v *T) []byte {
+	if len(p.steps) == 0 || p.steps[len(p.steps)-1].op != stepFlatSlice {
+		return nil
+	}
+	last := &p.steps[len(p.steps)-1]
+	h := (*sliceHeader)(unsafe.Add(unsafe.Pointer(v), last.offset))
+	return bytesAt(h.data, h.len*last.elem.Size)
+}
+
+// Append adds the wire form of the argument v to dst. After an error dst is returned as it was.
+func Append[T any](p *Plan, dst []byte, v *T) ([]byte, error) {
+	if p.direct {
+		return appendDirect(p, dst, unsafe.Pointer(v)), nil
+	}
+	onHeap := *v // so that v itself does not escape
+	return appendGraph(p, dst, unsafe.Pointer(&onHeap), false)
+}
+
+// Decode sets *v from src, which must be exactly one wire form. With borrow, slices of flat
+// values may point into src; strings never do.
+func Decode[T any](p *Plan, src []byte, v *T, borrow bool) error {
+	if p.Flat && len(src) == int(unsafe.Sizeof(*v)) {
+		copy(bytesAt(unsafe.Pointer(v), len(src)), src)
+		return nil
+	}
+	if p.direct && !isJoined(p, src) {
+		var zero T
+		*v = zero
+		return decodeDirect(p, src, unsafe.Pointer(v), borrow)
+	}
+	onHeap := new(T)
+	err := decode(p, src, unsafe.Pointer(onHeap))
+	*v = *onHeap
+	return err
+}
+
+// AppendState is like [Append] for the chare state at v, where pointers may form cycles.
+// Pointers to v, or into it or its slices, keep pointing there.
+func AppendState(p *Plan, dst []byte, v unsafe.Pointer) ([]byte, error) {
+	if p.direct {
+		return appendDirect(p, dst, v), nil
+	}
+	return appendGraph(p, dst, v, true)
+}
+
+// DecodeState fills the zero value at v, which must not be copied elsewhere afterwards.
+func DecodeState(p *Plan, src []byte, v unsafe.Pointer) error { return decode(p, src, v) }
+
+// AppendValue is [Append] for a value whose type is known only at run time.
+func AppendValue(p *Plan, dst []byte, v reflect.Value) ([]byte, error) {
+	onHeap := reflect.New(p.Type)
+	onHeap.Elem().Set(v)
+	if p.direct {
+		return appendDirect(p, dst, onHeap.UnsafePointer()), nil
+	}
+	return appendGraph(p, dst, onHeap.UnsafePointer(), false)
+}
+
+// DecodeValue is [Decode] into an addressable value. It never borrows.
+func DecodeValue(p *Plan, src []byte, v reflect.Value) error {
+	v.SetZero()
+	return decode(p, src, v.Addr().UnsafePointer())
+}
+
+func appendDirect(p *Plan, dst []byte, v unsafe.Pointer) []byte {
+	if p.Flat {
+		return append(dst, bytesAt(v, p.Size)...)
+	}
+	n := measureDirect(p, v, 0)
+	dst = slices.Grow(dst, n)
+	putDirect(p, v, dst[len(dst):len(dst)+n], 0)
+	return dst[:len(dst)+n]
+}
+
+func decode(p *Plan, src []byte, v unsafe.Pointer) error {
+	switch {
+	case p.err != nil:
+		return p.err
+	case isJoined(p, src):
+		return decodeJoined(p, src, v)
+	case p.direct:
+		return decodeDirect(p, src, v, false)
+	}
+	return decodeError(p, decodeGraph(p, src, v))
+}
+
+func decodeDirect(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
+	switch end := getDirect(p, v, src, 0, borrow); {
+	case end == len(src):
+		return nil
+	case end < 0:
+		return decodeError(p, errShort)
+	}
+	return decodeError(p, errTrailing)
+}
+
+func decodeError(p *Plan, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("decoding %v: %w", p.Type, err)
+}

@@ -1,0 +1,420 @@
+package codec
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// The graph form is the MessagePack described in docs/checkpoints.md. On the wire it takes two
+// short cuts: a flat value is its bare bytes, and a type is its hash.
+//
+// The root, each pointer's target, each map and each slice with elements is an object, numbered in
+// order of appearance. A pointer or map that was seen before is written as that number. Contents
+// that lie more than maxDepth references down are put off until the value ends, so the stack stays
+// shallow however long a list is.
+const maxDepth = 100
+
+type sink interface {
+	io.Writer
+	io.ByteWriter
+}
+
+// An object is count values of a plan at an address, or a map.
+type object struct {
+	plan  *Plan
+	at    unsafe.Pointer
+	count int
+	role  role
+	owner int // the nearest object on the way from the root that is not a slice
+}
+
+type role uint8
+
+const (
+	roleTarget role = iota
+	roleSlice
+	roleMap
+	roleBox // what an interface holds; not numbered
+)
+
+type identity struct {
+	plan *Plan
+	at   unsafe.Pointer
+	role role
+}
+
+// A trail is what the encoder knows of the way to the current value.
+type trail struct {
+	owner  int
+	slices int    // entered since the owner
+	mark   object // one of them; meeting it again proves a cycle (Brent's method)
+}
+
+type postponed struct {
+	object
+	trail trail
+}
+
+type encoder struct {
+	out      sink
+	mp       *msgpack.Encoder
+	portable *Writer // nil on the wire
+	state    bool
+	numbered bool // whether objects are recorded: only pointers and maps need them
+
+	depth   int
+	trail   trail
+	objects []object
+	seen    map[identity]int
+	edges   [][2]int // between objects, in arguments
+	shared  bool
+	later   []postponed
+	carried map[error]error
+
+	err  error
+	path []string // to the failure, innermost first
+}
+
+var errCyclic = errors.New("an argument cannot be cyclic")
+
+type appender struct{ b []byte }
+
+func (a *appender) Write(p []byte) (int, error) {
+	a.b = append(a.b, p...)
+	return len(p), nil
+}
+
+func (a *appender) WriteByte(c byte) error {
+	a.b = append(a.b, c)
+	return nil
+}
+
+type wireEncoder struct {
+	encoder
+	appender
+}
+
+var wireEncoders = sync.Pool{New: func() any {
+	w := new(wireEncoder)
+	w.out, w.mp = &w.appender, msgpack.NewEncoder(&w.appender)
+	return w
+}}
+
+func appendGraph(p *Plan, dst []byte, v unsafe.Pointer, state bool) ([]byte, error) {
+	w := wireEncoders.Get().(*wireEncoder)
+	w.b, w.state = dst, state
+	err := w.root(p, v)
+	if err == nil {
+		dst = w.b
+	}
+	w.b = nil
+	wireEncoders.Put(w)
+	return dst, err
+}
+
+// reuse empties a scratch slice, and lets a large one go.
+func reuse[T any](s []T) []T {
+	if cap(s) > maxScratch {
+		return nil
+	}
+	clear(s)
+	return s[:0]
+}
+
+const maxScratch = 256
+
+func (e *encoder) reset() {
+	if clear(e.seen); len(e.objects) > maxScratch {
+		e.seen = nil
+	}
+	*e = encoder{out: e.out, mp: e.mp, portable: e.portable, state: e.state, seen: e.seen,
+		objects: reuse(e.objects), edges: reuse(e.edges)}
+}
+
+func (e *encoder) check(err error) {
+	if err != nil && e.err == nil {
+		e.err = err
+	}
+}
+
+func (e *encoder) root(p *Plan, v unsafe.Pointer) error {
+	if p.err != nil {
+		return p.err
+	}
+	defer e.reset()
+	if e.numbered = p.refers; e.numbered {
+		e.known(object{plan: p, at: v, count: 1})
+	}
+	e.value(p, v)
+	for len(e.later) > 0 && e.err == nil {
+		next := e.later[0]
+		e.later, e.trail = e.later[1:], next.trail
+		if e.contents(next.object); e.err != nil {
+			e.path = append(e.path, "…")
+		}
+	}
+	if e.err == nil && e.shared && !e.state && hasCycle(len(e.objects), e.edges) {
+		e.err = errCyclic
+	}
+	if e.err == nil && (e.numbered || e.portable != nil) {
+		e.aliases()
+	}
+	if e.err == nil {
+		return nil
+	}
+	if slices.Reverse(e.path); len(e.path) > 12 {
+		e.path = slices.Replace(e.path, 6, len(e.path)-6, "…")
+	}
+	return fmt.Errorf("copying %v%s: %w", p.Type, strings.Join(e.path, ""), e.err)
+}
+
+func (e *encoder) value(p *Plan, v unsafe.Pointer) {
+	if p.Flat && e.portable == nil {
+		e.write(bytesAt(v, p.Size))
+		return
+	}
+	switch p.kind {
+	case kindScalar:
+		e.scalar(valueAt(p, v))
+	case kindString:
+		e.text(*(*string)(v))
+	case kindStruct:
+		e.check(e.mp.EncodeArrayLen(len(p.fields)))
+		for _, f := range p.fields {
+			if e.value(f.plan, unsafe.Add(v, f.offset)); e.err != nil {
+				e.path = append(e.path, "."+f.name)
+				return
+			}
+		}
+	case kindArray:
+		if p.Flat {
+			e.block(p.elem, v, p.count)
+			return
+		}
+		e.check(e.mp.EncodeArrayLen(p.count))
+		e.elements(p.elem, v, p.count)
+	case kindSlice:
+		e.slice(p, (*sliceHeader)(v))
+	case kindPointer:
+		e.reference(object{plan: p.elem, at: *(*unsafe.Pointer)(v), count: 1})
+	case kindMap:
+		e.reference(object{plan: p, at: *(*unsafe.Pointer)(v), role: roleMap})
+	case kindInterface:
+		e.dynamic(p, v)
+	case kindMarshaler:
+		b, err := reflect.NewAt(p.Type, v).Interface().(encoding.BinaryMarshaler).MarshalBinary()
+		e.check(err)
+		e.block(bytePlan, unsafe.Pointer(unsafe.SliceData(b)), len(b))
+	}
+}
+
+func (e *encoder) write(b []byte) {
+	_, err := e.out.Write(b)
+	e.check(err)
+}
+
+func (e *encoder) elements(p *Plan, v unsafe.Pointer, n int) {
+	for i := range n {
+		if e.value(p, unsafe.Add(v, i*p.Size)); e.err != nil {
+			e.path = append(e.path, fmt.Sprintf("[%d]", i))
+			return
+		}
+	}
+}
+
+// known numbers o, unless it has been seen before.
+func (e *encoder) known(o object) (id int, ok bool) {
+	who := identity{o.plan, o.at, o.role}
+	if id, ok = e.seen[who]; ok {
+		return id, true
+	}
+	if e.seen == nil {
+		e.seen = map[identity]int{}
+	}
+	id = len(e.objects)
+	e.seen[who], e.objects = id, append(e.objects, o)
+	return id, false
+}
+
+// reference writes a pointer or a map.
+func (e *encoder) reference(o object) {
+	if o.at == nil {
+		e.check(e.mp.EncodeNil())
+		return
+	}
+	id, again := e.known(o)
+	if !e.state {
+		e.edges = append(e.edges, [2]int{e.trail.owner, id})
+	}
+	if again {
+		e.shared = true
+		e.check(e.mp.EncodeUint(uint64(id)))
+		return
+	}
+	now := e.depth < maxDepth
+	if o.role == roleMap {
+		o.count = mapAt(o).Len()
+	}
+	switch {
+	case o.role == roleMap && now:
+		e.check(e.mp.EncodeMapLen(o.count))
+	case o.role == roleMap:
+		e.check(e.mp.EncodeArrayLen(1))
+		e.check(e.mp.EncodeUint(uint64(o.count)))
+	case now:
+		e.check(e.mp.EncodeArrayLen(1))
+	default:
+		e.check(e.mp.EncodeArrayLen(0))
+	}
+	e.descend(o, trail{owner: id}, now)
+}
+
+func mapAt(o object) reflect.Value {
+	m := o.at
+	return valueAt(o.plan, unsafe.Pointer(&m))
+}
+
+func (e *encoder) slice(p *Plan, h *sliceHeader) {
+	if h.data == nil {
+		e.check(e.mp.EncodeNil())
+		return
+	}
+	o := object{plan: p.elem, at: h.data, count: h.len, role: roleSlice, owner: e.trail.owner}
+	if e.numbered && h.len > 0 {
+		e.objects = append(e.objects, o)
+	}
+	if p.elem.Flat {
+		e.block(p.elem, h.data, h.len)
+		return
+	}
+	next := e.trail
+	if o == next.mark {
+		e.check(errors.New("a slice contains itself; only pointers and maps may be cyclic, and only in chare state"))
+		return
+	}
+	if next.slices++; next.slices&(next.slices-1) == 0 {
+		next.mark = o
+	}
+	now := e.depth < maxDepth && h.len <= maxChunkBytes
+	if now {
+		e.check(e.mp.EncodeArrayLen(h.len))
+	} else {
+		e.check(e.mp.EncodeUint(uint64(h.len)))
+	}
+	e.descend(o, next, now)
+}
+
+// descend writes o's contents, now or when the root's value has ended.
+func (e *encoder) descend(o object, next trail, now bool) {
+	if !now {
+		e.later = append(e.later, postponed{o, next})
+		return
+	}
+	outer := e.trail
+	e.trail = next
+	e.depth++
+	e.contents(o)
+	e.depth--
+	e.trail = outer
+}
+
+func (e *encoder) contents(o object) {
+	switch o.role {
+	case roleSlice:
+		e.elements(o.plan, o.at, o.count)
+	case roleMap:
+		key, elem := reflect.New(o.plan.key.Type), reflect.New(o.plan.elem.Type)
+		for it := mapAt(o).MapRange(); it.Next(); {
+			key.Elem().SetIterKey(it)
+			elem.Elem().SetIterValue(it)
+			e.value(o.plan.key, key.UnsafePointer())
+			if e.value(o.plan.elem, elem.UnsafePointer()); e.err != nil {
+				e.path = append(e.path, "[]")
+				return
+			}
+		}
+	default:
+		e.value(o.plan, o.at)
+	}
+}
+
+// dynamic writes an interface value.
+func (e *encoder) dynamic(slot *Plan, v unsafe.Pointer) {
+	held := valueAt(slot, v).Elem()
+	if !held.IsValid() {
+		e.check(e.mp.EncodeNil())
+		return
+	}
+	reg := registered.Load()
+	r, ok := reg.byType[held.Type()]
+	if err, isError := reflect.TypeAssert[error](held); isError {
+		if key, ok := reg.sentinelKey(err); ok {
+			e.check(e.mp.EncodeString(key))
+			return
+		}
+		if !ok && errorPlan.Type.Implements(slot.Type) {
+			standIn := e.carry(reg, err)
+			e.dynamic(errorPlan, unsafe.Pointer(&standIn))
+			return
+		}
+	}
+	if !ok {
+		e.check(fmt.Errorf("an interface holds a %v, which is not registered: add chare.RegisterType[%[1]v]() to an init function", held.Type()))
+		return
+	}
+	if e.check(r.plan.err); e.err != nil {
+		return
+	}
+	if r.plan.inWord { // a pointer or a map, which minds the depth itself
+		e.check(e.mp.EncodeArrayLen(2))
+		e.typeOf(r)
+		e.value(r.plan, contents(r.plan, v))
+		return
+	}
+	now := e.depth < maxDepth
+	if now {
+		e.check(e.mp.EncodeArrayLen(2))
+	} else {
+		e.check(e.mp.EncodeArrayLen(1))
+	}
+	e.typeOf(r)
+	e.descend(object{plan: r.plan, at: contents(r.plan, v), role: roleBox}, e.trail, now)
+}
+
+func (e *encoder) typeOf(r registration) {
+	if e.portable != nil {
+		r.id = uint64(e.portable.describe(r.plan))
+	}
+	e.check(e.mp.EncodeUint(r.id))
+}
+
+// hasCycle removes objects that nothing refers to, until none or only cycles are left.
+func hasCycle(objects int, edges [][2]int) bool {
+	targets, referrers := make([][]int, objects), make([]int, objects)
+	for _, edge := range edges {
+		targets[edge[0]] = append(targets[edge[0]], edge[1])
+		referrers[edge[1]]++
+	}
+	if referrers[0] > 0 {
+		return true
+	}
+	left := len(edges)
+	for free := []int{0}; len(free) > 0; free = free[1:] {
+		for _, t := range targets[free[0]] {
+			left--
+			if referrers[t]--; referrers[t] == 0 {
+				free = append(free, t)
+			}
+		}
+	}
+	return left > 0
+}

@@ -1,0 +1,122 @@
+package codec
+
+import (
+	"bytes"
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+	"unsafe"
+)
+
+type everything struct {
+	Graph
+	When   time.Time
+	Shapes []shape
+	Any    map[any]any
+	Err    error
+	Inner  *float64
+	Ring   *node
+}
+
+func sample() *everything {
+	v := &everything{Shapes: []shape{square{1}, circle{new(2.0)}}, Any: map[any]any{[1]any{1}: cons{1, "x"}}, Err: fmt.Errorf("a: %w", errFirst), Ring: &node{}}
+	v.Direct = Direct{Name: "name", Floats: []float64{1, 2}, Pads: []Padded{{}}, Rows: [][]int32{{1}, nil}, None: make([]struct{}, 2)}
+	v.Table, v.Keys = map[string][]Padded{"k": {{}}}, map[Padded]*Direct{{}: {}}
+	v.Inner, v.Ring.next = &v.Floats[1], v.Ring
+	return v
+}
+
+// frugal fails if decoding n bytes allocates out of all proportion.
+func frugal(t *testing.T, n int, decode func()) {
+	t.Helper()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	decode()
+	runtime.ReadMemStats(&after)
+	if grown := after.TotalAlloc - before.TotalAlloc; grown > 1<<20+500*uint64(n) {
+		t.Fatalf("%d bytes of input allocated %d", n, grown)
+	}
+}
+
+// decodeEveryWay reports which of the types of wireSamples accept data.
+func decodeEveryWay(data []byte) (accepted [3]bool) {
+	v := new(everything)
+	if accepted[0] = DecodeState(For[everything](), data, unsafe.Pointer(v)) == nil; accepted[0] {
+		_, _ = AppendState(For[everything](), nil, unsafe.Pointer(v)) // walks all of it
+	}
+	accepted[1] = Decode(For[Direct](), data, new(Direct), true) == nil
+	accepted[2] = Decode(For[[]Direct](), data, new([]Direct), false) == nil
+	return accepted
+}
+
+func wireSamples() [][]byte {
+	v := sample()
+	direct := must(Append(For[Direct](), nil, &v.Direct))
+	return [][]byte{must(AppendState(For[everything](), nil, unsafe.Pointer(v))), direct, Join(0, [][]byte{direct, direct})}
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, wire := range wireSamples() {
+		f.Add(wire)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) { frugal(t, len(data), func() { decodeEveryWay(data) }) })
+}
+
+func FuzzPortable(f *testing.F) {
+	table, data, _ := save(sample())
+	f.Add(table, data)
+	f.Fuzz(func(t *testing.T, table, data []byte) {
+		frugal(t, len(table)+len(data), func() {
+			if v, err := load[everything](table, data); err == nil {
+				_, _, _ = save(v) // walks all of it
+			}
+		})
+	})
+}
+
+func TestTruncatedAndOverlongInputFails(t *testing.T) {
+	for i, wire := range wireSamples() {
+		if !decodeEveryWay(wire)[i] || decodeEveryWay(append(wire, 0))[i] {
+			t.Error("whole input was refused, or an extra byte accepted")
+		}
+		for n := range wire {
+			if decodeEveryWay(wire[:n])[i] {
+				t.Errorf("accepted %d of %d bytes", n, len(wire))
+			}
+		}
+	}
+	table, data, _ := save(sample())
+	for n := range data {
+		if _, err := load[everything](table, data[:n]); err == nil {
+			t.Errorf("loaded %d of %d bytes", n, len(data))
+		}
+	}
+}
+
+func TestFalseLengthsAllocateLittle(t *testing.T) {
+	lies := [][]byte{
+		{0xcf, 0, 0, 0, 0x40, 0, 0, 0, 0}, {0xcf, 0, 0, 0, 0, 0x40, 0, 0, 0}, {0xcf, 0x7f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f},
+		{0xdd, 0x40, 0, 0, 0}, {0xdf, 0x40, 0, 0, 0}, {0xc6, 0x60, 0, 0, 0}, {0x92, 0xce, 0x40, 0, 0, 0},
+	}
+	everywhere := func(honest []byte, decode func([]byte)) {
+		frugal(t, 100*len(honest)*len(lies), func() {
+			for at := range honest {
+				for _, lie := range lies {
+					decode(bytes.Join([][]byte{honest[:at], lie, honest[at+1:]}, nil))
+				}
+			}
+		})
+	}
+	for _, wire := range wireSamples() {
+		everywhere(wire, func(b []byte) { decodeEveryWay(b) })
+	}
+	table, data, _ := save(sample())
+	types := must(LoadTypes(table))
+	r := types.NewReader()
+	everywhere(data, func(b []byte) {
+		r.Reset(bytes.NewReader(b), int64(len(b)))
+		_ = r.Value(For[everything](), unsafe.Pointer(new(everything)))
+	})
+	everywhere(table[:200], func(b []byte) { _, _ = LoadTypes(append(b, table[200:]...)) })
+}

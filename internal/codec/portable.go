@@ -1,0 +1,216 @@
+package codec
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"reflect"
+	"unsafe"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// A description is one entry of the type table. Types refer to each other by their place in it.
+type description struct {
+	Name   string             `msgpack:"name"`
+	Kind   string             `msgpack:"kind"`
+	Raw    bool               `msgpack:"raw,omitempty"` // slices and arrays of it are blocks
+	Size   int                `msgpack:"size,omitempty"`
+	Len    int                `msgpack:"len,omitempty"`
+	Key    int                `msgpack:"key,omitempty"`
+	Elem   int                `msgpack:"elem,omitempty"`
+	Fields []fieldDescription `msgpack:"fields,omitempty"`
+}
+
+type fieldDescription struct {
+	Name   string `msgpack:"name"`
+	Type   int    `msgpack:"type"`
+	Offset int    `msgpack:"offset,omitempty"` // in a block
+}
+
+func (p *Plan) kindName() string {
+	switch p.kind {
+	case kindMarshaler:
+		return "binary"
+	case kindPointer:
+		return "pointer"
+	case kindStruct:
+		return "struct"
+	}
+	return p.Type.Kind().String()
+}
+
+// A Writer streams values in the portable form, which a rebuilt program can read.
+type Writer struct {
+	enc     encoder
+	table   []description
+	places  map[*Plan]int
+	gaps    map[*Plan][][2]int
+	scratch []byte
+}
+
+// NewWriter returns a Writer to w, which the caller flushes. Large slices pass straight through.
+func NewWriter(w *bufio.Writer) *Writer {
+	pw := &Writer{table: []description{}, places: map[*Plan]int{}, gaps: map[*Plan][][2]int{}}
+	pw.enc = encoder{out: w, mp: msgpack.NewEncoder(w), portable: pw, state: true}
+	return pw
+}
+
+// Value writes the state at v. After an error the stream is of no use.
+func (w *Writer) Value(p *Plan, v unsafe.Pointer) error {
+	if p.err != nil {
+		return p.err
+	}
+	if err := w.enc.mp.EncodeUint(uint64(w.describe(p))); err != nil {
+		return err
+	}
+	return w.enc.root(p, v)
+}
+
+// Types returns the table of the types written so far, for [LoadTypes].
+func (w *Writer) Types() ([]byte, error) { return msgpack.Marshal(w.table) }
+
+func (w *Writer) describe(p *Plan) int {
+	place, ok := w.places[p]
+	if ok {
+		return place
+	}
+	place = len(w.table)
+	w.places[p], w.table = place, append(w.table, description{})
+	d := description{Name: p.Name(), Kind: p.kindName(), Raw: p.Flat, Len: p.count}
+	if p.Flat {
+		d.Size = p.Size
+	}
+	if p.key != nil {
+		d.Key = w.describe(p.key)
+	}
+	if p.elem != nil {
+		d.Elem = w.describe(p.elem)
+	}
+	for _, f := range p.fields {
+		fd := fieldDescription{Name: f.name, Type: w.describe(f.plan)}
+		if p.Flat {
+			fd.Offset = f.offset
+		}
+		d.Fields = append(d.Fields, fd)
+	}
+	w.table[place] = d
+	return place
+}
+
+// zeroPadding passes the flat values in raw to write, without the stack garbage between fields.
+func (w *Writer) zeroPadding(p *Plan, raw []byte, write func([]byte)) {
+	gaps, ok := w.gaps[p]
+	if !ok {
+		end := 0
+		for _, r := range append(runsOf(nil, p, 0), Run{Offset: p.Size}) {
+			if r.Offset > end {
+				gaps = append(gaps, [2]int{end, r.Offset})
+			}
+			end = r.Offset + r.Bytes()
+		}
+		w.gaps[p] = gaps
+	}
+	if len(gaps) == 0 {
+		write(raw)
+		return
+	}
+	for batch := max(1, scratchBytes/p.Size) * p.Size; len(raw) > 0; raw = raw[len(w.scratch):] {
+		w.scratch = append(w.scratch[:0], raw[:min(batch, len(raw))]...)
+		for at := 0; at < len(w.scratch); at += p.Size {
+			for _, gap := range gaps {
+				clear(w.scratch[at+gap[0] : at+gap[1]])
+			}
+		}
+		write(w.scratch)
+	}
+}
+
+// A Reader reads what a [Writer] wrote.
+type Reader struct {
+	dec decoder
+	in  *bufio.Reader
+}
+
+// NewReader returns a Reader that has no input until [Reader.Reset].
+func (t *Types) NewReader() *Reader {
+	in := bufio.NewReaderSize(nil, 32<<10)
+	return &Reader{decoder{in: in, mp: msgpack.NewDecoder(in), portable: t}, in}
+}
+
+// Reset starts on whole values that take size bytes of src. That size bounds what is allocated.
+func (r *Reader) Reset(src io.Reader, size int64) {
+	r.in.Reset(io.LimitReader(src, size))
+	r.dec.budget = size
+}
+
+// Value fills the zero value at v. Fields that were not saved stay zero. A saved field that p's type
+// lacks, or has with another type, is an error.
+func (r *Reader) Value(p *Plan, v unsafe.Pointer) error {
+	if p.err != nil {
+		return p.err
+	}
+	place, err := r.dec.mp.DecodeUint64()
+	if err != nil {
+		return decodeError(p, errShort)
+	}
+	bound, err := r.dec.portable.bindRoot(place, p)
+	if err != nil {
+		return err
+	}
+	return decodeError(p, r.dec.root(bound, v))
+}
+
+// End fails unless all of the input has been read.
+func (r *Reader) End() error {
+	_, err := r.in.ReadByte()
+	switch err {
+	case io.EOF:
+		return nil
+	case nil:
+		return errTrailing
+	}
+	return err
+}
+
+// standalone is one value in the portable form, with its types.
+type standalone struct {
+	Types msgpack.RawMessage `msgpack:"types"`
+	Value []byte             `msgpack:"value"`
+}
+
+// ToPortable turns a wire form into a portable one that needs nothing else to be read.
+func ToPortable(p *Plan, wire []byte) ([]byte, error) {
+	v := reflect.New(p.Type).UnsafePointer()
+	if err := decode(p, wire, v); err != nil {
+		return nil, err
+	}
+	var value bytes.Buffer
+	out := bufio.NewWriterSize(&value, 64)
+	w := NewWriter(out)
+	err := errors.Join(w.Value(p, v), out.Flush())
+	types, typesErr := w.Types()
+	if err = errors.Join(err, typesErr); err != nil {
+		return nil, err
+	}
+	return msgpack.Marshal(standalone{types, value.Bytes()})
+}
+
+// FromPortable is the inverse of [ToPortable].
+func FromPortable(p *Plan, portable []byte) ([]byte, error) {
+	var s standalone
+	if err := Unmarshal(portable, &s); err != nil {
+		return nil, err
+	}
+	types, err := LoadTypes(s.Types)
+	if err != nil {
+		return nil, err
+	}
+	r, v := types.NewReader(), reflect.New(p.Type)
+	r.Reset(bytes.NewReader(s.Value), int64(len(s.Value)))
+	if err := r.Value(p, v.UnsafePointer()); err != nil {
+		return nil, err
+	}
+	return AppendValue(p, nil, v.Elem())
+}

@@ -1,0 +1,9 @@
+package options
+
+// Options of load balancing.
+var (
+	Balancer = String("+balancer", Balancing, "NAME", "refine",
+		"how Balanced arrays are balanced: refine, greedy, comm, distributed, rotate, random, none, or a name that the program registers")
+	LBPeriod = Duration("+LBPeriod", Balancing, 0, 0, "also balance this often, without AtSync; 0 for never")
+	LBDebug  = Bool("+LBDebug", Balancing, "print each balancing step's imbalance before and after, moves and time to stderr")
+)

@@ -1,0 +1,30 @@
+package options
+
+import "math"
+
+const byTransport = "the transport's"
+
+// Options of the machine layer. A zero leaves the choice to the device.
+var (
+	Device = Choice("+transport", Transport, []string{"auto", "shm", "tcp", "ibverbs", "ucx", "ofi"},
+		"what carries messages between processes; auto is the fastest for each peer")
+	Checksum        = Bool("+checksum", Transport, "verify every payload end to end")
+	PacketSize      = Size("+packet-size", Transport, 0, 512, 1<<20, "the largest packet, its header included").Shown(byTransport)
+	RendezvousAbove = Size("+rendezvous-above", Transport, 0, 1, math.MaxInt, "a longer message is not cut into packets").Shown(byTransport)
+	Rendezvous      = Choice("+rendezvous", Transport, []string{"auto", "read", "write"},
+		"who moves a large message: the receiver reads or the sender writes; auto reads it in place over shm")
+	Tokens      = Int("+tokens", Transport, 0, 2, 1<<20, "sends, reads and writes that a process may have outstanding").Shown(byTransport)
+	Receives    = Int("+receives", Transport, 0, 1, 1<<20, "receive buffers posted at the start").Shown(byTransport)
+	MaxReceives = Int("+max-receives", Transport, 0, 1, 1<<20, "receive buffers after growth under pressure").Shown(byTransport)
+	PollBatch   = Int("+poll-batch", Transport, 0, 1, 4096, "completions taken in one poll").Shown(byTransport)
+	RingPeers   = Int("+ring-peers", Transport, -1, 0, 4096, "the busiest N peers get an eager ring; 0 turns rings off").Shown(byTransport)
+	RingSize    = Size("+ring-size", Transport, 0, 1<<10, 1<<30, "the size of an eager ring, rounded up to a power of two").Shown(byTransport)
+	RingMessage = Size("+ring-message", Transport, 0, 1, 1<<16-1, "the longest message that goes by eager ring").Shown(byTransport)
+	RingAfter   = Int("+ring-after", Transport, 0, 1, 512, "packets from a peer before it is offered an eager ring").Shown(byTransport)
+	HighWater   = Size("+high-water", Transport, 4<<20, 1, math.MaxInt, "unsent bytes for one peer above which a send waits")
+
+	PoolSlab   = Size("+pool-slab", Memory, 1<<20, 4<<10, 1<<30, "the most memory that is cut into small buffers at once")
+	PoolIdle   = Size("+pool-idle", Memory, 32<<20, 1, math.MaxInt, "free buffer memory that each PE may keep")
+	PoolLocked = Size("+pool-locked", Memory, 0, 1, math.MaxInt, "memory that may be registered with an RDMA device").Shown("half of ulimit -l")
+	PoolCheck  = Bool("+pool-check", Memory, "overwrite freed buffers, to expose a borrowed slice that is kept too long")
+)

@@ -1,0 +1,18 @@
+package options
+
+import "time"
+
+// Options of the ibverbs transport.
+var (
+	VerbsDevice       = String("+ibv-device", Verbs, "NAME", "", "the adapter, such as mlx5_0").Shown("InfiniBand before RoCE, then the fastest")
+	VerbsPort         = Int("+ibv-port", Verbs, 0, 1, 255, "the adapter's port").Shown("the best that is active")
+	VerbsGIDIndex     = Int("+ibv-gid-index", Verbs, -1, 0, 255, "the entry of the port's GID table").Shown("RoCE v2 first, and IPv4 before IPv6")
+	VerbsMTU          = Int("+ibv-mtu", Verbs, 0, 256, 4096, "the path MTU: 256, 512, 1024, 2048 or 4096").Shown("the smaller of the two ports'")
+	VerbsServiceLevel = Int("+ibv-sl", Verbs, 0, 0, 15, "the service level")
+	VerbsTrafficClass = Int("+ibv-traffic-class", Verbs, 0, 0, 255, "the traffic class; on RoCE v2, 4 times the DSCP")
+	VerbsAckTimeout   = Int("+ibv-timeout", Verbs, 18, 1, 31, "a peer is dead after 7 tries of 4.096 µs × 2^N each")
+	VerbsConnect      = Duration("+ibv-connect-timeout", Verbs, time.Minute, time.Millisecond, "how long a peer may take to answer a first contact")
+)
+
+// OFIConnect is the one option of the ofi transport.
+var OFIConnect = Duration("+ofi-connect-timeout", Fabrics, time.Minute, time.Millisecond, "how long libfabric may try to connect to a peer")
