@@ -1,0 +1,175 @@
+package machine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/charmgo-hpc/charmgo/internal/ring"
+)
+
+// A link is a device with the resources that all its peers share. It takes the
+// device's events.
+type link struct {
+	l      *Layer
+	dev    Device
+	mapper Mapper // dev, or nil
+	info   Info
+	tune   Tuning
+	used   bool // it serves some peer
+	held   bool // it has had posts since the last Flush
+
+	work       Work
+	streamHead [streamHeadBytes]byte
+	flights    table[flight]
+	flying     int
+	peerTokens int
+
+	sends    slots
+	receives slots
+	burst    int // packets since it was last idle
+	rings    int // eager rings made
+
+	lockLimit   int64 // 0 for none
+	lockedBytes atomic.Int64
+}
+
+func newLink(l *Layer, dev Device) (*link, error) {
+	k := &link{l: l, dev: dev, info: dev.Info()}
+	k.mapper, _ = dev.(Mapper)
+	if k.info.MaxPacket < MinPacket || k.info.PeerDepth == 1 || k.info.TotalDepth == 1 {
+		return nil, fmt.Errorf("%s: the device's limits are too low: %+v", k.info.Name, k.info)
+	}
+	k.tune = resolve(l.cfg.Tuning, k.info)
+	k.peerTokens = capped(k.tune.Tokens, k.info.PeerDepth)
+	if k.info.Pins {
+		k.lockLimit = cmp.Or(int64(k.tune.LockedBytes), lockLimit()/2) // the device's own queues need the rest
+	}
+	return k, nil
+}
+
+// capped treats a limit of 0 as none.
+func capped(n, limit int) int { return min(n, cmp.Or(limit, n)) }
+
+// resolve fills in what the user left open, and brings it all within the device's limits.
+func resolve(t Tuning, info Info) Tuning {
+	d := info.Defaults
+	t.PacketBytes = min(max(cmp.Or(t.PacketBytes, d.PacketBytes, 4800), MinPacket), info.MaxPacket)
+	t.RendezvousBytes = cmp.Or(t.RendezvousBytes, d.RendezvousBytes, 22000)
+	t.WriteRendezvous = t.WriteRendezvous || d.WriteRendezvous && !t.NoLending
+	t.Tokens = capped(max(cmp.Or(t.Tokens, d.Tokens, 1024), 2), info.TotalDepth)
+	t.MaxReceives = min(cmp.Or(t.MaxReceives, max(cmp.Or(d.MaxReceives, 8000), t.Receives)), info.MaxReceives)
+	t.Receives = min(cmp.Or(t.Receives, d.Receives, 256), t.MaxReceives)
+	t.PollBatch = cmp.Or(t.PollBatch, d.PollBatch, 32)
+	t.RingPeers = cmp.Or(t.RingPeers, d.RingPeers, 8)
+	t.RingBytes = 1 << bits.Len(uint(min(max(cmp.Or(t.RingBytes, d.RingBytes, 16<<10), ring.MinSize), 1<<30)-1))
+	t.RingMessage = cmp.Or(t.RingMessage, d.RingMessage, 1024)
+	t.RingAfter = cmp.Or(t.RingAfter, d.RingAfter, 16)
+	t.HighWaterBytes = cmp.Or(t.HighWaterBytes, d.HighWaterBytes, 4<<20)
+	return t
+}
+
+// Tuning returns the thresholds in force for peer, which is another process.
+func (l *Layer) Tuning(peer int) Tuning { return l.links[l.routes[peer]].tune }
+
+// from returns the connection that an event names, or nil if that is impossible.
+func (k *link) from(peer int) *conn {
+	l := k.l
+	if peer < 0 || peer >= l.cfg.Size || peer == l.cfg.Rank || l.links[l.routes[peer]] != k {
+		l.fail(fmt.Errorf("%s: an event from process %d, which it does not serve", k.info.Name, peer))
+		return nil
+	}
+	return l.conn(peer)
+}
+
+func (k *link) Connected(peer int, can Capability) {
+	c := k.from(peer)
+	if c == nil || c.state >= connected {
+		return
+	}
+	if k.mapper == nil {
+		can &^= CanMap
+	}
+	c.state, c.can, c.small = connected, can, min(c.room(0), k.tune.RendezvousBytes)
+	k.l.count.connections++
+}
+
+func (k *link) Packet(peer int, data []byte) {
+	if c := k.from(peer); c != nil {
+		c.onPacket(data)
+	}
+}
+
+func (k *link) Filled(id uint64, peer, size int) {
+	s := k.takeBack(id)
+	if s == nil {
+		return
+	}
+	if size < 0 || size > len(s.mem) {
+		size = 0 // a false length
+	}
+	k.Packet(peer, s.mem[:size])
+}
+
+func (k *link) Signaled(id uint64, peer int) {
+	if id != 0 {
+		k.takeBack(id)
+	}
+	if c := k.from(peer); c != nil {
+		c.onSignal()
+	}
+}
+
+func (k *link) Place(peer int, head []byte, size uint64) []byte {
+	c := k.from(peer)
+	if c == nil || c.state == dead {
+		return nil
+	}
+	if err := c.place(head, size); err != nil {
+		c.broken(err)
+		return nil
+	}
+	return c.streaming.mem
+}
+
+func (k *link) Placed(peer int) {
+	if c := k.from(peer); c != nil && c.state != dead {
+		if err := c.placed(); err != nil {
+			c.broken(err)
+		}
+	}
+}
+
+var errNoWork = errors.New("a completion of work that was not posted")
+
+func (k *link) Done(id uint64) {
+	row := k.flights.find(id)
+	if row == nil {
+		k.Failed(-1, errNoWork)
+		return
+	}
+	f := *row
+	k.flights.remove(id)
+	k.flying--
+	f.conn.flying--
+	if f.slot != nil {
+		k.sends.put(f.slot)
+	}
+	if j := f.job; j != nil {
+		if j.flying--; j.step == stepNone {
+			f.conn.done(j)
+		}
+	}
+}
+
+func (k *link) Failed(peer int, err error) {
+	if peer < 0 {
+		k.l.fail(fmt.Errorf("%s: %w", k.info.Name, err))
+		return
+	}
+	k.l.fail(&PeerError{Peer: peer, Device: k.info.Name, Err: err})
+}
+
+func (k *link) Wake() { k.l.wakeOne() }

@@ -1,0 +1,355 @@
+package machine
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/mempool"
+)
+
+// A process attaches to a region before its first access, and the owner withdraws
+// a region only when all who attached have finished their accesses and detached.
+// So the origin can refuse every bad access, and none reaches a device.
+
+// The errors of remote memory. An access that fails has touched nothing.
+var (
+	ErrBounds    = errors.New("the access is outside the region")
+	ErrAlignment = errors.New("an atomic word must be aligned to 8 bytes")
+	ErrReadOnly  = errors.New("the region may only be read")
+	ErrStale     = errors.New("the region has been withdrawn, or the handle is not from this job")
+)
+
+// A Handle names a region to any process of the job. It holds no pointer, and may
+// be copied as bytes. The zero Handle names nothing.
+type Handle struct {
+	id    uint64 // never used twice; the low three bits are those of the address, and the next is readOnly
+	size  uint64
+	owner uint64
+}
+
+const readOnly = 1 << 3
+
+// Owner returns the rank of the process that has the memory.
+func (h Handle) Owner() int { return int(h.owner) }
+
+// Size returns the region's length in bytes.
+func (h Handle) Size() int { return int(h.size) }
+
+// A Region is memory that the job's processes may read and write.
+type Region struct {
+	attachment // the owner's own
+	handle     Handle
+	buf        *mempool.Buffer // if the pool has the memory
+	pinner     runtime.Pinner
+	registered map[*link]mempool.Registration
+	peers      []*conn // attached
+	withdrawn  Notify
+}
+
+// Handle returns the region's name.
+func (r *Region) Handle() Handle { return r.handle }
+
+// Bytes returns the region's memory.
+func (r *Region) Bytes() []byte { return r.mem }
+
+// Buffer returns what holds a region from [Layer.Allocate], or nil. A count of it
+// keeps the memory beyond the withdrawal.
+func (r *Region) Buffer() *mempool.Buffer { return r.buf }
+
+// An attachment is one process's right to access a region.
+type attachment struct {
+	id, size uint64
+	ready    bool   // the owner has answered
+	direct   bool   // mem is the region
+	revoked  bool   // no more accesses may start
+	users    int    // accesses that have
+	mem      []byte // if direct
+	addr     uint64 // for the device, or 0
+	key      []byte
+	views    []*View
+	waiting  queue // accesses, until it is ready
+
+	conn   *conn   // to the owner, or
+	region *Region // this process is the owner
+}
+
+type remoteMemory struct {
+	regions  map[uint64]*Region
+	byAddr   []*Region // those not withdrawn, in order of address
+	last     *attachment
+	lastPeer uint64
+	nextID   uint64
+	finished []outcome
+	unused   []*Region // withdrawn, and to be freed
+}
+
+// Expose opens mem to the job until [Port.Withdraw]. It may be any memory that
+// holds no pointers; Go memory is pinned.
+func (l *Layer) Expose(mem []byte) *Region { return l.expose(mem, nil, 0) }
+
+// ExposeSource is like Expose, but writes and atomics fail with [ErrReadOnly], and
+// no device is given the right to them.
+func (l *Layer) ExposeSource(mem []byte) *Region { return l.expose(mem, nil, readOnly) }
+
+// Allocate returns a new region of zeros, aligned to 64. Peers that share this
+// process's pool reach it by plain loads and stores. [Port.Withdraw] frees it.
+func (l *Layer) Allocate(size int) (*Region, error) {
+	b, err := l.cfg.Pool.Dedicated(size)
+	if err != nil {
+		return nil, err
+	}
+	return l.expose(b.Bytes(), b, 0), nil
+}
+
+func (l *Layer) expose(mem []byte, b *mempool.Buffer, flags uint64) *Region {
+	l.lock()
+	defer l.unlock()
+	m := &l.memory
+	if m.regions == nil {
+		m.regions, m.nextID = map[uint64]*Region{}, rand.Uint64()>>5 // unlike those of an earlier job
+	}
+	m.nextID++
+	r := &Region{buf: b}
+	r.handle = Handle{id: m.nextID<<4 | flags | ring.Address(mem)%8, size: uint64(len(mem)), owner: uint64(l.cfg.Rank)}
+	r.attachment = attachment{id: r.handle.id, size: r.handle.size, ready: true, direct: true, mem: slices.Clip(mem), region: r}
+	if len(mem) > 0 && len(l.links) > 0 && !l.closed {
+		r.pinner.Pin(&mem[0])
+	}
+	m.regions[r.id] = r
+	m.byAddr = slices.Insert(m.byAddr, m.above(ring.Address(mem)), r)
+	return r
+}
+
+// above returns the index of the first region that starts after addr.
+func (m *remoteMemory) above(addr uint64) int {
+	i, _ := slices.BinarySearchFunc(m.byAddr, addr, func(r *Region, addr uint64) int {
+		if ring.Address(r.mem) <= addr {
+			return -1
+		}
+		return 1
+	})
+	return i
+}
+
+// holding returns a region in which data lies, or nil. Where regions overlap it
+// may miss one, which costs only a copy.
+func (m *remoteMemory) holding(data []byte) *Region {
+	addr := ring.Address(data)
+	if i := m.above(addr) - 1; i >= 0 {
+		if r := m.byAddr[i]; within(addr-ring.Address(r.mem), uint64(len(data)), r.size) {
+			return r
+		}
+	}
+	return nil
+}
+
+// Withdraw closes a region. Accesses that peers have begun are completed first.
+// Once it is finished, at the return or else through done, no access touches the
+// memory and every one fails with [ErrStale], as does a second Withdraw.
+func (p *Port) Withdraw(r *Region, done Notify) (finished bool, err error) {
+	l := p.l
+	l.lock()
+	defer l.unlock()
+	if r.revoked || l.memory.regions[r.id] != r {
+		return true, ErrStale
+	}
+	l.revoke(&r.attachment)
+	l.memory.byAddr = slices.DeleteFunc(l.memory.byAddr, func(other *Region) bool { return other == r })
+	if l.closed || len(r.peers) == 0 && r.users == 0 {
+		l.free(r)
+		return true, nil
+	}
+	r.withdrawn = done
+	for _, c := range r.peers {
+		c.tell(kindDetach, 0, nil, r.id)
+	}
+	l.settle()
+	return false, nil
+}
+
+func (l *Layer) free(r *Region) {
+	delete(l.memory.regions, r.id)
+	for _, reg := range r.registered {
+		reg.Release()
+	}
+	r.pinner.Unpin()
+	if r.buf != nil && !l.closed {
+		l.cache.Put(r.buf)
+	}
+	l.finish(outcome{Notify: r.withdrawn})
+}
+
+func (m *remoteMemory) unpinAll() {
+	for _, r := range m.regions {
+		r.pinner.Unpin()
+	}
+	m.last = nil
+}
+
+// release ends one use of an attachment.
+func (l *Layer) release(a *attachment) {
+	a.users--
+	l.retire(a)
+}
+
+// retire gives up a revoked attachment once it is out of use.
+func (l *Layer) retire(a *attachment) {
+	switch {
+	case !a.revoked || !a.ready || a.users > 0:
+	case a.conn != nil:
+		delete(a.conn.attached, a.id)
+		a.conn.tell(kindDetached, 0, nil, a.id)
+	case len(a.region.peers) == 0: // a device may be polling, so it waits for settle
+		l.memory.unused = append(l.memory.unused, a.region)
+	}
+}
+
+// registration registers the region with a device, once.
+func (r *Region) registration(k *link) (mempool.Registration, bool) {
+	reg, ok := r.registered[k]
+	if ok || r.size == 0 {
+		return reg, ok
+	}
+	rights := mempool.RemoteRead
+	if r.id&readOnly == 0 {
+		rights |= mempool.RemoteWrite | mempool.RemoteAtomic
+	}
+	reg, err := k.Register(r.mem, rights)
+	if err != nil {
+		k.refused(err)
+		return reg, false
+	}
+	if r.registered == nil {
+		r.registered = map[*link]mempool.Registration{}
+	}
+	r.registered[k] = reg
+	return reg, true
+}
+
+// attach returns this process's attachment to a region, which may not be ready, or
+// nil if the handle is known to be stale.
+func (l *Layer) attach(h Handle) *attachment {
+	m := &l.memory
+	if a := m.last; a != nil && a.id == h.id && m.lastPeer == h.owner && !a.revoked {
+		return a
+	}
+	var a *attachment
+	switch {
+	case h.id == 0 || h.owner >= uint64(l.cfg.Size) || l.closed:
+	case h.Owner() == l.cfg.Rank:
+		if r := m.regions[h.id]; r != nil {
+			a = &r.attachment
+		}
+	default:
+		c := l.connect(h.Owner())
+		if a = c.attached[h.id]; a == nil {
+			if c.attached == nil {
+				c.attached = map[uint64]*attachment{}
+			}
+			a = &attachment{id: h.id, conn: c}
+			c.attached[h.id] = a
+			c.tell(kindAttach, 0, nil, h.id)
+		}
+	}
+	if a == nil || a.revoked {
+		return nil
+	}
+	m.last, m.lastPeer = a, h.owner
+	return a
+}
+
+func (c *conn) onAttach(_ int, f fields, _ []byte) error {
+	j := c.newJob(stepAttach)
+	j.peerID = f[0]
+	c.pushControl(j)
+	return nil
+}
+
+func (c *conn) admit(j *job) bool {
+	r := c.l.memory.regions[j.peerID]
+	if r == nil || r.revoked || slices.Contains(r.peers, c) {
+		c.tell(kindRefused, 0, nil, j.peerID)
+		return c.done(j)
+	}
+	r.peers = append(r.peers, c)
+	var offset, addr uint64
+	if r.buf != nil {
+		if at, ok := r.buf.Offset(); ok {
+			offset = at + 1
+		}
+	}
+	reg, ok := r.registration(c.link)
+	if ok {
+		addr = ring.Address(r.mem)
+	}
+	c.tell(kindAttached, 0, slices.Clone(reg.Remote), r.id, r.size, offset, addr)
+	return c.done(j)
+}
+
+func (c *conn) onAttached(_ int, f fields, key []byte) error {
+	a := c.attached[f[0]]
+	if a == nil || a.ready {
+		return errUnknown
+	}
+	a.ready, a.size, a.addr, a.key = true, f[1], f[3], slices.Clone(key)
+	if f[2] != 0 && c.can&CanMap != 0 {
+		mem, err := c.link.mapper.Map(c.peer, f[2]-1, a.size, true)
+		if err != nil || ring.Address(mem)%8 != a.id%8 {
+			return fmt.Errorf("a region that cannot be mapped: %w", errors.Join(errShort, err))
+		}
+		a.mem, a.direct = mem, true
+	}
+	a.users++
+	a.eachWaiting(func(j *job) {
+		if j.access.size == a.size {
+			c.push(j)
+		} else {
+			c.complete(j, ErrStale)
+		}
+	})
+	c.l.release(a)
+	return nil
+}
+
+func (a *attachment) eachWaiting(do func(*job)) {
+	for a.waiting.head != nil {
+		j := a.waiting.head
+		a.waiting.head = j.next
+		do(j)
+	}
+}
+
+func (c *conn) onRefused(_ int, f fields, _ []byte) error {
+	a := c.attached[f[0]]
+	if a == nil || a.ready {
+		return errUnknown
+	}
+	a.revoked = true
+	delete(c.attached, a.id)
+	a.eachWaiting(func(j *job) { c.complete(j, ErrStale) })
+	return nil
+}
+
+func (c *conn) onDetach(_ int, f fields, _ []byte) error {
+	a := c.attached[f[0]]
+	if a == nil || a.revoked {
+		return errUnknown
+	}
+	c.l.revoke(a)
+	c.l.retire(a)
+	return nil
+}
+
+func (c *conn) onDetached(_ int, f fields, _ []byte) error {
+	r := c.l.memory.regions[f[0]]
+	if r == nil || !r.revoked || !slices.Contains(r.peers, c) {
+		return errUnknown
+	}
+	r.peers = slices.DeleteFunc(r.peers, func(other *conn) bool { return other == c })
+	c.l.retire(&r.attachment)
+	return nil
+}

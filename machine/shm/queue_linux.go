@@ -1,0 +1,97 @@
+package shm
+
+import (
+	"math/bits"
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/charmgo-hpc/charmgo/internal/ring"
+)
+
+// A queue's memory holds these words, each with a pair of cache lines to itself,
+// then a ring whose labels are the senders' ranks, then a bit for each rank.
+const (
+	nameAt    = 0   // the owner's socket name, which proves whose memory this is
+	addressAt = 120 // where the owner has mapped it
+	asleepAt  = 128 // the owner wants a wake-up
+	tailAt    = 256 // senders have claimed the ring up to here
+	wantedAt  = 384 // some rank's bit is set: it wants a wake-up when there is room
+	ringAt    = 512
+
+	ringSize = 256 << 10
+)
+
+type queue struct {
+	ring.Reader
+	mem                  []byte
+	asleep, tail, wanted *atomic.Uint64
+	consumed             uint64 // the reader's position, as this sender last saw it
+}
+
+func queueBytes(ranks int) int { return ringAt + ring.Bytes(ringSize) + (ranks+63)/64*8 }
+
+func mapQueue(f *os.File, ranks int) (*queue, error) {
+	mem, err := unix.Mmap(int(f.Fd()), 0, queueBytes(ranks), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return nil, os.NewSyscallError("mmap", err)
+	}
+	q := &queue{mem: mem, asleep: ring.Word(mem, asleepAt), tail: ring.Word(mem, tailAt), wanted: ring.Word(mem, wantedAt)}
+	q.Ring = ring.Over(mem[ringAt:], ringSize, false)
+	return q, nil
+}
+
+// room returns where a packet would go, and whether it fits there.
+func (q *queue) room(size int) (pos, end uint64, ok bool) {
+	for {
+		pos = q.tail.Load()
+		if end = q.After(pos, size); q.Room(end, q.consumed) {
+			return pos, end, true
+		}
+		consumed := q.Consumed()
+		if consumed == q.consumed {
+			return pos, end, false
+		}
+		q.consumed = consumed
+	}
+}
+
+func (q *queue) put(from int, packet []byte) bool {
+	for {
+		pos, end, ok := q.room(len(packet))
+		if !ok {
+			return false
+		}
+		if q.tail.CompareAndSwap(pos, end) {
+			copy(q.Body(pos, len(packet)), packet)
+			q.Seal(pos, uint32(from), len(packet))
+			return true
+		}
+	}
+}
+
+func (q *queue) waiters(word int) *atomic.Uint64 {
+	return ring.Word(q.mem, ringAt+ring.Bytes(ringSize)+8*word)
+}
+
+// want asks the owner for a wake-up when it next makes room.
+func (q *queue) want(rank int) {
+	q.waiters(rank / 64).Or(1 << (rank % 64))
+	q.wanted.Store(1)
+}
+
+// grant calls wake for each rank that has asked.
+func (q *queue) grant(ranks int, wake func(rank int)) {
+	if q.wanted.Load() == 0 {
+		return
+	}
+	q.wanted.Store(0)
+	for word := range (ranks + 63) / 64 {
+		for set := q.waiters(word).Swap(0); set != 0; set &= set - 1 {
+			if rank := 64*word + bits.TrailingZeros64(set); rank < ranks {
+				wake(rank)
+			}
+		}
+	}
+}

@@ -1,0 +1,205 @@
+package machine
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/charmgo-hpc/charmgo/mempool"
+)
+
+// A slot is registered memory for one packet.
+type slot struct {
+	mem    []byte
+	local  uint64
+	id     uint64
+	posted bool
+}
+
+// receiveID keeps the ids of receives apart from those of other work.
+const receiveID = 1 << idBits
+
+// slots is a pool of slots that only grows.
+type slots struct {
+	all  []*slot
+	free []*slot
+	full bool // memory for more was refused
+}
+
+func (p *slots) put(s *slot) { p.free = append(p.free, s) }
+
+func (p *slots) take() *slot {
+	s := p.free[len(p.free)-1]
+	p.free = p.free[:len(p.free)-1]
+	return s
+}
+
+// plenty reports whether lazy work may hold another slot.
+func (p *slots) plenty() bool { return !p.full && len(p.free) > 0 || len(p.free) > len(p.all)/2 }
+
+// grow adds up to count slots, and fewer if memory is short.
+func (k *link) grow(p *slots, count int) error {
+	stride := (k.tune.PacketBytes + 63) &^ 63
+	if k.lockLimit > 0 { // half is left for large messages, rings and regions
+		if most := max(int(k.lockLimit/4)/stride, 1) - len(p.all); most <= count {
+			count, p.full = most, true
+		}
+	}
+	for ; count > 0; count /= 2 {
+		b, reg, err := k.dedicated(count*stride, 0)
+		if err != nil {
+			if p.full = true; count == 1 || !errors.Is(err, syscall.ENOMEM) {
+				return err
+			}
+			continue
+		}
+		for i := range count {
+			s := &slot{mem: b.Bytes()[i*stride:][:k.tune.PacketBytes], local: reg.Local, id: receiveID + uint64(len(p.all))}
+			p.all, p.free = append(p.all, s), append(p.free, s)
+		}
+		break
+	}
+	return nil
+}
+
+// reserve gets the memory without which the device cannot run. Everything later
+// can do without more.
+func (k *link) reserve() error {
+	err := k.grow(&k.sends, min(k.tune.Tokens, 8))
+	if err == nil && k.tune.Receives > 0 {
+		err = k.grow(&k.receives, k.tune.Receives)
+	}
+	if errors.Is(err, syscall.ENOMEM) {
+		limit := "unlimited"
+		if n := lockLimit(); n > 0 {
+			limit = fmt.Sprintf("%d KiB", n>>10)
+		}
+		return fmt.Errorf("cannot lock memory for packets: the limit is %s, and they need at least %d KiB beside the device's own queues; raise it with ulimit -l: %w",
+			limit, 2*(k.tune.PacketBytes+4095)/4096*4, err)
+	}
+	return err
+}
+
+func (k *link) takeSendSlot() *slot {
+	p := &k.sends
+	if len(p.free) == 0 && !p.full {
+		k.growOrLog(p, min(len(p.all), k.tune.Tokens-len(p.all)))
+	}
+	if len(p.free) == 0 {
+		k.l.count.tokenWaits++
+		return nil
+	}
+	return p.take()
+}
+
+func (k *link) growOrLog(p *slots, count int) {
+	if err := k.grow(p, count); err != nil {
+		k.l.cfg.Log.Debug().Err(err).Str("device", k.info.Name).Msg("a packet pool cannot grow")
+	}
+}
+
+// takeBack notes that the device has used a receive. Its memory is not posted
+// again before the poll is over.
+func (k *link) takeBack(id uint64) *slot {
+	i := id - receiveID
+	if i >= uint64(len(k.receives.all)) || !k.receives.all[i].posted {
+		k.Failed(-1, errNoWork)
+		return nil
+	}
+	s := k.receives.all[i]
+	s.posted = false
+	k.receives.put(s)
+	k.burst++
+	return s
+}
+
+// replenish posts receives again, a batch at a time. The pool doubles when a
+// burst of packets has gone right through it.
+func (k *link) replenish() {
+	p := &k.receives
+	if len(p.free) < max(min(len(p.all)/8, 32), 1) {
+		return
+	}
+	if k.burst >= len(p.all) && len(p.all) < k.tune.MaxReceives && !p.full {
+		k.burst = 0
+		k.l.count.receiveGrowths++
+		k.growOrLog(p, min(len(p.all), k.tune.MaxReceives-len(p.all)))
+	}
+	k.l.count.receiveRefills++
+	k.held, k.l.held = true, true
+	for len(p.free) > 0 {
+		s := p.take()
+		s.posted = true
+		k.work = Work{Op: OpReceive, Peer: -1, ID: s.id, Data: s.mem, Local: s.local}
+		k.dev.Post(&k.work)
+	}
+}
+
+// dedicated returns new memory, registered if the device or the access needs that.
+func (k *link) dedicated(size int, access mempool.Access) (*mempool.Buffer, *mempool.Registration, error) {
+	b, err := k.l.cfg.Pool.Dedicated(size)
+	if err != nil {
+		return nil, nil, err
+	}
+	if access == 0 && !k.info.Registers {
+		return b, &mempool.Registration{}, nil
+	}
+	reg, err := b.Registration(k, access)
+	if err != nil {
+		k.l.cache.Put(b)
+		return nil, nil, err
+	}
+	return b, reg, nil
+}
+
+// Register is the device's, within the limit on locked memory.
+func (k *link) Register(mem []byte, access mempool.Access) (mempool.Registration, error) {
+	size := int64(len(mem))
+	if k.lockLimit > 0 && k.lockedBytes.Load()+size > k.lockLimit {
+		return mempool.Registration{}, syscall.ENOMEM
+	}
+	reg, err := k.dev.Register(mem, access)
+	if err != nil {
+		return reg, err
+	}
+	k.lockedBytes.Add(size)
+	release := reg.Release
+	reg.Release = func() {
+		if k.lockedBytes.Add(-size); release != nil {
+			release()
+		}
+	}
+	if len(reg.Remote) > MaxKey {
+		reg.Release()
+		return mempool.Registration{}, fmt.Errorf("a remote key of %d bytes", len(reg.Remote))
+	}
+	if k.info.Registers || len(reg.Remote) > 0 {
+		k.l.count.registrations++
+	}
+	return reg, nil
+}
+
+// registerOrTrim registers b's slab, if need be at the cost of idle ones. It
+// returns nil if the data must go in packets instead.
+func (k *link) registerOrTrim(b *mempool.Buffer, access mempool.Access) *mempool.Registration {
+	l := k.l
+	reg, err := b.Registration(k, access)
+	if errors.Is(err, syscall.ENOMEM) && (k.lockLimit == 0 || int64(len(b.Bytes())) < k.lockLimit) {
+		l.cache.Trim()
+		l.landing.Trim()
+		l.cfg.Pool.Trim()
+		reg, err = b.Registration(k, access)
+	}
+	if err != nil {
+		k.refused(err)
+	}
+	return reg
+}
+
+// refused says once why large transfers are slow.
+func (k *link) refused(err error) {
+	if k.l.count.registrationsRefused++; k.l.count.registrationsRefused == 1 {
+		k.l.cfg.Log.Warn().Err(err).Str("device", k.info.Name).Int64("memlock", lockLimit()).
+			Msg("memory cannot be registered, so some large transfers go in packets; see ulimit -l")
+	}
+}

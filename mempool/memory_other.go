@@ -1,0 +1,5 @@
+//go:build !unix
+
+package mempool
+
+func systemMemory(bool) memory { return heap{} }

@@ -1,0 +1,5 @@
+//go:build unix && !linux
+
+package mempool
+
+func sharedMemory() memory { return nil }

@@ -1,0 +1,87 @@
+package mempool
+
+import "sync/atomic"
+
+// Access is what peers may do to registered memory.
+type Access uint8
+
+// The rights. The local device may always read and write.
+const (
+	RemoteRead Access = 1 << iota
+	RemoteWrite
+	RemoteAtomic
+)
+
+// A Registrar is a device that must be told of memory before it uses it.
+type Registrar interface {
+	// Register covers mem, which is not empty, and neither moves nor goes away
+	// until Release.
+	Register(mem []byte, access Access) (Registration, error)
+}
+
+// A Registration is a device's name for some memory.
+type Registration struct {
+	Local   uint64 // for the device's own use
+	Remote  []byte // for its peers
+	Release func() // may be nil
+}
+
+// A slab is one piece of memory, cut into buffers of one size.
+type slab struct {
+	pool    *Pool
+	bin     int
+	mem     []byte
+	offset  int64
+	buffers []Buffer
+	owner   *Cache
+	free    int // scratch for the owner's Trim
+
+	registered atomic.Pointer[registered]
+}
+
+type registered struct {
+	Registration
+	by     Registrar
+	access Access
+	next   *registered
+}
+
+// Registration returns r's registration of the slab that holds b, making it on
+// first use. It lasts as long as the slab does, or if it lets peers write, as long
+// as b's cache keeps the slab. A buffer that is [Buffer.Lent] cannot be registered.
+func (b *Buffer) Registration(r Registrar, access Access) (*Registration, error) {
+	s := b.slab
+	for e := s.registered.Load(); e != nil; e = e.next {
+		if e.by == r && e.access&access == access {
+			return &e.Registration, nil
+		}
+	}
+	reg, err := r.Register(s.mem, access)
+	if err != nil {
+		return nil, err
+	}
+	e := &registered{Registration: reg, by: r, access: access}
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.pool.stats.Registrations++
+	e.next = s.registered.Load()
+	s.registered.Store(e)
+	return &e.Registration, nil
+}
+
+func (s *slab) writable() bool {
+	for e := s.registered.Load(); e != nil; e = e.next {
+		if e.access&^RemoteRead != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *slab) deregister() {
+	for e := s.registered.Swap(nil); e != nil; e = e.next {
+		if e.Release != nil {
+			e.Release()
+		}
+	}
+}
