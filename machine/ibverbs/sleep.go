@@ -1,0 +1,91 @@
+//go:build ibverbs
+
+package ibverbs
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/charmgo-hpc/charmgo/internal/fabric"
+	"github.com/charmgo-hpc/charmgo/machine/ibverbs/internal/verbs"
+)
+
+// watch starts to wait for the completion channel and for asynchronous events.
+func (d *device) watch() (err error) {
+	notices, alarms := d.adapter.NoticeFD(), d.adapter.EventFD()
+	if err := errors.Join(unix.SetNonblock(notices, true), unix.SetNonblock(alarms, true)); err != nil {
+		return err
+	}
+	if d.notices, err = fabric.Watch(notices, d.notice); err != nil {
+		return err
+	}
+	if d.alarms, err = fabric.Watch(alarms, d.alarm); err != nil {
+		return err
+	}
+	d.notices.Arm()
+	d.alarms.Arm()
+	return nil
+}
+
+func (d *device) Arm() bool {
+	switch {
+	case d.broken:
+		return true
+	case d.taken > 0 || d.greeter.due.Load():
+		return false
+	case !d.armed.Swap(true):
+		d.counts.cgoCalls++
+		d.counts.sleeps++
+		if err := d.adapter.Arm(); err != nil {
+			d.fail(err)
+		}
+	case d.quiet:
+		return true
+	}
+	// A completion from before the request brings no notice.
+	d.taken = d.exchange(d.batch)
+	d.quiet = d.taken == 0
+	return d.quiet
+}
+
+func (d *device) notice() (again bool) {
+	if d.adapter.TakeNotices() {
+		d.armed.Store(false)
+		d.events.Wake()
+	}
+	return true
+}
+
+func (d *device) alarm() (again bool) {
+	for {
+		event, ok := d.adapter.TakeEvent()
+		if !ok {
+			return true
+		}
+		if !d.report(event) {
+			return false // a dead adapter's descriptor stays readable
+		}
+	}
+}
+
+// report passes an event on, and says whether the job can go on.
+func (d *device) report(event verbs.Event) bool {
+	log := d.env.Log.Debug()
+	switch event.Severity {
+	case verbs.Fatal:
+		peer := -1
+		d.byQPNWrites.Lock()
+		if c := d.byQPN[event.QPN]; c != nil {
+			peer = c.peer
+		}
+		d.byQPNWrites.Unlock()
+		d.events.Failed(peer, fmt.Errorf("%s: asynchronous event: %s", d.port, event.Text))
+		return false
+	case verbs.Warning:
+		log = d.env.Log.Warn()
+	}
+	log.Stringer("port", d.port).Str("event", event.Text).Msg("asynchronous verbs event")
+	return true
+}

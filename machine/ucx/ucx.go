@@ -1,0 +1,191 @@
+//go:build ucx
+
+package ucx
+
+/*
+#cgo CFLAGS: -I${SRCDIR}/../../internal/fabric
+#cgo LDFLAGS: -lucp -lucs -lucm
+#cgo noescape worker_post
+#cgo nocallback worker_post
+#cgo noescape worker_poll
+#cgo nocallback worker_poll
+#include <stdlib.h>
+#include "worker.h"
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"github.com/charmgo-hpc/charmgo/internal/fabric"
+	"github.com/charmgo-hpc/charmgo/internal/rdma"
+	"github.com/charmgo-hpc/charmgo/machine"
+	"github.com/charmgo-hpc/charmgo/mempool"
+)
+
+// Ops are outside Go's heap, so their pointers can pass to and from C as integers.
+var _ [C.sizeof_struct_op]byte = [unsafe.Sizeof(fabric.Op{})]byte{}
+
+func addresses(ops []*fabric.Op) *C.uintptr_t {
+	return (*C.uintptr_t)(unsafe.Pointer(unsafe.SliceData(ops)))
+}
+
+type library struct {
+	w      *C.struct_worker
+	traits fabric.Traits
+}
+
+// Open starts a UCP worker.
+func Open(env machine.Env) (machine.Device, error) {
+	l := &library{w: (*C.struct_worker)(C.calloc(1, C.sizeof_struct_worker))}
+	if err := l.open(env); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w; `ucx_info -d` lists the transports that UCX_TLS and UCX_NET_DEVICES may name", err), l.Close())
+	}
+	return fabric.NewDevice(env, l)
+}
+
+func (l *library) open(env machine.Env) error {
+	ports := rdma.Scan(os.DirFS("/"))
+	l.traits = fabric.Traits{
+		Name: "ucx", Can: machine.CanRead | machine.CanWrite, Pins: len(ports) > 0,
+		MaxTransfer: math.MaxInt, MaxReceives: math.MaxInt, TagMask: math.MaxUint64,
+	}
+	var config *C.ucp_config_t
+	if err := check("ucp_config_read", C.ucp_config_read(nil, nil, &config)); err != nil {
+		return err
+	}
+	defer C.ucp_config_release(config)
+
+	// Only in this mode are UCX's atomics atomic against the target's own.
+	mode, err := prefer(config, "ATOMIC_MODE", "cpu")
+	if strings.EqualFold(mode, "cpu") {
+		l.traits.Can |= machine.CanAtomics
+	}
+	if err == nil && fabric.ListenIP(env).IsLoopback() {
+		devices := "lo" // a one-host job listens on no other interface
+		for _, p := range ports {
+			devices += fmt.Sprintf(",%s:%d", p.Device, p.Number)
+		}
+		if _, err = prefer(config, "WARN_INVALID_CONFIG", "n"); err == nil { // one of those may be down
+			_, err = prefer(config, "NET_DEVICES", devices)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := check("starting UCX", C.worker_open(l.w, config, C.int(env.Size))); err != nil {
+		return err
+	}
+
+	var address *C.ucp_address_t
+	var size C.size_t
+	if err := check("ucp_worker_get_address", C.ucp_worker_get_address(l.w.ucp, &address, &size)); err != nil {
+		return err
+	}
+	defer C.ucp_worker_release_address(l.w.ucp, address)
+	l.traits.Card = C.GoBytes(unsafe.Pointer(address), C.int(size))
+
+	var fd C.int
+	err = check("ucp_worker_get_efd", C.ucp_worker_get_efd(l.w.ucp, &fd))
+	l.traits.FD = int(fd)
+	return err
+}
+
+// prefer changes a setting unless the environment has it, and returns its value.
+func prefer(config *C.ucp_config_t, name, value string) (string, error) {
+	if given, ok := os.LookupEnv("UCX_" + name); ok {
+		return given, nil
+	}
+	cName, cValue := C.CString(name), C.CString(value)
+	defer C.free(unsafe.Pointer(cName))
+	defer C.free(unsafe.Pointer(cValue))
+	return value, check("setting UCX_"+name, C.ucp_config_modify(config, cName, cValue))
+}
+
+func check(doing string, status C.ucs_status_t) error {
+	if status == C.UCS_OK {
+		return nil
+	}
+	return fmt.Errorf("%s: UCX status %d (%s)", doing, status, C.GoString(C.ucs_status_string(status)))
+}
+
+func (l *library) Traits() fabric.Traits { return l.traits }
+
+func (l *library) Connect(peer int, card []byte) error {
+	return check("ucp_ep_create", C.worker_connect(l.w, C.int(peer), unsafe.Pointer(&card[0])))
+}
+
+func (l *library) Register(mem []byte, access mempool.Access) (keys mempool.Registration, end func() error, err error) {
+	prot := C.unsigned(C.UCP_MEM_MAP_PROT_LOCAL_READ | C.UCP_MEM_MAP_PROT_LOCAL_WRITE)
+	if access&(mempool.RemoteRead|mempool.RemoteAtomic) != 0 {
+		prot |= C.UCP_MEM_MAP_PROT_REMOTE_READ
+	}
+	if access&(mempool.RemoteWrite|mempool.RemoteAtomic) != 0 {
+		prot |= C.UCP_MEM_MAP_PROT_REMOTE_WRITE
+	}
+	addr, size := C.uintptr_t(fabric.Address(mem)), C.size_t(len(mem))
+	var memh C.ucp_mem_h
+	if err := check("ucp_mem_map", C.worker_map(l.w, addr, size, prot, &memh)); err != nil {
+		if rdma.Memlock() != rdma.Unlimited { // UCX reports the limit as an I/O error
+			err = fmt.Errorf("%w: %w", err, syscall.ENOMEM)
+		}
+		return keys, nil, err
+	}
+	end = func() error { return check("ucp_mem_unmap", C.worker_unmap(l.w, memh, addr, size)) }
+	if access != 0 {
+		if keys.Remote, err = l.pack(memh); err != nil {
+			return keys, nil, errors.Join(err, end())
+		}
+	}
+	return keys, end, nil
+}
+
+func (l *library) pack(memh C.ucp_mem_h) ([]byte, error) {
+	var key unsafe.Pointer
+	var size C.size_t
+	if err := check("ucp_rkey_pack", C.ucp_rkey_pack(l.w.context, memh, &key, &size)); err != nil {
+		return nil, err
+	}
+	defer C.ucp_rkey_buffer_release(key)
+	if size > machine.MaxKey {
+		return nil, fmt.Errorf("UCX's remote keys have %d bytes, above the %d that fit: name fewer devices in UCX_NET_DEVICES", size, machine.MaxKey)
+	}
+	return C.GoBytes(key, C.int(size)), nil
+}
+
+func (l *library) Post(ops []*fabric.Op) (left int) {
+	C.worker_post(l.w, addresses(ops), C.int(len(ops)))
+	return 0
+}
+
+func (l *library) Poll(done []*fabric.Op) (n int, active bool, err error) {
+	p := C.worker_poll(l.w, addresses(done), C.int(len(done)))
+	if p.lost_peer >= 0 {
+		err = &machine.PeerError{Peer: int(p.lost_peer), Err: check("the endpoint failed", p.lost_status)}
+	}
+	return int(p.n), p.active != 0, err
+}
+
+func (l *library) Explain(op *fabric.Op) error {
+	return check("a request failed", C.ucs_status_t(op.Status))
+}
+
+func (l *library) Arm() bool {
+	return C.worker_arm(l.w) != 0
+}
+
+func (l *library) Stop(all []fabric.Op) error {
+	C.worker_stop(l.w, (*C.struct_op)(unsafe.Pointer(unsafe.SliceData(all))), C.int(len(all)))
+	return nil
+}
+
+func (l *library) Close() error {
+	C.worker_close(l.w)
+	return nil
+}
