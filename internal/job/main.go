@@ -1,0 +1,149 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/charmgo-hpc/charmgo/internal/affinity"
+	"github.com/charmgo-hpc/charmgo/internal/boot"
+	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+	"github.com/charmgo-hpc/charmgo/internal/transport"
+	"github.com/charmgo-hpc/charmgo/machine"
+	"github.com/charmgo-hpc/charmgo/mempool"
+)
+
+// Main runs this process's share of the job, then exits the process.
+func Main(app App) { os.Exit(main(dumpOnQuit(app))) }
+
+func main(app App) int {
+	opts, err := options.Process()
+	if err != nil {
+		return complain(2, err)
+	}
+	if options.Help.In(opts) {
+		fmt.Print(options.Usage(false))
+		return 0
+	}
+	s, err := boot.Join(opts)
+	if err != nil {
+		return complain(1, err)
+	}
+	if s != nil {
+		report, err := runLaunched(opts, s, app)
+		if err != nil {
+			s.End(1, err.Error())
+		}
+		return s.Leave(report)
+	}
+	pes, err := CountPEs(0, opts)
+	if err != nil {
+		return complain(2, fmt.Errorf("+p: %w", err))
+	}
+	tuneGo(pes, pes)
+	r := runAlone(opts, pes, app)
+	return complain(exitCode(r), r.Err)
+}
+
+func complain(code int, err error) int {
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "charmgo: %v\n", err)
+	}
+	return code
+}
+
+// exitCode keeps a failure from reading as success when cut to eight bits.
+func exitCode(r sched.Result) int {
+	if r.Code != 0 && r.Code&0xff == 0 {
+		return 1
+	}
+	return r.Code & 0xff
+}
+
+// ballast is never touched, so it takes address space and no memory.
+var ballast []byte
+
+// tuneGo suits Go's runtime to a process of pes PEs, on a host with hostPEs.
+func tuneGo(pes, hostPEs int) {
+	// Without spare processors, timers, the netpoller and the watcher wait
+	// milliseconds behind spinning PEs.
+	cpus := runtime.NumCPU()
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), min(pes, 2*cpus)+2))
+
+	// A collection has no core of its own either, and with a small heap there
+	// would be one every 4 MiB. This makes it about 32 MiB for each CPU in use.
+	if os.Getenv("GOGC") == "" && debug.SetMemoryLimit(-1) == math.MaxInt64 {
+		ballast = make([]byte, min(32*pes*min(cpus, hostPEs)/hostPEs, 512)<<20)
+		runtime.KeepAlive(ballast)
+	}
+}
+
+func runLaunched(opts *options.Set, s *boot.Session, app App) (report string, err error) {
+	pin, err := affinity.Plan(opts, s, s.PPN)
+	if err != nil {
+		return "", err
+	}
+	tuneGo(s.PPN, s.PPN*s.LocalSize)
+	j := &Job{Options: opts, Session: s, Log: NewLogger(opts, os.Stderr)}
+	cfg := sched.Config{
+		Rank: s.Rank, Nodes: s.Size, PPN: s.PPN,
+		Crowded: s.LocalSize*s.PPN > runtime.NumCPU(),
+		Reseat:  affinity.Reseat(s.LocalRank*s.PPN, s.LocalSize*s.PPN),
+		OnEnd: func(r sched.Result) {
+			cause := ""
+			if r.Err != nil {
+				cause = r.Err.Error()
+			}
+			s.End(exitCode(r), cause)
+		},
+	}
+	if s.Size == 1 {
+		j.Layer, cfg.Pool, err = transport.Alone(opts)
+	} else {
+		j.Layer, cfg.Pool, err = transport.Open(opts, s, app.Fingerprint, j.Log, func(err error) {
+			if _, lost := errors.AsType[*machine.PeerError](err); lost {
+				s.Lost(err.Error())
+			} else {
+				s.End(1, err.Error())
+			}
+		})
+		cfg.Network = network{j.Layer}
+	}
+	if err != nil {
+		return "", err
+	}
+	if err := j.Assemble(cfg, app); err != nil {
+		j.Finish(true)
+		return "", err
+	}
+	go j.obey()
+	if j.await(j.Node.Start(pin)) {
+		report = j.stats()
+	}
+	return report, nil
+}
+
+// obey follows the launcher until the job ends.
+func (j *Job) obey() {
+	for {
+		select {
+		case <-j.Session.Commands():
+			go func() { j.Session.Say(j.Dump()) }()
+		case <-j.Session.Ended():
+			j.Layer.Stop()
+			j.Node.End(sched.Result{}) // the launcher knows the real one
+			return
+		}
+	}
+}
+
+// network is the machine layer as the scheduler sees it.
+type network struct{ *machine.Layer }
+
+func (n network) NewPort(cache *mempool.Cache, sink machine.Sink) sched.Port {
+	return n.Layer.NewPort(cache, sink)
+}

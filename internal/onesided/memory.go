@@ -1,0 +1,128 @@
+package onesided
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/charmgo-hpc/charmgo/machine"
+)
+
+// This file views values as bytes and back. That is safe because the values
+// hold no pointers: they are this module's own, or their type passed Flat.
+
+const wordBytes = 8
+
+// A machine.Handle is pointer-free, and must fit in Handle.Memory.
+var _ [unsafe.Sizeof(Handle{}.Memory) - unsafe.Sizeof(machine.Handle{})]byte
+
+func (h *Handle) machine() *machine.Handle { return (*machine.Handle)(unsafe.Pointer(&h.Memory)) }
+
+// Flat returns an error if a T holds a pointer.
+func Flat[T any]() error {
+	t := reflect.TypeFor[T]()
+	if path, leaf := findPointer(t); leaf != nil {
+		return fmt.Errorf("%v holds pointers, which mean nothing in another process: %v%s is a %v", t, t, path, leaf.Kind())
+	}
+	return nil
+}
+
+func findPointer(t reflect.Type) (path string, leaf reflect.Type) {
+	switch kind := t.Kind(); {
+	case kind == reflect.Struct:
+		for f := range t.Fields() {
+			if path, leaf := findPointer(f.Type); leaf != nil {
+				return "." + f.Name + path, leaf
+			}
+		}
+		return "", nil
+	case kind == reflect.Array && t.Len() > 0:
+		path, leaf := findPointer(t.Elem())
+		return "[0]" + path, leaf
+	case kind <= reflect.Array: // numbers and booleans come before it
+		return "", nil
+	}
+	return "", t
+}
+
+// Storable returns an error unless a region can hold n elements of type T.
+func Storable[T any](n int) error {
+	switch {
+	case SizeOf[T]() == 0:
+		return fmt.Errorf("%v has no size, so a region cannot hold it", reflect.TypeFor[T]())
+	case Offset[T](n) < 0:
+		return fmt.Errorf("a region cannot have %d elements of %v", n, reflect.TypeFor[T]())
+	}
+	return Flat[T]()
+}
+
+// SizeOf returns the bytes in a T.
+func SizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+
+// Len returns the number of elements of type T in some bytes.
+func Len[T any](bytes int64) int { return int(bytes) / max(SizeOf[T](), 1) }
+
+// Offset returns the place of an element in bytes. It is negative if no region
+// can have that element.
+func Offset[T any](index int) int {
+	size := max(SizeOf[T](), 1)
+	if index > math.MaxInt/size || index < math.MinInt/size {
+		return math.MinInt
+	}
+	return index * size
+}
+
+// Bytes returns the memory of s.
+func Bytes[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*SizeOf[T]())
+}
+
+// BytesOf returns the memory of *v.
+func BytesOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)) }
+
+// Elements is the inverse of Bytes. mem must be aligned for a T.
+func Elements[T any](mem []byte) []T {
+	if len(mem) == 0 {
+		return []T{}
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(mem))), Len[T](int64(len(mem))))
+}
+
+// Store writes v at the start of mem, which must be aligned for a T.
+func Store[T any](mem []byte, v T) {
+	if unsafe.Sizeof(v) > 0 {
+		_ = mem[unsafe.Sizeof(v)-1]
+		*(*T)(unsafe.Pointer(&mem[0])) = v
+	}
+}
+
+// Load is the inverse of Store.
+func Load[T any](mem []byte) (v T) {
+	if unsafe.Sizeof(v) > 0 {
+		_ = mem[unsafe.Sizeof(v)-1]
+		v = *(*T)(unsafe.Pointer(&mem[0]))
+	}
+	return v
+}
+
+// Peek loads a word atomically.
+func Peek[W ~int64 | ~uint64](word *W) W {
+	return W(atomic.LoadUint64((*uint64)(unsafe.Pointer(word))))
+}
+
+// Open returns a copy of the header that starts a message, and the rest.
+func Open[H any](body []byte) (header H, rest []byte) {
+	n := SizeOf[H]()
+	copy(BytesOf(&header), body[:n])
+	return header, body[n:]
+}
+
+func address(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }
+
+// Locate returns the offset of mem in the region, if all of it is there.
+func (r *Region) Locate(mem []byte) (offset int, ok bool) {
+	at := address(mem) - address(r.Mem)
+	return int(at), at <= uintptr(len(r.Mem)) && len(mem) <= len(r.Mem)-int(at)
+}

@@ -1,0 +1,9 @@
+//go:build !amd64 || race
+
+package sched
+
+import "sync/atomic"
+
+// publish stores v so that a goroutine which loads it atomically also sees the
+// writes before it.
+func publish(word *uint64, v uint64) { atomic.StoreUint64(word, v) }

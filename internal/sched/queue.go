@@ -1,0 +1,129 @@
+package sched
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/deque"
+	"github.com/charmgo-hpc/charmgo/mempool"
+)
+
+// fifo holds a PE's messages of default priority. Small ones are copied end to
+// end into chunks; a larger batch stays in its buffer, and a kindBuffer record
+// keeps its place in line.
+type fifo struct {
+	tail Writer // the chunk being written
+	read int    // how much of tail has been taken
+
+	run     Cursor          // chunk records taken, which have not all run
+	runBuf  *mempool.Buffer // owns run, unless tail does
+	batch   Cursor          // a queued buffer, which comes before the rest of run
+	batched *mempool.Buffer
+
+	full    deque.Deque[chunk]
+	buffers deque.Deque[*mempool.Buffer]
+
+	before, taken int64 // bytes added apart from tail's, and bytes taken
+
+	cache      *mempool.Cache
+	chunkBytes int
+	growing    func() // called before the queue takes another chunk
+}
+
+// Cursor is a batch, and the place of its next record.
+type Cursor struct {
+	Data []byte
+	At   int
+}
+
+func (c *Cursor) done() bool   { return c.At == len(c.Data) }
+func (c *Cursor) rest() []byte { return c.Data[c.At:] }
+
+type chunk struct {
+	buf  *mempool.Buffer
+	data []byte
+}
+
+func (q *fifo) added() int64 { return q.before + int64(q.tail.used) }
+func (q *fifo) bytes() int64 { return q.added() - q.taken }
+func (q *fifo) empty() bool  { return q.bytes() == 0 && q.run.done() && q.batch.done() }
+
+// extend returns n more bytes at the end of the queue.
+func (q *fifo) extend(n int) []byte {
+	if q.tail.used+n > len(q.tail.data) {
+		q.grow(n)
+	}
+	return q.tail.extend(n)
+}
+
+func (q *fifo) grow(n int) {
+	q.growing()
+	t := &q.tail
+	if t.buf != nil {
+		// Even with nothing unread: the running handler may be looking at it.
+		q.full.PushBack(chunk{t.buf, t.data[q.read:t.used]})
+	}
+	q.rewind()
+	t.buf = q.cache.Get(max(n, q.chunkBytes))
+	t.data = t.buf.Bytes()
+}
+
+func (q *fifo) rewind() { q.before, q.tail.used, q.read = q.added(), 0, 0 }
+
+func (q *fifo) addBuffer(b *mempool.Buffer) {
+	PutWord(q.extend(wordBytes), 0, uint64(Head(kindBuffer, 0)))
+	q.buffers.PushBack(b)
+	q.before += int64(len(b.Bytes()))
+}
+
+// refill makes run the next stretch of records. No handler is running, so the
+// memory of earlier ones can be reused.
+func (q *fifo) refill() bool {
+	for q.run.done() {
+		if q.runBuf != nil {
+			q.cache.Put(q.runBuf)
+			q.runBuf = nil
+		}
+		switch {
+		case q.full.Len() > 0:
+			c := q.full.PopFront()
+			q.run, q.runBuf = Cursor{Data: c.data}, c.buf
+		case q.read == q.tail.used:
+			q.rewind()
+			return false
+		default:
+			q.run, q.read = Cursor{Data: q.tail.data[q.read:q.tail.used]}, q.tail.used
+		}
+		q.taken += int64(len(q.run.Data))
+	}
+	return true
+}
+
+// openBuffer moves on to the batch that a kindBuffer record stood for.
+func (q *fifo) openBuffer() {
+	q.batched = q.buffers.PopFront()
+	q.batch = Cursor{Data: q.batched.Bytes()}
+	q.taken += int64(len(q.batch.Data))
+}
+
+func (q *fifo) closeBuffer() {
+	q.cache.Put(q.batched)
+	q.batched, q.batch = nil, Cursor{}
+}
+
+// each visits the stretches of records that have not run.
+func (q *fifo) each(visit func(batch []byte)) {
+	visit(q.batch.rest())
+	visit(q.run.rest())
+	for i := range q.full.Len() {
+		visit(q.full.At(i).data)
+	}
+	visit(q.tail.data[q.read:q.tail.used])
+	for i := range q.buffers.Len() {
+		visit(q.buffers.At(i).Bytes())
+	}
+}
+
+// ranked is a message with a priority. Equal priorities run in arrival order.
+type ranked struct {
+	header Header
+	buf    *mempool.Buffer
+	body   []byte
+}

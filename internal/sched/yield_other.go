@@ -1,0 +1,7 @@
+//go:build !linux
+
+package sched
+
+func yieldCPU() {}
+
+const canYieldCPU = false

@@ -1,0 +1,27 @@
+//go:build ibverbs
+
+package transport
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/machine"
+	"github.com/charmgo-hpc/charmgo/machine/ibverbs"
+)
+
+func init() {
+	builtIn["ibverbs"] = func(env machine.Env, opts *options.Set) (machine.Device, error) {
+		cfg := ibverbs.Config{
+			Device:         options.VerbsDevice.In(opts),
+			Port:           options.VerbsPort.In(opts),
+			MTU:            options.VerbsMTU.In(opts),
+			ServiceLevel:   options.VerbsServiceLevel.In(opts),
+			TrafficClass:   options.VerbsTrafficClass.In(opts),
+			AckTimeout:     options.VerbsAckTimeout.In(opts),
+			ConnectTimeout: options.VerbsConnect.In(opts),
+		}
+		if options.VerbsGIDIndex.Given(opts) {
+			cfg.GIDIndex = new(options.VerbsGIDIndex.In(opts))
+		}
+		return ibverbs.Open(env, cfg)
+	}
+}

@@ -1,0 +1,15 @@
+//go:build ofi
+
+package transport
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/machine"
+	"github.com/charmgo-hpc/charmgo/machine/ofi"
+)
+
+func init() {
+	builtIn["ofi"] = func(env machine.Env, opts *options.Set) (machine.Device, error) {
+		return ofi.Open(env, ofi.Config{ConnectTimeout: options.OFIConnect.In(opts)})
+	}
+}
