@@ -1,0 +1,38 @@
+package chare
+
+import "github.com/charmgo-hpc/charmgo/internal/checkpoint"
+
+// Checkpoint waits for quiescence, then saves every chare and root in the
+// folder dir, which all processes must see. Only the body may call it. root is
+// what the body needs to go on: its handles and its place in the run.
+//
+// Saved are single chares, elements, groups, readonlies, sections, held
+// messages, channel buffers and unfinished reductions. Futures are not, and
+// using one after a restart aborts. A pending timer or a waiting method is an
+// error that names it.
+//
+// The previous checkpoint in dir stays until the new one is whole. After an
+// error, such as a full disk, it is intact and the job may go on. If charmrun
+// has been asked to stop or resize the job, Checkpoint does not return.
+func Checkpoint[S any](c *Ctx, dir string, root S) error {
+	return c.raw().Checkpoint(dir, checkpoint.ValueOf(&root))
+}
+
+// Restored reports whether the job was started with +restart DIR, and if so
+// sets *root to what was given to [Checkpoint]. The chares are back before the
+// body starts, and each has run its Arrived method if it has one.
+//
+// A job may restart on any number of PEs. If that changes the size of a group
+// of T, each new member starts as a zero T and gets this method called, in
+// place of its init:
+//
+//	func (g *T) Regroup(c *Ctx, saved []T)
+//
+// Member i of n gets the saved members j with j mod n = i, in order.
+func Restored[S any](c *Ctx, root *S) bool {
+	return c.raw().Restored(func() checkpoint.Value {
+		var zero S
+		*root = zero
+		return checkpoint.ValueOf(root)
+	})
+}

@@ -1,0 +1,87 @@
+package chare
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/registry"
+)
+
+// New makes a single chare, on a PE that the runtime picks: idle PEs steal
+// chares that have not started. init is a registered entry, and runs on a zero
+// T before any other message. Creation never waits, and the result is usable at
+// once. It takes [OnPE] and [Priority].
+func New[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A, opts ...Option) Proxy[T] {
+	if len(opts) == 0 {
+		if ref, ok := object.NewPlain(c.raw(), registry.KeyOf(init), arg); ok {
+			return Proxy[T]{ref: ref}
+		}
+	}
+	return newSingle(c, init, arg, opts)
+}
+
+//go:noinline
+func newSingle[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A, opts []Option) Proxy[T] {
+	e, s := entryOf[T, A](c, init), c.settings("New", onPE|priority, opts)
+	return Proxy[T]{ref: c.raw().New(e, object.Encode(c.raw(), e.Arg, &arg), s.pe, s.priority)}
+}
+
+// NewArray makes an element at every index of shape, and runs init on each. It
+// takes [Placed], [BoundTo] and [Balanced].
+func NewArray[T, A any](c *Ctx, shape Shape, init func(*T, *Ctx, A), arg A, opts ...Option) Array[T] {
+	e, spec := entryOf[T, A](c, init), c.arraySpec("NewArray", shape, object.Blocks, opts)
+	return Array[T]{c.raw().NewArray(spec, e, object.Encode(c.raw(), e.Arg, &arg)), spec.Shape}
+}
+
+// NewSparseArray makes an array that starts empty; see [Insert]. Its memory
+// follows its elements, not its shape. It takes the options of [NewArray].
+func NewSparseArray[T any](c *Ctx, shape Shape, opts ...Option) Array[T] {
+	spec := c.arraySpec("NewSparseArray", shape, object.Hashed, opts)
+	spec.Sparse, spec.Type = true, c.raw().TypeOf(reflect.TypeFor[T]())
+	return Array[T]{c.raw().NewArray(spec, nil, nil), spec.Shape}
+}
+
+func (c *Ctx) arraySpec(call string, shape Shape, placement object.Placement, opts []Option) object.Spec {
+	s := c.settings(call, placed|boundTo|balanced, opts)
+	packed, err := object.PackShape(shape)
+	switch {
+	case err != nil:
+		c.Abort(err)
+	case s.given&boundTo != 0 && s.given&placed != 0:
+		c.Abort(errors.New("an array that is BoundTo another is placed with it, so Placed does not apply"))
+	case s.given&boundTo != 0 && s.shape != packed:
+		c.Abort(fmt.Errorf("an array of shape %v cannot be BoundTo one of shape %v", packed.Extents(), s.shape.Extents()))
+	case s.given&placed != 0:
+		placement = s.placement
+	}
+	return object.Spec{Shape: packed, BoundTo: s.section.Array, Placement: placement, Balanced: s.given&balanced != 0}
+}
+
+// Insert makes the element at an index that has none. It takes [OnPE] and
+// [Priority]; an element that is bound to an existing one joins it instead.
+//
+// An insert may overtake the Destroy that frees its index, and then waits. If it
+// still waits when the job is quiescent, it is a duplicate and aborts.
+//
+// An element inserted by an element of the same array joins the broadcasts and
+// reductions exactly where its parent stands. One inserted from outside runs at
+// once, and becomes a member at the next [Array.DoneInserting]; its
+// contributions wait until then.
+func Insert[T, A any](c *Ctx, at Proxy[T], init func(*T, *Ctx, A), arg A, opts ...Option) {
+	e, s := entryOf[T, A](c, init), c.settings("Insert", onPE|priority, opts)
+	c.raw().Insert(at.ref, e, object.Encode(c.raw(), e.Arg, &arg), s.pe, s.priority)
+}
+
+// NewGroup makes one chare on each PE.
+func NewGroup[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A) Group[T] {
+	e := entryOf[T, A](c, init)
+	return Group[T]{c.raw().NewGroup(false, e, object.Encode(c.raw(), e.Arg, &arg))}
+}
+
+// NewNodeGroup makes one chare in each process. Its entries never overlap.
+func NewNodeGroup[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A) Group[T] {
+	e := entryOf[T, A](c, init)
+	return Group[T]{c.raw().NewGroup(true, e, object.Encode(c.raw(), e.Arg, &arg))}
+}

@@ -1,0 +1,155 @@
+package chare
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+
+	"github.com/charmgo-hpc/charmgo/internal/codec"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/registry"
+)
+
+// The unsafe.Pointer in this file is always the *T of the entry's own type:
+// handles are typed, so a message reaches only a chare of that type.
+
+// Method is a registered entry. Its methods say how the entry runs, and each
+// returns its receiver.
+type Method[T, A any] struct{ entry *object.Entry }
+
+// Entry registers a method, as in Entry((*Cell).Step). Call it before [Main] or
+// [Run], usually in init. Registering twice is harmless. It panics if an A
+// cannot travel.
+//
+// An entry is identified by its func value. Inside a generic function a method
+// expression is a new value each time, so generic code keeps its own in a
+// table, and uses the table both to register and to send.
+func Entry[T, A any](m func(*T, *Ctx, A)) *Method[T, A] {
+	e := describe[T, A](m)
+	e.Invoke = func(e *object.Entry, state unsafe.Pointer, c *object.Context, wire []byte) {
+		var arg A
+		if !e.Borrow(wire, unsafe.Pointer(&arg)) {
+			object.DecodeArg(c, e, wire, &arg)
+		}
+		m((*T)(state), (*Ctx)(c), arg)
+	}
+	if e.Arg.Flat {
+		e.Invoke = func(_ *object.Entry, state unsafe.Pointer, c *object.Context, wire []byte) {
+			m((*T)(state), (*Ctx)(c), object.Flat[A](wire))
+		}
+		e.Repeat = func(s *object.Streak, arg unsafe.Pointer) {
+			for ; arg != nil; arg = s.Next() {
+				m((*T)(s.State()), (*Ctx)(&s.Context), *(*A)(arg))
+			}
+		}
+	}
+	return &Method[T, A]{object.Register(registry.KeyOf(m), e, nil)}
+}
+
+// Callable registers a method that has a result, for [Call].
+func Callable[T, A, R any](m func(*T, *Ctx, A) R) *Method[T, A] {
+	e, plan := describe[T, A](m), codec.For[R]()
+	e.Callable = true
+	e.Invoke = func(e *object.Entry, state unsafe.Pointer, c *object.Context, wire []byte) {
+		var arg A
+		object.DecodeArg(c, e, wire, &arg)
+		result := m((*T)(state), (*Ctx)(c), arg)
+		c.Reply(object.Encode(c, plan, &result))
+	}
+	return &Method[T, A]{object.Register(registry.KeyOf(m), e, plan)}
+}
+
+type arriver interface{ Arrived(c *Ctx) }
+
+func describe[T, A, F any](m F) *object.Entry {
+	f, plan := reflect.ValueOf(m), codec.For[T]()
+	t := &object.Type{Name: registry.TypeName(plan.Type), Key: registry.TypeKey[T](), Plan: plan, New: func() unsafe.Pointer { return unsafe.Pointer(new(T)) }}
+	if f.IsNil() {
+		panic(fmt.Errorf("chare: a nil func was given as an entry of %s", t.Name))
+	}
+	if _, ok := any((*T)(nil)).(arriver); ok {
+		t.Arrived = func(state unsafe.Pointer, c *object.Context) { any((*T)(state)).(arriver).Arrived((*Ctx)(c)) }
+	}
+	return &object.Entry{Type: t, Arg: codec.For[A](), Method: registry.FuncName(f)}
+}
+
+// entryOf returns the registered entry of m, which takes a *T and an A.
+func entryOf[T, A, F any](c *Ctx, m F) *object.Entry {
+	e := c.raw().Lookup(registry.KeyOf(m))
+	if e == nil {
+		c.Abort(unregistered[T, A](m))
+	}
+	return e
+}
+
+func unregistered[T, A, F any](m F) error {
+	e := describe[T, A](m)
+	e.Callable = reflect.TypeFor[F]().NumOut() > 0
+	advice := ""
+	if registry.InGenericCode(reflect.ValueOf(m)) {
+		advice = "\nIn generic code a method expression is a new value each time: keep it in a variable, and use that both to register and to send."
+	}
+	return fmt.Errorf("%s is not registered; add this line to an init function:\n\t%s%s", e.Name(), e.Registration(), advice)
+}
+
+// Threaded lets the method wait, in [Future.Get], [Channel.Recv], [Allreduce]
+// and the like. During a wait the chare's other methods may run, unless the
+// waiting one is its init.
+func (m *Method[T, A]) Threaded() *Method[T, A] {
+	m.entry.Change(func(e *object.Entry) { e.Threaded = true })
+	return m
+}
+
+// Borrowed saves a copy: the slices in the argument are read-only, and valid
+// until the method returns. It cannot be combined with Threaded.
+func (m *Method[T, A]) Borrowed() *Method[T, A] {
+	m.entry.Change(func(e *object.Entry) { e.Borrowed = true })
+	return m
+}
+
+// When holds a message until ready is true. Held messages are looked at again
+// after each method of their chare, and move and are saved with it. ready must
+// neither change nor keep its arguments.
+func (m *Method[T, A]) When(ready func(*T, A) bool) *Method[T, A] {
+	m.entry.Change(func(e *object.Entry) {
+		plan := e.Arg
+		e.When = func(c *object.Context, state unsafe.Pointer, wire []byte) bool {
+			var arg A
+			object.Decode(c, plan, wire, &arg, true)
+			return ready((*T)(state), arg)
+		}
+	})
+	return m
+}
+
+// WhenTag holds a message until its tag is the one that the chare wants. Unlike
+// [Method.When], its cost does not grow with the number of held messages.
+func (m *Method[T, A]) WhenTag(want func(*T) int, tag func(A) int) *Method[T, A] {
+	m.entry.Change(func(e *object.Entry) {
+		plan := e.Arg
+		e.Want = func(state unsafe.Pointer) int { return want((*T)(state)) }
+		e.Tag = func(c *object.Context, wire []byte) int {
+			var arg A
+			object.Decode(c, plan, wire, &arg, true)
+			return tag(arg)
+		}
+	})
+	return m
+}
+
+// RegisterType lets a T travel inside an interface value. Call it before
+// [Main]. It panics if a T cannot travel.
+func RegisterType[T any]() {
+	if err := codec.RegisterType(reflect.TypeFor[T]()); err != nil {
+		panic(fmt.Errorf("chare: RegisterType: %w", err))
+	}
+}
+
+// RegisterError keeps errors.Is(err, sentinel) true after err has travelled.
+// Without it, an error of an unregistered type arrives as its text and its
+// chain of wrapped errors. Call it before [Main].
+func RegisterError(sentinel error) {
+	if err := codec.RegisterError(sentinel); err != nil {
+		panic(fmt.Errorf("chare: RegisterError: %w", err))
+	}
+}

@@ -1,0 +1,233 @@
+package chare_test
+
+import (
+	"runtime"
+	"testing"
+
+	"github.com/charmgo-hpc/charmgo/chare"
+)
+
+// Each test of flat memory makes flatTotal operations, and the build tag long
+// raises that to a million. To leak a map entry for each is more than flatSlack.
+var flatTotal, flatSlack = 50_000, 768 << 10
+
+const (
+	flatPEs   = 3
+	flatBatch = 1000
+)
+
+func liveHeap() int {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return int(m.HeapAlloc)
+}
+
+// flat runs batches of operations, and fails if the heap grows after the first
+// tenth of them. start returns the function that makes a batch and waits for it.
+func flat(t *testing.T, slack int, start func(c *ctx) func(first int)) {
+	var early, late int
+	run(t, flatPEs, func(c *ctx) {
+		batch := start(c)
+		for first := 0; first < flatTotal; first += flatBatch {
+			if batch(first); first == flatTotal/10 {
+				chare.WaitQuiescence(c)
+				early = liveHeap()
+			}
+		}
+		chare.WaitQuiescence(c)
+		late = liveHeap()
+	})
+	if t.Logf("%d operations: %d KiB, then %d KiB", flatTotal, early>>10, late>>10); late-early > slack {
+		t.Errorf("the heap grew by %d bytes for each", (late-early)/flatTotal)
+	}
+}
+
+var (
+	countAndRoam = entry(func(m *mover, c *ctx, n int) {
+		expect(c, "broadcast", n == m.n, true)
+		if m.n++; (n+c.Index()[0])%100 == 0 {
+			c.MigrateTo((c.PE() + 1) % c.NumPEs())
+		}
+	})
+	sumCounts = entry(func(m *mover, c *ctx, to chare.Callback[int]) { chare.Contribute(c, m.n, chare.Sum[int](), to) })
+)
+
+func TestBroadcastsRunInFlatMemory(t *testing.T) {
+	flat(t, flatSlack, func(c *ctx) func(int) {
+		movers, nobody := chare.NewArray(c, chare.Shape{2}, idle, none{}), chare.NewSparseArray[mover](c, chare.Shape{2})
+		return func(first int) {
+			for n := first; n < first+flatBatch; n++ {
+				chare.Broadcast(c, movers, countAndRoam, n)
+				chare.Broadcast(c, nobody, countAndRoam, n)
+			}
+			sum := chare.NewFuture[int](c)
+			chare.Broadcast(c, movers, sumCounts, sum.Callback())
+			expect(c, "broadcasts run", sum.Get(c), 2*(first+flatBatch))
+		}
+	})
+}
+
+// A mark in the log that waited for a dead element, or for one admitted after
+// it, would keep every later entry.
+func TestBroadcastsRunInFlatMemoryWhileMembersChange(t *testing.T) {
+	flat(t, flatSlack, func(c *ctx) func(int) {
+		a := chare.NewSparseArray[mortal](c, chare.Shape{flatTotal + 1})
+		laggard := a.At(flatTotal)
+		chare.Insert(c, laggard, (*mortal).Init, 0)
+		a.DoneInserting(c)
+		return func(first int) {
+			chare.Call(c, laggard, (*mortal).Hold, true).Get(c) // so that marks are open at the admission
+			for i := range 4 {
+				chare.Insert(c, a.At(first+i), (*mortal).Init, 300*(i+1))
+			}
+			for range flatBatch {
+				chare.Broadcast(c, a, (*mortal).Age, none{})
+			}
+			a.DoneInserting(c)
+			chare.Call(c, laggard, (*mortal).Hold, false).Get(c)
+			chare.WaitQuiescence(c)
+		}
+	})
+}
+
+// mortal dies after so many broadcasts, unless that is 0.
+type mortal struct {
+	left int
+	held bool
+}
+
+func init() {
+	chare.Entry((*mortal).Init)
+	chare.Callable((*mortal).Hold)
+	chare.Entry((*mortal).Age).When(func(m *mortal, _ none) bool { return !m.held })
+}
+
+func (m *mortal) Init(_ *ctx, life int)       { m.left = life }
+func (m *mortal) Hold(_ *ctx, held bool) none { m.held = held; return none{} }
+
+func (m *mortal) Age(c *ctx, _ none) {
+	if m.left--; m.left == 0 {
+		c.Destroy()
+	}
+}
+
+// mayfly lives for one method. A lineage of them has Left more generations.
+type mayfly struct{}
+
+type lineage struct {
+	Left, Key, Stride int
+	End               chare.Callback[int]
+}
+
+func init() {
+	chare.Entry((*mayfly).Element)
+	chare.Entry((*mayfly).Single)
+	chare.Entry((*mayfly).Roam)
+	chare.Entry((*mayfly).Die)
+}
+
+func (m *mayfly) Element(c *ctx, l lineage) {
+	if m.pass(c, &l) {
+		chare.Insert(c, chare.ArrayOf[mayfly](c).At(l.Key), (*mayfly).Element, l, chare.OnPE((c.PE()+1)%c.NumPEs()))
+	}
+}
+
+func (m *mayfly) Single(c *ctx, l lineage) {
+	if !m.pass(c, &l) {
+		return
+	}
+	if l.Left%2 == 0 {
+		chare.New(c, (*mayfly).Single, l)
+	} else {
+		chare.New(c, (*mayfly).Single, l, chare.OnPE((c.PE()+1)%c.NumPEs()))
+	}
+}
+
+func (*mayfly) pass(c *ctx, l *lineage) bool {
+	c.Destroy()
+	if l.Left--; l.Left == 0 {
+		l.End.Send(c, l.Key)
+	}
+	l.Key += l.Stride
+	return l.Left > 0
+}
+
+func (*mayfly) Roam(c *ctx, _ none)                { c.MigrateTo((c.PE() + 1) % c.NumPEs()) }
+func (*mayfly) Die(c *ctx, to chare.Callback[int]) { to.Send(c, c.Index()[0]); c.Destroy() }
+
+// lineages runs a batch of lives in lineages of ten.
+func lineages(c *ctx, first, stride int, begin func(lineage)) {
+	const generations = 10
+	var ends [flatBatch / generations]chare.Future[int]
+	for i := range ends {
+		ends[i] = chare.NewFuture[int](c)
+		begin(lineage{generations, first + i*generations, stride, ends[i].Callback()})
+	}
+	for i, end := range ends {
+		expect(c, "the last of a lineage", end.Get(c), first+i*generations+stride*(generations-1))
+	}
+}
+
+func TestCreationsAndDestructionsRunInFlatMemory(t *testing.T) {
+	for name, stride := range map[string]int{"elements at new indices": 1, "elements reborn at one index": 0} {
+		t.Run(name, func(t *testing.T) {
+			flat(t, flatSlack, func(c *ctx) func(int) {
+				a := chare.NewSparseArray[mayfly](c, chare.Shape{flatTotal})
+				return func(first int) {
+					lineages(c, first*stride, stride, func(l lineage) { chare.Insert(c, a.At(l.Key), (*mayfly).Element, l) })
+					a.DoneInserting(c)
+				}
+			})
+		})
+	}
+	t.Run("elements from outside, without DoneInserting", func(t *testing.T) {
+		flat(t, flatSlack, func(c *ctx) func(int) {
+			a := chare.NewSparseArray[mayfly](c, chare.Shape{flatTotal})
+			return func(first int) {
+				lineages(c, first, 1, func(l lineage) { chare.Insert(c, a.At(l.Key), (*mayfly).Element, l) })
+			}
+		})
+	})
+	t.Run("elements admitted one by one, without a broadcast", func(t *testing.T) {
+		flat(t, flatSlack, func(c *ctx) func(int) {
+			a := chare.NewSparseArray[mayfly](c, chare.Shape{flatTotal})
+			return func(first int) {
+				lineages(c, first, 1, func(l lineage) {
+					chare.Insert(c, a.At(l.Key), (*mayfly).Element, l)
+					a.DoneInserting(c)
+				})
+			}
+		})
+	})
+	t.Run("single chares", func(t *testing.T) {
+		flat(t, flatSlack, func(c *ctx) func(int) {
+			return func(first int) { lineages(c, first, 1, func(l lineage) { chare.New(c, (*mayfly).Single, l) }) }
+		})
+	})
+}
+
+type sectionPoll struct {
+	Section chare.Section[mover]
+	Count   chare.Callback[int]
+}
+
+var countSection = entry(func(_ *mover, c *ctx, p sectionPoll) {
+	chare.Contribute(c, 1, chare.Sum[int](), p.Count, chare.Over(p.Section))
+	c.MigrateTo((c.PE() + 1) % c.NumPEs())
+})
+
+func TestSectionsComeAndGoInFlatMemory(t *testing.T) {
+	flat(t, flatSlack, func(c *ctx) func(int) {
+		members := []chare.Index{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}}
+		a := chare.NewArray(c, chare.Shape{len(members)}, idle, none{})
+		return func(int) {
+			for range flatBatch / len(members) {
+				s, count := a.Section(c, members), chare.NewFuture[int](c)
+				chare.Broadcast(c, s, countSection, sectionPoll{s, count.Callback()})
+				expect(c, "members", count.Get(c), len(members))
+				s.Free(c)
+			}
+		}
+	})
+}

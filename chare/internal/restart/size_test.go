@@ -1,0 +1,5 @@
+//go:build !long
+
+package restart
+
+const seeds, kills = 24, 20

@@ -1,0 +1,132 @@
+package chare
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/charmgo-hpc/charmgo/internal/object"
+)
+
+// Option adjusts a call. One that does not apply to its call aborts.
+type Option struct {
+	kind    optionKind
+	n       int64
+	section object.Section
+	shape   object.Shape
+}
+
+type optionKind uint8
+
+const (
+	onPE optionKind = 1 << iota
+	priority
+	placed
+	boundTo
+	balanced
+	tagged
+	over
+)
+
+var optionNames = map[optionKind]string{
+	0: "a zero Option", onPE: "OnPE", priority: "Priority", placed: "Placed",
+	boundTo: "BoundTo", balanced: "Balanced", tagged: "Tag", over: "Over",
+}
+
+// OnPE makes a chare on that PE. It applies to [New] and [Insert].
+func OnPE(pe int) Option { return Option{kind: onPE, n: int64(pe)} }
+
+// Priority orders a message among those that wait on its PE. Lower runs first,
+// and the default is 0. It applies to sends, callbacks, [New] and [Insert].
+func Priority(p int64) Option { return Option{kind: priority, n: p} }
+
+// Placed says where an array's elements start.
+func Placed(p Placement) Option { return Option{kind: placed, n: int64(p.number)} }
+
+// BoundTo makes an array's elements live and move with those of equal index in
+// another array of the same shape.
+func BoundTo[U any](other Array[U]) Option {
+	return Option{kind: boundTo, section: object.Section{Array: other.id}, shape: other.shape}
+}
+
+// Balanced makes an array take part in load balancing.
+func Balanced() Option { return Option{kind: balanced} }
+
+// Tag names a stream of reductions. Each distinct tag costs memory for the life
+// of the array.
+func Tag(n int) Option { return Option{kind: tagged, n: int64(n)} }
+
+// Over makes a reduction one of a section's members only.
+func Over[T any](s Section[T]) Option { return Option{kind: over, section: s.raw} }
+
+// settings is what a call's options add up to.
+type settings struct {
+	given         optionKind
+	pe            int
+	priority, tag int64
+	placement     object.Placement
+	section       object.Section
+	shape         object.Shape
+}
+
+func gather(call string, allowed optionKind, opts []Option) (s settings, err error) {
+	s.pe = object.AnyPE
+	for _, o := range opts {
+		if o.kind&allowed == 0 {
+			return s, fmt.Errorf("%s does not apply to %s", optionNames[o.kind], call)
+		}
+		switch s.given |= o.kind; o.kind {
+		case onPE:
+			s.pe = int(o.n)
+		case priority:
+			s.priority = o.n
+		case tagged:
+			if s.tag = o.n; o.n == math.MinInt64 {
+				return s, fmt.Errorf("tag %d is reserved", o.n)
+			}
+		case placed:
+			if s.placement = object.Placement(o.n - 1); o.n == 0 {
+				return s, errors.New("Placed was given a zero Placement")
+			}
+		case boundTo, over:
+			if s.section, s.shape = o.section, o.shape; o.section.Array == 0 {
+				return s, fmt.Errorf("%s was given a zero handle", optionNames[o.kind])
+			}
+		}
+	}
+	return s, nil
+}
+
+func (c *Ctx) settings(call string, allowed optionKind, opts []Option) settings {
+	s, err := gather(call, allowed, opts)
+	if err != nil {
+		c.Abort(err)
+	}
+	if s.given&onPE != 0 {
+		c.raw().CheckPE(s.pe)
+	}
+	return s
+}
+
+func (c *Ctx) priority(call string, opts []Option) int64 {
+	if len(opts) == 0 {
+		return 0
+	}
+	return c.settings(call, priority, opts).priority
+}
+
+// Placement maps each index of an array to a PE.
+type Placement struct{ number object.Placement } // plus one
+
+// Blocks gives each PE one run of indices, in row-major order. It is the
+// default for a dense array; a sparse one is hashed.
+func Blocks() Placement { return Placement{object.Blocks + 1} }
+
+// RoundRobin deals the indices out to the PEs in turn, in row-major order.
+func RoundRobin() Placement { return Placement{object.RoundRobin + 1} }
+
+// NewPlacement registers a placement. Call it before [Main]. pe must give the
+// same answer on every PE, and not change shape.
+func NewPlacement(pe func(i Index, shape Shape, pes int) int) Placement {
+	return Placement{1 + object.RegisterPlacement(func(i object.Index, shape []int, pes int) int { return pe(i, shape, pes) })}
+}

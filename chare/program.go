@@ -1,0 +1,94 @@
+package chare
+
+import (
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/charmgo-hpc/charmgo/internal/job"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+)
+
+// None is the argument of an entry that needs none.
+type None = struct{}
+
+// Config describes a job for [Run].
+type Config struct {
+	PEs  int      // 0 for one per usable CPU
+	Args []string // runtime options, such as "+balancer", "refine"
+}
+
+// Main runs the job, then exits the process.
+//
+// Every process runs main up to Main. The body runs once, threaded, on PE 0.
+// The job ends when it returns: with code 0 for nil, and otherwise with the
+// error on stderr and code 1. Runtime options such as +p4 are gone from os.Args
+// before main starts.
+func Main(body func(c *Ctx) error) { job.Main(app(body)) }
+
+// Run is like [Main], inside this process, for tests and embedding. It never
+// exits the process, and several may run at once. A panic, a Goexit, an abort,
+// a deadlock or a non-zero [Ctx.Exit] becomes its error.
+func Run(cfg Config, body func(c *Ctx) error) error { return job.Run(cfg.PEs, cfg.Args, app(body)) }
+
+func app(body func(c *Ctx) error) job.App {
+	return object.App(func(c *object.Context) error { return body((*Ctx)(c)) })
+}
+
+// Ctx is a running method's link to the runtime. It is valid on that method's
+// goroutine until the method returns.
+type Ctx object.Context
+
+func (c *Ctx) raw() *object.Context { return (*object.Context)(c) }
+
+// PE returns the number of the PE that the method runs on.
+func (c *Ctx) PE() int { return c.raw().Sched().ID() }
+
+// NumPEs returns the number of PEs in the job.
+func (c *Ctx) NumPEs() int { return c.raw().Sched().Node().NumPEs() }
+
+// Node returns the number of the process that the method runs in.
+func (c *Ctx) Node() int { return c.raw().Sched().Node().Config().Rank }
+
+// NumNodes returns the number of processes in the job.
+func (c *Ctx) NumNodes() int { return c.raw().Sched().Node().Config().Nodes }
+
+// Index returns the index of the running array element. For a member of a group
+// it is the PE or the node.
+func (c *Ctx) Index() Index { return c.raw().Index() }
+
+// Exit ends the job with an exit code, from any PE. It does not return.
+func (c *Ctx) Exit(code int) { c.raw().Sched().Exit(code) }
+
+// Abort ends the job with err and a non-zero code. It does not return.
+func (c *Ctx) Abort(err error) { c.raw().Abort(err) }
+
+// Log returns a logger tagged with the PE and the chare. +log-level says what
+// it prints.
+func (c *Ctx) Log() *zerolog.Logger { return c.raw().Log() }
+
+// Destroy ends the running chare when its method returns, or when the last of
+// its waiting methods does. Its index may be inserted again.
+func (c *Ctx) Destroy() { c.raw().Destroy() }
+
+// MigrateTo moves the running chare, and any that are bound to it, when the
+// method returns and none of the chare's methods is waiting.
+//
+// A move makes a new *T. If the chare has a method Arrived(c *Ctx), it runs
+// after each move or restart.
+func (c *Ctx) MigrateTo(pe int) { c.raw().MigrateTo(pe) }
+
+// After sends cb once d has passed.
+func (c *Ctx) After(d time.Duration, cb Callback[None]) { c.raw().After(d, cb.raw) }
+
+// OnQuiescence sends cb when the job is next quiescent: no message is in
+// transit or runnable, and no method or [Go] function is running. Held
+// messages, waiting methods and timers do not prevent that.
+//
+// Quiescence with no timer and no such callback pending is a deadlock, and
+// aborts with a report of what waits.
+func OnQuiescence(c *Ctx, cb Callback[None]) { c.raw().OnQuiescence(cb.raw) }
+
+// WaitQuiescence returns when the job is next quiescent, as [OnQuiescence]
+// defines it. The caller must be threaded.
+func WaitQuiescence(c *Ctx) { c.raw().WaitQuiescence() }
