@@ -1,0 +1,165 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/spawn"
+)
+
+// findProgram sets l.binary, building it if the program is a Go package.
+func (l *launcher) findProgram(ctx context.Context, lay layout) (err error) {
+	name := l.Program
+	info, statErr := os.Stat(name)
+	onPath, pathErr := exec.LookPath(name)
+	isPath := filepath.IsAbs(name) || strings.HasPrefix(name, ".")
+	switch {
+	case statErr == nil && (info.IsDir() || strings.HasSuffix(name, ".go")):
+		if !isPath {
+			name = "./" + name
+		}
+		return l.build(ctx, name, lay)
+	case statErr == nil:
+		if runtime.GOOS != "windows" && info.Mode()&0o111 == 0 {
+			return fmt.Errorf("%s is not executable", name)
+		}
+	case pathErr == nil:
+		name = onPath
+	case !isPath && strings.Contains(name, "/") && strings.Contains(strings.Split(name, "/")[0], "."):
+		return l.build(ctx, name, lay)
+	case options.Copy.In(l.Options) || slices.ContainsFunc(lay.shares, func(h share) bool { return isDirect(h.Host) }):
+		return fmt.Errorf("there is no program or Go package %s", name)
+	} // otherwise it need only exist on the other hosts
+	l.binary, err = filepath.Abs(name)
+	return err
+}
+
+func (l *launcher) build(ctx context.Context, pkg string, lay layout) (err error) {
+	parent := ""
+	if lay.method != viaShell { // the other hosts must see it, and they share the working folder
+		parent = l.dir
+	}
+	if l.buildDir, err = os.MkdirTemp(parent, ".charmrun-"); err != nil {
+		return err
+	}
+	name := strings.TrimSuffix(filepath.Base(filepath.Join(l.dir, pkg)), ".go")
+	if runtime.GOOS == "windows" {
+		name += ".exe"
+	}
+	l.binary = filepath.Join(l.buildDir, name)
+	args := append([]string{"build", "-o", l.binary}, buildTags(l.Options, os.Getenv("GOFLAGS"))...)
+	cmd := exec.Command("go", append(args, pkg)...)
+	if filepath.IsAbs(pkg) { // it may be in another module
+		cmd.Dir = strings.TrimSuffix(pkg, string(filepath.Separator)+name+".go")
+	}
+	l.verbosef("%s", strings.Join(cmd.Args, " "))
+	p, err := spawn.Start(cmd, l.stderr.Source(), l.stderr.Source())
+	if err != nil {
+		return fmt.Errorf("cannot build %s: %w", pkg, err)
+	}
+	defer context.AfterFunc(ctx, p.Kill)()
+	status := p.Wait()
+	p.Drain()
+	if status.Code != 0 {
+		return fmt.Errorf("cannot build %s: go build %v", pkg, status)
+	}
+	if info, err := os.Stat(l.binary); err == nil && runtime.GOOS != "windows" && info.Mode()&0o111 == 0 {
+		return fmt.Errorf("%s is not a main package", pkg)
+	}
+	return nil
+}
+
+// buildTags returns the flag that builds in the device that +transport names.
+// The flag overrides GOFLAGS, so it repeats the tags found there.
+func buildTags(o *options.Set, goflags string) []string {
+	tag := options.Device.In(o)
+	if !slices.Contains([]string{"ibverbs", "ucx", "ofi"}, tag) {
+		return nil
+	}
+	for flag := range strings.FieldsSeq(goflags) {
+		if tags, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "tags="); ok && tags != "" {
+			tag = tags + "," + tag
+		}
+	}
+	return []string{"-tags=" + tag}
+}
+
+// command returns the command line of a process that sees charmrun's paths.
+func (l *launcher) command() []string {
+	argv := append([]string{l.binary}, l.arguments()...)
+	if script := l.runScript(); script != "" {
+		return append([]string{script}, argv...)
+	}
+	return argv
+}
+
+// runScript prefers a file in the working folder to one on PATH.
+func (l *launcher) runScript() string {
+	script := options.RunScript.In(l.Options)
+	if _, err := os.Stat(script); err == nil && !filepath.IsAbs(script) {
+		return filepath.Join(l.dir, script)
+	}
+	return script
+}
+
+// arguments returns the program's own arguments and the runtime's options. These
+// go last, so that the program may be a wrapper, but before a "--".
+func (l *launcher) arguments() []string {
+	own := []string{options.PEs.Name(), options.PPN.Name()} // the coordinator tells the counts
+	var restart []string
+	if l.checkpoint != "" {
+		own, restart = append(own, options.Restart.Name()), []string{options.Restart.Name(), l.checkpoint}
+	}
+	end := slices.Index(l.Args, "--")
+	if end < 0 {
+		end = len(l.Args)
+	}
+	return slices.Concat(l.Args[:end], l.Options.Args(own...), restart, l.Args[end:])
+}
+
+// alwaysForwarded tune the Go runtime and the fabrics' libraries, and must agree
+// across a job.
+var alwaysForwarded = []string{"GOGC*", "GOMEMLIMIT*", "GODEBUG*", "GOTRACEBACK*", "GORACE*", "UCX_*", "FI_*"}
+
+// forwardedEnv returns the NAME=VALUE pairs that every process must get.
+func forwardedEnv(o *options.Set) ([]string, error) {
+	var env []string
+	for _, spec := range slices.Concat(alwaysForwarded, options.Env.All(o)) {
+		name, _, assigned := strings.Cut(spec, "=")
+		prefix, wild := strings.CutSuffix(name, "*")
+		value, isSet := os.LookupEnv(name)
+		switch {
+		case !isIdentifier(prefix) || wild && assigned:
+			return nil, fmt.Errorf("++env %s: want NAME, NAME=VALUE or PREFIX*", spec)
+		case assigned:
+			env = append(env, spec)
+		case wild:
+			for _, pair := range os.Environ() {
+				if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, prefix) && isIdentifier(name) {
+					env = append(env, pair)
+				}
+			}
+		case isSet:
+			env = append(env, name+"="+value)
+		default:
+			return nil, fmt.Errorf("++env %s: no such variable is set", name)
+		}
+	}
+	return env, nil
+}
+
+func isIdentifier(s string) bool {
+	for i, r := range s {
+		if r != '_' && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (i == 0 || r < '0' || r > '9') {
+			return false
+		}
+	}
+	return s != ""
+}
