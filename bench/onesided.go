@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+)
+
+// perftest runs both sides of ucx_perftest over shared memory. Its server
+// listens on every interface, so they get a network namespace of their own.
+const perftest = `ip link set lo up || exit
+export UCX_TLS=posix,sysv,cma,self
+ucx_perftest -c 0 >/dev/null &
+trap 'kill $! 2>/dev/null' EXIT
+for _ in $(seq 100); do ss -Hltn | grep -q . && break; sleep 0.05; done
+ucx_perftest 127.0.0.1 -c 1 -t "$1" -s 8 -n 1000000 -f -v`
+
+// perftestLine has the iterations, then the typical, mean and overall latency.
+var perftestLine = regexp.MustCompile(`(?m)^\s*\d+,[0-9.]+,[0-9.]+,([0-9.]+),`)
+
+func ucxLatency(test string) (float64, error) {
+	out, err := output("", "unshare", "-rn", "sh", "-c", perftest, "sh", test)
+	if err != nil {
+		return 0, err
+	}
+	m := perftestLine.FindStringSubmatch(out)
+	if m == nil {
+		return 0, fmt.Errorf("no latency from ucx_perftest in:\n%s", out)
+	}
+	micros, err := strconv.ParseFloat(m[1], 64)
+	return 1000 * micros, err
+}
+
+func (b *bench) oneSided() error {
+	ours := func(workload, name string) func() (float64, error) {
+		return func() (float64, error) {
+			out, err := output("", append(b.launch("onesided", "shm", 2), workload)...)
+			if err != nil {
+				return 0, err
+			}
+			return figure(out, name)
+		}
+	}
+	for _, test := range []string{"put", "am"} {
+		row := test + " 8 B"
+		if !b.wanted(row, "shm") {
+			continue
+		}
+		contenders := []contender{{us, ours(test, test)}}
+		if _, err := output("", "unshare", "-rn", "sh", "-c", "command -v ucx_perftest && command -v ss"); err != nil {
+			fmt.Fprintln(os.Stderr, "bench: UCX is left out: it needs ucx_perftest, iproute2 and unshare -rn")
+		} else {
+			contenders = append(contenders, contender{"UCX", func() (float64, error) { return ucxLatency("ucp_" + test + "_lat") }})
+		}
+		if err := b.compare(row, "shm", "ns", contenders...); err != nil {
+			return err
+		}
+	}
+	if row := "zero-copy 1 MiB"; b.wanted(row, "shm") {
+		return b.compare(row, "shm", "ns", contender{us, ours("zerocopy", "zerocopy")}, contender{"one copy", ours("zerocopy", "copy")})
+	}
+	return nil
+}
