@@ -1,0 +1,126 @@
+package charmgo
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/charmgo-hpc/charmgo/"
+
+// layers returns the row of each package in the table of docs/architecture.md.
+// A name that ends in a slash stands for everything below it.
+func layers(t *testing.T) map[string]int {
+	t.Helper()
+	page, err := os.ReadFile("docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, section, _ := strings.Cut(string(page), "## Packages")
+	section, _, _ = strings.Cut(section, "\n## ")
+	rows := map[string]int{}
+	for row, cell := range regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(section, -1) {
+		for _, name := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(cell, -1) {
+			if _, err := os.Stat(name[1]); err != nil {
+				t.Errorf("docs/architecture.md lists a package that is not there: %v", err)
+			}
+			rows[name[1]] = row
+		}
+	}
+	return rows
+}
+
+func rowOf(rows map[string]int, pkg string) (int, bool) {
+	row, ok := rows[pkg]
+	for ; !ok && pkg != "."; pkg = path.Dir(pkg) {
+		row, ok = rows[pkg+"/"]
+	}
+	return row, ok
+}
+
+// imports returns what each package imports from this module, under any build
+// tags, leaving out its tests.
+func imports(t *testing.T) map[string][]string {
+	t.Helper()
+	all := map[string][]string{}
+	err := filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case d.IsDir() && name != "." && (d.Name()[0] == '.' || d.Name() == "testdata"):
+			return fs.SkipDir
+		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
+			return nil
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		pkg := filepath.ToSlash(filepath.Dir(name))
+		for _, spec := range file.Imports {
+			imported, _ := strconv.Unquote(spec.Path.Value)
+			if imported, ok := strings.CutPrefix(imported, module); ok && !slices.Contains(all[pkg], imported) {
+				all[pkg] = append(all[pkg], imported)
+			}
+		}
+		return nil
+	})
+	if err != nil || len(all["chare"]) == 0 {
+		t.Fatalf("chare imports %v: %v", all["chare"], err)
+	}
+	return all
+}
+
+func TestImportsPointDown(t *testing.T) {
+	rows := layers(t)
+	for pkg, imported := range imports(t) {
+		from, listed := rowOf(rows, pkg)
+		if !listed {
+			t.Errorf("%s is missing from the table in docs/architecture.md", pkg)
+		}
+		for _, other := range imported {
+			switch to, listed := rowOf(rows, other); {
+			case !listed:
+				t.Errorf("%s is missing from the table in docs/architecture.md", other)
+			case to <= from && !strings.HasPrefix(other, pkg+"/"):
+				t.Errorf("%s imports %s, which is not below it in docs/architecture.md", pkg, other)
+			}
+		}
+	}
+}
+
+func TestApplicationsImportOnlyPublicPackages(t *testing.T) {
+	for pkg, imported := range imports(t) {
+		application := strings.HasPrefix(pkg, "examples/") || strings.HasPrefix(pkg, "bench/") && pkg != "bench/scale"
+		for _, other := range imported {
+			if application && strings.Contains(other, "internal/") {
+				t.Errorf("%s imports %s", pkg, other)
+			}
+		}
+	}
+}
+
+func TestChareNeedsNeitherTestingNorCgo(t *testing.T) {
+	for _, system := range []string{"linux", "darwin", "windows"} {
+		// The standard library's own cgo, as in net, is optional.
+		list := exec.Command("go", "list", "-e", "-deps", "-f", "{{.ImportPath}}{{if and .CgoFiles (not .Standard)}} cgo{{end}}", "./chare", "./runtime")
+		list.Env = append(os.Environ(), "GOOS="+system, "CGO_ENABLED=1", "GOFLAGS=")
+		out, err := list.Output()
+		if err != nil || !strings.Contains(string(out), module+"internal/sched\n") {
+			t.Fatalf("go list for %s: %v\n%s", system, err, out)
+		}
+		unwanted := regexp.MustCompile(`(?m)^.*( cgo|^testing|/rapid|/goleak|/testscript|/internal/(sim|launch|report))$`)
+		for _, line := range unwanted.FindAllString(string(out), -1) {
+			t.Errorf("on %s, an application pulls in %s", system, line)
+		}
+	}
+}
