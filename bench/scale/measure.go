@@ -33,15 +33,22 @@ type result struct {
 	before, after float64 // the heaviest PE's load over the mean
 }
 
+// targets both have every element.
+type targets struct {
+	array   chare.Array[element]
+	section chare.Section[element]
+}
+
 // An operation is started either by the body, or by every element at once.
 var operations = [...]struct {
 	name    string
-	body    func(*chare.Ctx, chare.Array[element])
+	body    func(*chare.Ctx, targets)
 	element func(*element, *chare.Ctx, chare.None)
 }{
-	{name: "broadcast", body: func(c *chare.Ctx, a chare.Array[element]) { chare.Broadcast(c, a, (*element).Done, chare.None{}) }},
+	{name: "broadcast", body: func(c *chare.Ctx, t targets) { chare.Broadcast(c, t.array, (*element).Done, chare.None{}) }},
+	{name: "multicast", body: func(c *chare.Ctx, t targets) { chare.Broadcast(c, t.section, (*element).Done, chare.None{}) }},
 	{name: "reduction", element: (*element).Contribute},
-	{name: "quiescence", body: func(c *chare.Ctx, _ chare.Array[element]) { chare.WaitQuiescence(c); meter.finish(meter.elements) }},
+	{name: "quiescence", body: func(c *chare.Ctx, _ targets) { chare.WaitQuiescence(c); meter.finish(meter.elements) }},
 	{name: "balancing", element: (*element).Sync},
 }
 
@@ -150,12 +157,17 @@ func measure(pes int, opts *options.Set) (result, error) {
 	app := object.App(func(raw *object.Context) error {
 		c := (*chare.Ctx)(raw)
 		a := chare.NewArray(c, chare.Shape{meter.elements}, (*element).Init, chare.None{}, chare.Balanced())
+		all := make([]chare.Index, meter.elements)
+		for i := range all {
+			all[i][0] = i
+		}
+		t := targets{a, a.Section(c, all)}
 		chare.WaitQuiescence(c)
 		r.before = meter.imbalance()
 		for i, op := range operations {
 			if op.body != nil {
 				meter.start(meter.now())
-				op.body(c, a)
+				op.body(c, t)
 			} else {
 				meter.start(meter.now() + window/2)
 				chare.Broadcast(c, a, (*element).Arm, alarm{i, meter.began})

@@ -45,16 +45,18 @@ func TestCostsGrowAsLogP(t *testing.T) {
 
 func TestNoProcessExceedsItsFanOut(t *testing.T) {
 	for args, fanOut := range map[string]int{"+fanout 1": 1, "+fanout 3": 3, "+fanout 3 +ppn 4": 3, "+tree hypercube": 6, "+tree hypercube +ppn 4": 4} {
-		sent := measured(t, 64, args).costs[0].fromProcess
-		total := 0
-		for _, n := range sent {
-			total += n
-		}
-		// Each process is entered once. One more message may take the broadcast
-		// from the body to the array's root.
-		request := total - (len(sent) - 1)
-		if sent[0] -= request; request < 0 || request > 1 || slices.Max(sent) != fanOut {
-			t.Errorf("%s: the processes sent %v, and %d requests", args, sent, request)
+		r := measured(t, 64, args)
+		for i, op := range operations[:2] { // a broadcast and a multicast
+			sent, total := r.costs[i].fromProcess, 0
+			for _, n := range sent {
+				total += n
+			}
+			// Each process is entered once. One more message may take the broadcast
+			// from the body to the array's root.
+			request := total - (len(sent) - 1)
+			if sent[0] -= request; request < 0 || request > 1 || slices.Max(sent) != fanOut {
+				t.Errorf("%s, %s: the processes sent %v, and %d requests", op.name, args, sent, request)
+			}
 		}
 	}
 }

@@ -2,8 +2,6 @@ package object
 
 import (
 	"bytes"
-	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/reduce"
@@ -44,12 +42,6 @@ type section struct {
 	early       []func() // until the node is set up
 	multicasts  uint64   // passed on so far
 	freeAfter   uint64   // multicasts, plus one; 0 until Free
-}
-
-// branch is the members of a section whose home is one PE.
-type branch struct {
-	PE          int
-	Keys, Ranks []uint64
 }
 
 // sectionHeader starts the messages of a section.
@@ -110,59 +102,6 @@ func (c *Context) NewSection(array ID, keys []uint64) Section {
 	put(&pe.sections.byNumber, s.Number, new(section))
 	pe.withCollection(array, nil, func(coll *collection, _ []byte) { coll.rootSection(s, keys) })
 	return s
-}
-
-// rootSection sets up a section's tree from its root.
-func (c *collection) rootSection(s Section, keys []uint64) {
-	pe := c.pe
-	ranks := make([]uint64, len(keys))
-	for i := range ranks {
-		ranks[i] = uint64(i)
-	}
-	slices.SortFunc(ranks, func(a, b uint64) int { return cmp.Compare(keys[a], keys[b]) })
-	byHome := map[int]*branch{0: {PE: pe.id}} // by distance from this PE
-	for i, rank := range ranks {
-		key := keys[rank]
-		if i > 0 && key == keys[ranks[i-1]] {
-			pe.s.Abortf("a section names %s twice", c.name(key))
-		}
-		home := c.home(key)
-		distance := (home - pe.id + pe.pes) % pe.pes
-		if byHome[distance] == nil {
-			byHome[distance] = &branch{PE: home}
-		}
-		b := byHome[distance]
-		b.Keys, b.Ranks = append(b.Keys, key), append(b.Ranks, rank)
-	}
-	var branches []branch
-	for _, distance := range slices.Sorted(maps.Keys(byHome)) {
-		branches = append(branches, *byHome[distance])
-	}
-	root := pe.section(s.Number)
-	root.all, root.circle.ledger = keys, &reduce.Ledger[stream]{First: pe.origin, Total: reduce.Units(uint64(len(keys)))}
-	c.plant(s, fromParent, branches)
-}
-
-// plant makes this PE the node of the first branch, and shares out the others.
-func (c *collection) plant(id Section, parent int, branches []branch) {
-	pe := c.pe
-	s := pe.section(id.Number)
-	s.Section, s.keys, s.ranks = id, branches[0].Keys, branches[0].Ranks
-	s.circle.coll, s.circle.section, s.circle.parent = c, s, parent
-	fanOut := max(pe.s.Node().Config().Tree.FanOut(len(branches)), 1)
-	for subtree := range slices.Chunk(branches[1:], max((len(branches)+fanOut-2)/fanOut, 1)) {
-		child, members := subtree[0].PE, 0
-		for _, b := range subtree {
-			members += len(b.Keys)
-		}
-		s.children = append(s.children, child)
-		s.circle.setBelow(child, members)
-		send(pe, envelope{to: child, kind: kindSection}, sectionHeader{Section: id, From: int64(pe.id)}, pack(pe, &subtree))
-	}
-	for _, f := range s.early {
-		f()
-	}
-	s.early = nil
 }
 
 func (pe *PE) section(number uint64) *section {
