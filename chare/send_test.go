@@ -97,6 +97,18 @@ func init() {
 			expect(c, "arrivals", got.arrivals, min(c.NumPEs()-1, 1))
 		}
 	}
+	// Each tag has three messages, which the predicate takes in the reverse of the order sent.
+	byBoth := entry(func(m *mover, c *ctx, n int) { inTurn(m, c, n) })
+	chare.Entry(byBoth).WhenTag(func(m *mover) int { return m.n / 3 }, func(n int) int { return n / 3 }).
+		When(func(m *mover, n int) bool { return m.n == n })
+	scenarios["a tag and a predicate hold together"] = func(c *ctx) {
+		to := chare.New(c, idle, none{})
+		for n := 59; n >= 0; n-- {
+			chare.Send(c, to, byBoth, n)
+		}
+		chare.WaitQuiescence(c)
+		expect(c, "order", stateOf(c, to).log, upTo(60))
+	}
 	note := entry(func(m *mover, _ *ctx, n int) { m.log = append(m.log, n) })
 	release := entry(func(m *mover, _ *ctx, _ none) { m.n = 1 })
 	scenarios["a held broadcast holds the later ones"] = func(c *ctx) {

@@ -32,7 +32,7 @@ type heldSet struct {
 type heldQueue struct {
 	entry *Entry
 	list  []*heldMessage
-	byTag map[int]*deque.Deque[*heldMessage] // in place of list, if not empty
+	byTag map[int][]*heldMessage // in place of list, if not empty
 }
 
 // ready reports whether a guarded entry may run.
@@ -104,14 +104,11 @@ func (h *heldSet) queue(e *Entry) *heldQueue {
 
 func (q *heldQueue) add(m *heldMessage) {
 	q.list = append(q.list, m)
-	if len(q.byTag) == 0 && (len(q.list) <= fewHeld || q.entry.When != nil) {
+	if len(q.byTag) == 0 && (len(q.list) <= fewHeld || q.entry.Want == nil) {
 		return
 	}
 	for _, m := range q.list {
-		if q.byTag[m.tag] == nil {
-			put(&q.byTag, m.tag, new(deque.Deque[*heldMessage]))
-		}
-		q.byTag[m.tag].PushBack(m)
+		put(&q.byTag, m.tag, append(q.byTag[m.tag], m))
 	}
 	clear(q.list)
 	q.list = q.list[:0]
@@ -127,18 +124,24 @@ func (q *heldQueue) take(pe *PE, ch *Chare) (m *heldMessage) {
 	if e.Want != nil {
 		want = e.Want(ch.state)
 	}
-	for i, candidate := range q.list {
-		if candidate.tag == want && (e.When == nil || e.When(c, ch.state, candidate.Arg)) {
-			m, q.list = candidate, slices.Delete(q.list, i, i+1)
-			break
-		}
+	list, mapped := q.list, len(q.byTag) > 0
+	if mapped {
+		list = q.byTag[want]
 	}
-	if len(q.byTag) > 0 {
-		if same := q.byTag[want]; same != nil {
-			if m = same.PopFront(); same.Len() == 0 {
-				delete(q.byTag, want)
-			}
+	for i, candidate := range list {
+		if candidate.tag != want || e.When != nil && !e.When(c, ch.state, candidate.Arg) {
+			continue
 		}
+		switch m = candidate; {
+		case !mapped:
+			q.list = slices.Delete(list, i, i+1)
+		case len(list) == 1:
+			delete(q.byTag, want)
+		default: // closing the gap from the front costs no more than the search did
+			copy(list[1:], list[:i])
+			list[0], q.byTag[want] = nil, list[1:]
+		}
+		break
 	}
 	pe.current = nil
 	return m
@@ -177,20 +180,20 @@ func (h *heldSet) all() (all []heldMessage) {
 	if h == nil || h.n == 0 {
 		return nil
 	}
-	add := func(d *deque.Deque[*heldMessage]) {
-		for i := range d.Len() {
-			all = append(all, *d.At(i))
+	add := func(list []*heldMessage) {
+		for _, m := range list {
+			all = append(all, *m)
 		}
 	}
 	for _, q := range h.queues {
-		for _, m := range q.list {
-			all = append(all, *m)
-		}
+		add(q.list)
 		for _, tag := range slices.Sorted(maps.Keys(q.byTag)) {
 			add(q.byTag[tag])
 		}
 	}
-	add(&h.early)
+	for i := range h.early.Len() {
+		all = append(all, *h.early.At(i))
+	}
 	return all
 }
 
