@@ -114,6 +114,11 @@ var mistakes = map[string]struct {
 	}, `read twice`},
 	"read elsewhere": {func(c *ctx) { chare.New(c, readFuture, chare.NewFuture[int](c), chare.OnPE(1)) }, `made on PE 0 cannot be read on another PE`},
 	"stale Ctx":      {inElement(func(_ *actor, c *ctx) { chare.ParallelFor(c, 1, func(int, int) { c.PE() }) }), `a Ctx was used after its method returned, or on another goroutine, near .*abort_test.go`},
+	"Ctx kept": {func(c *ctx) {
+		chare.Send(c, actors(c).At(0), (*actor).Wait, keepCtx)
+		chare.WaitQuiescence(c)
+		kept.PE()
+	}, `a Ctx was used after its method returned.* near .*abort_test.go`},
 	"unset readonly": {func(c *ctx) { unset.Get(c) }, `read before it was set`},
 	"cycle": {func(c *ctx) {
 		loop := &link{}
@@ -157,6 +162,8 @@ var (
 	unset      = chare.NewReadonly[int]()
 	suicide    = deed(func(_ *actor, c *ctx) { c.Destroy() })
 	forever    = deed(func(_ *actor, c *ctx) { chare.NewFuture[int](c).Get(c) })
+	kept       *ctx
+	keepCtx    = deed(func(_ *actor, c *ctx) { kept = c })
 	takeLink   = entry(func(*actor, *ctx, *link) {})
 	readFuture = threaded(func(_ *actor, c *ctx, f chare.Future[int]) { f.Get(c) })
 )
@@ -250,6 +257,16 @@ func TestBadConfigsAndRegistrations(t *testing.T) {
 	}
 }
 
+var ping = callable(func(*actor, *ctx, none) none { return none{} })
+
+// Before quiescence, a duplicate looks like an insert that has overtaken a Destroy.
+func TestADuplicateInsertThatTheJobOutranIsAWarning(t *testing.T) {
+	r := jobtest.Run(t, jobtest.Job{Program: "fail", Args: []string{"+p1", "late duplicate"}})
+	if r.OK(t); !strings.Contains(r.Stderr, "duplicate insert: actor[0]") {
+		t.Error(r)
+	}
+}
+
 var killSelf = inElement(func(*actor, *ctx) {
 	self, _ := os.FindProcess(os.Getpid())
 	_ = self.Kill()
@@ -264,6 +281,11 @@ func init() {
 				return deadlock(c)
 			case "error":
 				return io.ErrUnexpectedEOF
+			case "late duplicate":
+				a := actors(c)
+				chare.Insert(c, a.At(0), (*actor).Init, none{})
+				chare.Call(c, a.At(0), ping, none{}).Get(c) // on one PE, messages keep their order
+				return nil
 			case "kill":
 				killSelf(c)
 			default:
