@@ -57,8 +57,12 @@ func (b *bench) oneSided() error {
 			return err
 		}
 	}
-	if row := "zero-copy 1 MiB"; b.wanted(row, "shm") {
-		return b.compare(row, "shm", "ns", contender{us, ours("zerocopy", "zerocopy")}, contender{"one copy", ours("zerocopy", "copy")})
+	for _, source := range [][2]string{{"zero-copy 1 MiB", "zerocopy"}, {"zero-copy 1 MiB, heap", "zerocopy-heap"}} {
+		if row := source[0]; b.wanted(row, "shm") {
+			if err := b.compare(row, "shm", "ns", contender{us, ours("zerocopy", source[1])}, contender{"one copy", ours("zerocopy", "copy")}); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
