@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
-	"strconv"
 
 	"github.com/charmgo-hpc/charmgo/internal/options"
 )
@@ -41,7 +40,10 @@ func Launched() bool { return contactText != "" || underPMI }
 // Join exits the process and leaves the explanation to the launcher.
 func Join(opts *options.Set) (*Session, error) {
 	if !Launched() {
-		return nil, checkAlone()
+		if alone {
+			return nil, nil
+		}
+		return nil, checkAlone(os.Getenv)
 	}
 	_ = os.Setenv(envAlone, "1")
 	if underPMI {
@@ -51,43 +53,11 @@ func Join(opts *options.Set) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	rank, err := launcherRank()
+	rank, err := launcherRank(rankText, os.Getenv)
 	if err != nil {
 		return nil, err
 	}
 	return join(contact, rank, opts, nil)
-}
-
-// launcherRank looks at Slurm last: its variable is stale under an MPI launcher.
-func launcherRank() (int, error) {
-	for _, text := range []string{rankText, os.Getenv("OMPI_COMM_WORLD_RANK"), os.Getenv("PMI_RANK"), os.Getenv("PMIX_RANK"), os.Getenv("SLURM_PROCID")} {
-		if text != "" {
-			return strconv.Atoi(text)
-		}
-	}
-	return 0, fmt.Errorf("the launcher gave no rank in %s, OMPI_COMM_WORLD_RANK, PMI_RANK, PMIX_RANK or SLURM_PROCID", EnvRank)
-}
-
-// checkAlone refuses to run as one of several ranks that cannot find each other.
-func checkAlone() error {
-	if alone {
-		return nil
-	}
-	for _, l := range []struct{ size, advice string }{
-		{"OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun has no PMI-2: use charmrun ++mpiexec +p%d PROGRAM"},
-		{"PMI_SIZE", "there is no PMI_FD: use charmrun ++mpiexec +p%d PROGRAM"},
-		{"SLURM_STEP_NUM_TASKS", "use srun --mpi=pmi2 PROGRAM, or charmrun +p%d PROGRAM inside the allocation"},
-	} {
-		n, err := strconv.Atoi(os.Getenv(l.size))
-		if err != nil {
-			continue
-		}
-		if n <= 1 {
-			break
-		}
-		return fmt.Errorf("started as one of %d ranks that cannot find each other; "+l.advice+" (for separate jobs, set %s=1)", n, n, envAlone)
-	}
-	return nil
 }
 
 func join(contact Contact, rank int, opts *options.Set, finish func(code int) int) (*Session, error) {

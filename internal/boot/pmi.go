@@ -24,8 +24,11 @@ func joinPMI(opts *options.Set) (*Session, error) {
 		return nil, fmt.Errorf("PMI_FD is %q, not a descriptor", pmiFD)
 	}
 	client, err := pmi.Open(os.NewFile(uintptr(fd), "PMI_FD"), os.Getenv("PMI_RANK"), os.Getenv("PMI_JOBID"))
-	if err != nil {
-		return nil, err
+	if err != nil { // Flux, for one, has only PMI-1
+		if os.Getenv("PMI_SIZE") == "1" {
+			return nil, nil
+		}
+		return nil, fmt.Errorf("%w; %s", err, useLauncher)
 	}
 	if err := client.Put(keyHost+strconv.Itoa(client.Rank), hostname()); err != nil {
 		return nil, err
