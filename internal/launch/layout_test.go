@@ -22,6 +22,7 @@ func parse(t *testing.T, args ...string) *options.Set {
 
 func TestDryRun(t *testing.T) {
 	const ab, slots = "host a\nhost b", "a slots=4\nb slots=2"
+	const groups = "group main\nhost a\ngroup other\nhost b"
 	for _, c := range []struct{ hosts, args, want string }{
 		{ab, "", "a: processes 0; PEs 0\n"},
 		{ab, "+p3", "a: processes 0,2; PEs 0,2\nb: processes 1; PEs 1\n"},
@@ -36,6 +37,8 @@ func TestDryRun(t *testing.T) {
 		{slots, "+p6 +ppn2", "a: processes 0-1; PEs 0-3\nb: processes 2; PEs 4-5\n"},
 		{slots, "++auto-provision", "a: processes 0; PEs 0-1\nb: processes 1; PEs 2-3\n"},
 		{"a max_slots=1\nb", "+p3", "a: processes 0; PEs 0\nb: processes 1-2; PEs 1-2\n"},
+		{groups, "+p2", "a: processes 0-1; PEs 0-1\n"},
+		{groups, "+p2 ++nodegroup other", "b: processes 0-1; PEs 0-1\n"},
 
 		{ab, "+p5 ++ppn 2", "charmrun: +p5 is not a multiple of ++ppn 2; the nearest counts that are: +p4 and +p6\n"},
 		{ab, "+p1 ++n 2", "charmrun: +p1 cannot be divided among 2 processes; the nearest counts that can are +p2 and +p4\n"},

@@ -290,3 +290,50 @@ func TestProcessesOfAHostTakeCPUsInTurn(t *testing.T) {
 	}
 	job.Wait().OK(t)
 }
+
+func TestRanksWithoutPMI2(t *testing.T) {
+	run := func(env ...string) jobtest.Result {
+		// The shell stands in for a launcher that answers as Flux does.
+		cmd := exec.Command("/bin/sh", "-c", `printf '%40s%s\n' '' 'cmd=response_to_init rc=-1' >pmi; exec "$0" sum +p1 3<>pmi`, bin(t, "app"))
+		cmd.Env = append(os.Environ(), env...)
+		return start(t, cmd).wait()
+	}
+	run("PMIX_RANK=0").Fails(t, "PMIx is not supported")
+	run("PMI_FD=3", "PMI_RANK=0", "PMI_SIZE=2").Fails(t, "does not offer PMI-2", "++mpiexec")
+	for _, r := range []jobtest.Result{run("PMIX_RANK=1", "CHARMGO_ALONE=1"), run("PMI_FD=3", "PMI_RANK=0", "PMI_SIZE=1")} {
+		if !strings.HasSuffix(r.OK(t), "sum 0\n") {
+			t.Error(r)
+		}
+	}
+}
+
+func TestSlurmTasksIgnoreTheRankOfCharmrunsShell(t *testing.T) {
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "scontrol"), "#!/bin/sh\necho localhost\n")
+	write(t, filepath.Join(dir, "srun"), "#!/bin/sh\nshift $(($# - 3))\nSLURM_PROCID=1 \"$@\" &\nSLURM_PROCID=0 \"$@\"\nwait\n")
+	cmd := exec.Command(bin(t, "charmrun"), "+p2", "++timeout", "20s", bin(t, "probe"), "where")
+	cmd.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), "NODELIST=", "SLURM_JOB_ID=1", "PMIX_RANK=0")
+	if r := start(t, cmd).wait(); !strings.Contains(r.OK(t), "rank 1/2") {
+		t.Error(r)
+	}
+}
+
+func TestBatchLimitsTheShellsThatAreConnecting(t *testing.T) {
+	dir := t.TempDir()
+	log := write(t, filepath.Join(dir, "log"), "")
+	logged := func() string {
+		text, _ := os.ReadFile(log)
+		return string(text)
+	}
+	// A shell cannot connect before there is a file "go".
+	const setup = " setup if test -e go; then echo late; else echo early; fi >>log; until test -e go; do sleep 0.01; done\n"
+	hosts := write(t, filepath.Join(dir, "hosts"), "host localhost"+setup+"host 127.0.0.1"+setup+"host ::1"+setup)
+	cmd := exec.Command(bin(t, "charmrun"), "++nodelist", hosts, "+p3", "++batch", "2", bin(t, "probe"), "where")
+	cmd.Dir = dir
+	job := start(t, cmd)
+	eventually(t, "two shells are open", func() bool { return strings.Count(logged(), "early") >= 2 })
+	write(t, filepath.Join(dir, "go"), "")
+	if r := job.wait(); strings.Count(r.OK(t), "rank") != 3 || logged() != "early\nearly\nlate\n" {
+		t.Errorf("the shells were\n%s%v", logged(), r)
+	}
+}

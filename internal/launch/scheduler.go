@@ -68,7 +68,8 @@ func (a *attempt) startSlurm() error {
 	if os.Getenv("SLURM_STEP_ID") != "" || a.attempts > 1 {
 		argv = append(argv, "--overlap")
 	}
-	return a.startTasks(argv, forStep(a.environ()))
+	// A shell that a launcher started has a rank of its own, which every task would inherit.
+	return a.startTasks(argv, forStep(a.environ()), "export "+boot.EnvRank+"=$SLURM_PROCID; ")
 }
 
 // slurmReaches reports whether a task can still run on host. Slurm's own view
@@ -109,13 +110,13 @@ func (a *attempt) startMPI() error {
 			argv = append(argv, "--bind-to", "none")
 		}
 	}
-	return a.startTasks(append(argv, "-n", strconv.Itoa(a.lay.processes)), env)
+	return a.startTasks(append(argv, "-n", strconv.Itoa(a.lay.processes)), env, "")
 }
 
 // startTasks has srun or mpiexec start every process. The command goes as one
 // word, since both would act on some arguments, such as ":".
-func (a *attempt) startTasks(argv, env []string) error {
-	script := "exec"
+func (a *attempt) startTasks(argv, env []string, prelude string) error {
+	script := prelude + "exec"
 	for _, word := range a.command() {
 		script += " " + quote(word)
 	}
