@@ -5,11 +5,14 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 
 	"github.com/rs/zerolog"
 
 	"github.com/charmgo-hpc/charmgo/internal/boot"
 	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/shm"
 	"github.com/charmgo-hpc/charmgo/machine/tcp"
@@ -27,6 +30,9 @@ var builtIn = map[string]opener{
 // automatic lists what auto opens, best first. UCX and libfabric are left out
 // because they open on any machine, if need be over a slower TCP of their own.
 var automatic = []string{"shm", "ibverbs", "tcp"}
+
+// hostRoot is where adapters are looked for. Tests replace it.
+var hostRoot = os.DirFS("/")
 
 // Check reports options that cannot work in this binary.
 func Check(opts *options.Set) error {
@@ -56,6 +62,9 @@ func Open(opts *options.Set, s *boot.Session, fingerprint uint64, log zerolog.Lo
 	devices, unusable, err := openDevices(name, env, opts)
 	if err != nil {
 		return nil, nil, errors.Join(err, env.Pool.Close())
+	}
+	if name == "auto" && builtIn["ibverbs"] == nil && s.LocalSize < s.Size {
+		unusable = errors.Join(unusable, idleAdapter(hostRoot))
 	}
 	exchange := func(card []byte) ([][]byte, error) { return s.Exchange(fingerprint, card) }
 	layer, err := machine.Open(machine.Config{Env: env, Devices: devices, Fail: fail, Exchange: warnOnce(env, unusable, exchange)})
@@ -100,6 +109,19 @@ func openDevices(name string, env machine.Env, opts *options.Set) (devices []mac
 		return nil, nil, fmt.Errorf("no transport can be opened: %w", unusable)
 	}
 	return devices, unusable, nil
+}
+
+// idleAdapter says how a program without ibverbs could use the host's adapter, if it has one.
+func idleAdapter(root fs.FS) error {
+	const remedy = "build it with CGO_ENABLED=1 go build -tags ibverbs (if charmrun builds it, set GOFLAGS=-tags=ibverbs), or choose +transport tcp"
+	switch choice, err := rdma.Choose(rdma.Scan(root), rdma.Wish{GIDIndex: rdma.AnyGID}); {
+	case errors.Is(err, rdma.ErrNoDevice):
+		return nil
+	case err != nil:
+		return fmt.Errorf("%w; also, ibverbs is not built into this program: %s", err, remedy)
+	default:
+		return fmt.Errorf("this host has %s, but ibverbs is not built into this program: %s", choice.Port, remedy)
+	}
 }
 
 // warnOnce adds a byte to each card, so that of the processes that passed over a

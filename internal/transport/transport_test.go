@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -24,10 +25,14 @@ import (
 
 var programs = map[string]func(){
 	"ring": func() { inJob((*process).ring) },
-	"once": func() { inJob((*process).once) },
 	"idle": func() { inJob((*process).idle) },
 	"unusable": func() {
 		builtIn["ibverbs"] = func(machine.Env, *options.Set) (machine.Device, error) { return nil, errors.New("port 1 is down") }
+		inJob((*process).ring)
+	},
+	"untagged": func() {
+		delete(builtIn, "ibverbs")
+		hostRoot = sysfs(os.Getenv("PORT_STATE"))
 		inJob((*process).ring)
 	},
 }
@@ -44,7 +49,6 @@ type process struct {
 	layer    *machine.Layer
 	cache    *mempool.Cache
 	received int
-	bytes    int
 	polls    int
 }
 
@@ -59,6 +63,9 @@ func must[T any](v T, err error) T {
 func inJob(work func(*process)) {
 	opts := must(options.Process())
 	s := must(boot.Join(opts))
+	if os.Getenv("HOST_EACH") != "" {
+		s.LocalRank, s.LocalSize = 0, 1
+	}
 	layer, pool, err := Open(opts, s, 0, zerolog.New(os.Stderr).Level(zerolog.WarnLevel), func(err error) { s.Lost(err.Error()) })
 	p := &process{Session: s, layer: must(layer, err), cache: pool.NewCache()}
 	p.Port = layer.NewPort(p.cache, p)
@@ -67,7 +74,6 @@ func inJob(work func(*process)) {
 }
 
 func (p *process) Packet(lane int, data []byte) {
-	p.bytes += len(data)
 	if p.received++; !testnet.Matches(data, lane) {
 		p.End(1, fmt.Sprintf("a message of %d bytes is wrong", len(data)))
 	}
@@ -119,19 +125,6 @@ func (p *process) ring() {
 		fmt.Printf("%d bytes over %s, %d connections\n%v\n", p.count("messages.bytes"), p.layer.Transport(1), p.count("messages.connections"), p.layer.Stats())
 		p.End(0, "")
 	}
-}
-
-// once sends one message of the size in the argument.
-func (p *process) once() {
-	if p.Rank == 0 {
-		b := p.cache.Get(must(strconv.Atoi(os.Args[1])))
-		testnet.Fill(b.Bytes(), 1)
-		p.SendBuffer(1, 1, b)
-		return
-	}
-	p.await(1)
-	fmt.Println(p.bytes, "bytes arrived")
-	p.End(0, "")
 }
 
 // idle counts how often a process wakes while its peer does nothing.
@@ -200,6 +193,39 @@ func TestAutoSaysOnceThatADeviceIsUnusable(t *testing.T) {
 		t.Errorf("stderr: %s", r.Stderr)
 	}
 	run(t, "unusable", "+p2", "+transport", "ibverbs", "8").Fails(t, "+transport ibverbs: port 1 is down")
+}
+
+// sysfs has an adapter whose port is in a state, or for "" no adapter.
+func sysfs(state string) fstest.MapFS {
+	if state == "" {
+		return fstest.MapFS{}
+	}
+	const adapter = "sys/class/infiniband/mlx5_0/"
+	return fstest.MapFS{
+		adapter + "node_type":      {Data: []byte("1: CA")},
+		adapter + "ports/1/state":  {Data: []byte(state)},
+		adapter + "ports/1/lid":    {Data: []byte("0x7")},
+		adapter + "ports/1/gids/0": {Data: []byte("fe80::7")},
+
+		"sys/class/infiniband_verbs/uverbs0/ibdev": {Data: []byte("mlx5_0")},
+		"dev/infiniband/uverbs0":                   {},
+	}
+}
+
+func TestAutoSaysOnceThatAnAdapterNeedsTheTag(t *testing.T) {
+	for _, c := range []struct{ env, transport, want string }{
+		{"HOST_EACH=1 PORT_STATE=4", "auto", "this host has mlx5_0 port 1"},
+		{"HOST_EACH=1 PORT_STATE=1", "auto", "mlx5_0 port 1 is down"},
+		{"HOST_EACH=1 PORT_STATE=4", "tcp", ""},
+		{"HOST_EACH=1", "auto", ""},
+		{"PORT_STATE=4", "auto", ""},
+	} {
+		r := jobtest.Run(t, jobtest.Job{Program: "untagged", Args: []string{"+p3", "+transport", c.transport, "8"}, Env: strings.Fields(c.env)})
+		r.OK(t)
+		if c.want == "" && r.Stderr != "" || c.want != "" && (strings.Count(r.Stderr, "go build -tags ibverbs") != 1 || !strings.Contains(r.Stderr, c.want)) {
+			t.Errorf("%+v: %v", c, r)
+		}
+	}
 }
 
 func parse(t *testing.T, line string) *options.Set {
