@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -39,7 +40,7 @@ func forbidKernelCopies() error {
 
 func TestPacketsWhereKernelCopiesAreForbidden(t *testing.T) {
 	r := run(t, "sandboxed", "+p2", "+transport", "shm", "+rendezvous", "read", "1000000")
-	if strings.Contains(r.Stderr, unix.ENOSYS.Error()) {
+	if strings.Contains(r.Stderr, unix.ENOSYS.Error()) && os.Getenv("CI") == "" {
 		t.Skip("this kernel has no seccomp")
 	}
 	wantIn(t, r.OK(t), "1000000 bytes over shm", "fragmented=1", "kernel-copies=0")

@@ -34,14 +34,18 @@ func TestAFullDiskLeavesThePreviousCheckpoint(t *testing.T) {
 		}
 		return cmd
 	}
+	unable := t.Skip
+	if os.Getenv("CI") != "" {
+		unable = t.Fatal
+	}
 	if err := private("-test.list", "^$").Run(); err != nil {
-		t.Skip("no private mount namespace:", err)
+		unable("no private mount namespace:", err)
 	}
 	cmd := private("+p2", t.TempDir())
 	cmd.Env = append(os.Environ(), jobtest.Env("tmpfs")...)
 	result := jobtest.Command(t, cmd).Wait()
 	if result.Code == codeNoMount {
-		t.Skip("cannot mount a tmpfs:", result.Stderr)
+		unable("cannot mount a tmpfs:", result.Stderr)
 	}
 	result.OK(t)
 }
