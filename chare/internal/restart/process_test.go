@@ -180,30 +180,49 @@ func uncommitted(t *testing.T, dir string) (names []string) {
 	return names
 }
 
+// startVictim starts heat in so many processes, and picks one of them.
+func startVictim(t *testing.T, r *rand.Rand, processes int, args ...string) (run *jobtest.Watch, pid string) {
+	t.Helper()
+	if processes == 1 {
+		cmd := exec.Command(jobtest.Self(t), append(args, "+p", fmt.Sprint(1+r.IntN(4)))...)
+		cmd.Env = append(os.Environ(), jobtest.Env("heat")...)
+		run = jobtest.Command(t, cmd)
+		return run, fmt.Sprint(cmd.Process.Pid)
+	}
+	transports := jobtest.Transports()
+	args = append(args, "++verbose", "++n", fmt.Sprint(processes), "++ppn", fmt.Sprint(1+r.IntN(2)), "+transport", transports[r.IntN(len(transports))])
+	run = jobtest.Start(t, job("heat", args...)).Watch
+	return run, run.Await(processes, `has pid (\d+)\n`)[r.IntN(processes)][1]
+}
+
 // The program spends most of its time in Checkpoint, and each run goes on from the last.
 func TestKillsLeaveAWholeCheckpoint(t *testing.T) {
 	dir, r := t.TempDir(), rand.New(rand.NewPCG(1, 1))
 	jobtest.Run(t, job("heat", "+p2", "-dir", dir, "-steps", "2")).OK(t)
-	killed, midWrite := 0, 0
-	for ; killed < kills || midWrite < kills/20; killed++ {
+	killed, midWrite := 0, [2]int{}
+	for ; killed < kills || min(midWrite[0], midWrite[1]) < max(kills/40, 1); killed++ {
 		if killed == kills+500 {
-			t.Fatalf("only %d of %d kills came during a write", midWrite, killed)
+			t.Fatalf("only %v of %d kills came during a write", midWrite, killed)
 		}
 		before := uncommitted(t, dir)
-		cmd := exec.Command(jobtest.Self(t), "+p", fmt.Sprint(1+r.IntN(4)), "+restart", dir, "-dir", dir, "-steps", "1000000")
-		cmd.Env = append(os.Environ(), jobtest.Env("heat")...)
-		run := jobtest.Command(t, cmd)
+		processes := 1
+		if killed%2 == 1 {
+			processes = 2 + r.IntN(2)
+		}
+		run, pid := startVictim(t, r, processes, "+restart", dir, "-dir", dir, "-steps", "1000000")
 		run.Await(1, `step \d+: `)
 		time.Sleep(time.Duration(r.IntN(10_000)) * time.Microsecond)
-		check(t, cmd.Process.Kill())
-		run.Wait()
+		kill(t, pid)
+		if result := run.Wait(); processes > 1 {
+			result.Fails(t, "charmgo: process")
+		}
 		_, err := checkpoint.Verify(dir)
 		check(t, err)
 		if left := uncommitted(t, dir); len(left) > 0 && !slices.Contains(before, left[0]) {
-			midWrite++
+			midWrite[killed%2]++
 		}
 	}
-	t.Logf("%d of %d kills came during a write", midWrite, killed)
+	t.Logf("of %d kills, %v came during a write, in jobs of one process and of several", killed, midWrite)
 	var step int
 	check(t, resume(dir, 1, func(_ *ctx, s heatRoot) { step = s.step }))
 	steps := fmt.Sprint(step + 2)
