@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"maps"
 	"os"
@@ -134,6 +135,55 @@ func TestARenameThatReportsFailure(t *testing.T) {
 			}
 			wantStep(t, dir, tc.step)
 		})
+	}
+}
+
+func TestEachStepIsOnDiskBeforeTheNext(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("it cannot sync a folder")
+	}
+	top := t.TempDir()
+	dir := filepath.Join(top, "new")
+	var synced []string
+	sizes := map[string]int64{}
+	realSync := syncFile
+	defer func() { syncFile = realSync }()
+	syncFile = func(f *os.File) error {
+		var current ID
+		if m, err := ReadManifest(dir); err == nil {
+			current = m.ID
+		}
+		info, err := f.Stat()
+		check(t, err)
+		sizes[f.Name()] = info.Size()
+		synced = append(synced, fmt.Sprint(f.Name(), " ", current, " ", len(files(t, dir))))
+		return realSync(f)
+	}
+	old := prepare(t, dir, 1)
+	check(t, Commit(dir, old))
+	if !strings.HasPrefix(synced[0], top+" ") {
+		t.Errorf("the new folder's name was not synced first: %q", synced)
+	}
+
+	synced = nil
+	m := prepare(t, dir, 2)
+	check(t, Commit(dir, m))
+	first, second, pending := m.ID.partPath(dir, 0), m.ID.partPath(dir, 1), filepath.Join(dir, "charmgo-"+string(m.ID)+".pending")
+	want := []string{ // what is synced, which checkpoint is current, and how many files there are
+		fmt.Sprint(first, " ", old.ID, " 4"),
+		fmt.Sprint(second, " ", old.ID, " 5"),
+		fmt.Sprint(pending, " ", old.ID, " 6"),
+		fmt.Sprint(dir, " ", old.ID, " 6"),
+		fmt.Sprint(dir, " ", m.ID, " 5"), // renamed, and the old parts are still there
+	}
+	if !slices.Equal(synced, want) {
+		t.Errorf("synced\n%s\nwant\n%s", strings.Join(synced, "\n"), strings.Join(want, "\n"))
+	}
+	for then, now := range map[string]string{first: first, second: second, pending: filepath.Join(dir, ManifestName)} {
+		info, err := os.Stat(now)
+		if check(t, err); info.Size() != sizes[then] {
+			t.Errorf("%s was synced with %d of its %d bytes", then, sizes[then], info.Size())
+		}
 	}
 }
 

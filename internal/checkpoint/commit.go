@@ -169,10 +169,13 @@ func createNew(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
+// syncFile is a variable because only a power cut would show a test that it is missing.
+var syncFile = (*os.File).Sync
+
 // syncAndClose closes f and returns the first error, counting the one given.
 func syncAndClose(f *os.File, err error) error {
 	if err == nil {
-		err = f.Sync()
+		err = syncFile(f)
 	}
 	if closeErr := f.Close(); err == nil {
 		err = closeErr
