@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/jobtest"
 )
@@ -51,6 +52,47 @@ func TestKilledPEIsReportedOnce(t *testing.T) {
 		}
 		wantNoSurvivor(t, all)
 	}
+}
+
+// BenchmarkTimeToEnd times a job of four connected processes from a fault in the
+// last until charmrun has exited.
+func BenchmarkTimeToEnd(b *testing.B) {
+	for _, transport := range jobtest.Transports() {
+		for _, cause := range []string{"panic", "abort", "kill"} {
+			b.Run(transport+"/"+cause, func(b *testing.B) {
+				var total, worst time.Duration
+				for b.Loop() {
+					took := timeToEnd(b, transport, cause)
+					total, worst = total+took, max(worst, took)
+				}
+				b.ReportMetric(0, "ns/op") // it would include the start
+				b.ReportMetric(total.Seconds()*1000/float64(b.N), "ms")
+				b.ReportMetric(worst.Seconds()*1000, "worst-ms")
+			})
+		}
+	}
+}
+
+func timeToEnd(b *testing.B, transport, cause string) time.Duration {
+	cmd := exec.Command(bin(b, "charmrun"), "++local", "+p4", "+transport", transport, bin(b, "app"), "talk", "again")
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		b.Fatal(err)
+	}
+	job := start(b, cmd)
+	job.Await(1, "^sum 6$")
+	pid, want := pids(job.Watch, 1, " PE 3$")[0], "on purpose"
+	began := time.Now()
+	if cause == "kill" {
+		want = "killed by SIGKILL"
+		kill(b, pid)
+	} else if _, err := fmt.Fprintln(stdin, cause); err != nil {
+		b.Fatal(err)
+	}
+	r := job.wait()
+	took := time.Since(began)
+	r.Fails(b, want)
+	return took
 }
 
 func TestSIGQUITShowsEveryPE(t *testing.T) {

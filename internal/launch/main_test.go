@@ -44,7 +44,7 @@ var buildAll = sync.OnceValue(func() error {
 var packages = []string{"../../charmrun", "./testdata/probe", "./testdata/app"}
 
 // bin returns the path of one of the packages' binaries.
-func bin(t *testing.T, name string) string {
+func bin(t testing.TB, name string) string {
 	t.Helper()
 	if err := buildAll(); err != nil {
 		t.Fatal(err)
@@ -68,7 +68,7 @@ func (c command) wait() jobtest.Result { return c.Watch.Wait() }
 
 func (c command) signal(sig os.Signal) { _ = c.Process.Signal(sig) }
 
-func start(t *testing.T, cmd *exec.Cmd) command {
+func start(t testing.TB, cmd *exec.Cmd) command {
 	t.Helper()
 	if cmd.Dir == "" {
 		cmd.Dir = t.TempDir()
@@ -106,7 +106,7 @@ func pids(w *jobtest.Watch, n int, rest string) (all []int) {
 	return all
 }
 
-func kill(t *testing.T, pid int) {
+func kill(t testing.TB, pid int) {
 	t.Helper()
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 		t.Fatal(err)

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -59,6 +60,13 @@ func (*Member) Panic(c *chare.Ctx, _ chare.Callback[int]) {
 	}
 }
 
+// Abort ends the job from the last PE.
+func (*Member) Abort(c *chare.Ctx, _ chare.Callback[int]) {
+	if c.PE() == c.NumPEs()-1 {
+		c.Abort(errors.New("on purpose"))
+	}
+}
+
 // Swallow takes a part of a flood.
 func (*Member) Swallow(*chare.Ctx, []byte) {}
 
@@ -75,14 +83,14 @@ func flood(c *chare.Ctx, members chare.Group[Member]) {
 }
 
 var rounds = map[string]func(*Member, *chare.Ctx, chare.Callback[int]){
-	"sum": (*Member).Sum, "talk": (*Member).Talk, "toil": (*Member).Toil, "panic": (*Member).Panic,
+	"sum": (*Member).Sum, "talk": (*Member).Talk, "toil": (*Member).Toil, "panic": (*Member).Panic, "abort": (*Member).Abort,
 }
 
 func main() {
 	chare.Entry((*Member).Init)
 	chare.Entry((*Member).Hear)
 	chare.Entry((*Member).Swallow)
-	for _, name := range []string{"sum", "talk", "toil", "panic"} {
+	for _, name := range []string{"sum", "talk", "toil", "panic", "abort"} {
 		chare.Entry(rounds[name])
 	}
 	chare.Main(func(c *chare.Ctx) error {
@@ -95,6 +103,15 @@ func main() {
 		fmt.Println("sum", sum.Get(c))
 		if slices.Contains(os.Args, "flood") {
 			flood(c, members)
+		}
+		if slices.Contains(os.Args, "again") { // with the round that the input names
+			name := chare.Go(c, func() (name string) { // a blocked PE would delay the end
+				_, _ = fmt.Scanln(&name)
+				return name
+			}).Get(c)
+			sum = chare.NewFuture[int](c)
+			chare.Broadcast(c, members, rounds[name], sum.Callback())
+			sum.Get(c)
 		}
 		_, err := io.Copy(io.Discard, os.Stdin) // the test looks at the job meanwhile
 		return err
