@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	fewHeld      = 8       // more messages than this are found by map
-	keptHeld     = 4096    // spare heldMessages on a PE
-	keptHeldSize = 1 << 10 // a larger argument's memory is not reused
+	fewHeld       = 8       // more messages than this are found by map
+	keptHeld      = 4096    // spare heldMessages on a PE
+	keptHeldBytes = 8 << 20 // in their arguments
 )
 
 // heldMessage is a message that its chare is not ready for.
@@ -68,6 +68,7 @@ func (pe *PE) hold(ch *Chare, e *Entry, arg []byte, reply Ref) bool {
 	var m *heldMessage
 	if last := len(pe.freeHeld) - 1; last >= 0 {
 		m, pe.freeHeld = pe.freeHeld[last], pe.freeHeld[:last]
+		pe.freeHeldBytes -= cap(m.Arg)
 	} else {
 		m = &heldMessage{Arg: make([]byte, 0, 4*wordBytes)}
 	}
@@ -170,8 +171,8 @@ func (pe *PE) releaseHeld(ch *Chare) bool {
 }
 
 func (pe *PE) recycle(m *heldMessage) {
-	if len(pe.freeHeld) < keptHeld && cap(m.Arg) <= keptHeldSize {
-		pe.freeHeld = append(pe.freeHeld, m)
+	if len(pe.freeHeld) < keptHeld && pe.freeHeldBytes+cap(m.Arg) <= keptHeldBytes {
+		pe.freeHeld, pe.freeHeldBytes = append(pe.freeHeld, m), pe.freeHeldBytes+cap(m.Arg)
 	}
 }
 

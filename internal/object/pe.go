@@ -63,20 +63,21 @@ type PE struct {
 	guesses     location.Cache[Ref]
 	shortcuts   shortcuts
 
-	balancer   balancer
-	transfers  transfers
-	saving     saving
-	singles    singles
-	seeds      seeds
-	futures    futures
-	sections   sections
-	rollCalls  map[rollCall]*rollCount
-	combining  combining
-	allreduces map[round][]*Context
-	freeHeld   []*heldMessage
-	random     rand.PCG
-	timers     map[Callback]int // started by After, and not yet due
-	settings   uint64           // on PE 0: readonlies set so far
+	balancer      balancer
+	transfers     transfers
+	saving        saving
+	singles       singles
+	seeds         seeds
+	futures       futures
+	sections      sections
+	rollCalls     map[rollCall]*rollCount
+	combining     combining
+	allreduces    map[round][]*Context
+	freeHeld      []*heldMessage
+	freeHeldBytes int
+	random        rand.PCG
+	timers        map[Callback]int // started by After, and not yet due
+	settings      uint64           // on PE 0: readonlies set so far
 }
 
 // App returns the job that runs the registered entries, and body on PE 0.

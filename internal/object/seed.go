@@ -14,10 +14,11 @@ import (
 // that it is hungry, once, and each gives it the older half of its seeds when it
 // has some. An idle job sends nothing. Every PE starts hungry.
 const (
-	allLifelines = 16 // up to this many PEs, each has a lifeline to every other
-	keptSeeds    = 1024
-	seedBytes    = 128
-	mostGiven    = 64
+	keptSeedBytes = 1 << 10 // a larger argument's memory is not reused
+	allLifelines  = 16      // up to this many PEs, each has a lifeline to every other
+	keptSeeds     = 1024
+	seedBytes     = 128
+	mostGiven     = 64
 )
 
 type seed struct {
@@ -127,7 +128,7 @@ func (q *seeds) of(init *Entry, arg []byte) *seed {
 }
 
 func (q *seeds) recycle(s *seed) {
-	if len(q.spare) < keptSeeds && cap(s.arg) <= keptHeldSize && s != q.sprouting {
+	if len(q.spare) < keptSeeds && cap(s.arg) <= keptSeedBytes && s != q.sprouting {
 		q.spare = append(q.spare, s)
 	}
 }
