@@ -13,8 +13,11 @@ const readAheadBytes = 4 << 20
 // takeIn moves arrivals into the queues, and runs no handler.
 func (p *PE) takeIn() {
 	before := p.queue.added()
-	if p.port != nil && p.port.Poll() && len(p.forwards) > 0 {
+	if p.port != nil && p.port.Poll() {
+		p.emptyPolls = 0
 		p.forward()
+	} else {
+		p.emptyPolls = min(p.emptyPolls+1, maxEmptyPolls)
 	}
 	if p.inbox.waiting() {
 		p.drainInbox()

@@ -48,9 +48,9 @@ type Node struct {
 	cfg             Config
 	first, ppn, pes int
 	lanes           []*PE
-	serviceInterval time.Duration
-	lookMask        int  // an idle PE reads the clock once in this many looks, plus one
-	shareProcs      bool // PEs may be waiting for one of Go's processors
+	pollInterval    time.Duration // of a busy PE, while messages come
+	lookMask        int           // an idle PE reads the clock once in this many looks, plus one
+	shareProcs      bool          // PEs may be waiting for one of Go's processors
 	ended           atomic.Bool
 	done            chan struct{}
 
@@ -68,13 +68,12 @@ func NewNode(cfg Config) *Node {
 	}
 	n := &Node{
 		cfg: cfg, first: cfg.Rank * cfg.PPN, ppn: cfg.PPN, pes: cfg.Nodes * cfg.PPN,
-		serviceInterval: 2 * time.Microsecond,
-		lookMask:        255,
-		shareProcs:      cfg.PPN >= runtime.GOMAXPROCS(0),
-		done:            make(chan struct{}),
+		lookMask:   255,
+		shareProcs: cfg.PPN >= runtime.GOMAXPROCS(0),
+		done:       make(chan struct{}),
 	}
 	if cfg.Network != nil {
-		n.serviceInterval = max(n.serviceInterval, 20*cfg.Network.PollCost())
+		n.pollInterval = 20 * cfg.Network.PollCost()
 		n.lookMask = 63
 	}
 	for lane := range cfg.PPN {

@@ -15,6 +15,13 @@ import (
 // maxStride is the most steps between two looks at the network.
 const maxStride = 1024
 
+// serviceInterval is the least time between two.
+const serviceInterval = 2 * time.Microsecond
+
+// A busy PE doubles the time between its polls after each that finds nothing, this
+// many times.
+const maxEmptyPolls = 3
+
 // Task is local work that is not a message.
 type Task interface{ Run() }
 
@@ -76,6 +83,7 @@ type PE struct {
 	waits          uint
 	budget, stride int // steps until, and between, services
 	servedAt       time.Duration
+	emptyPolls     int
 	interrupted    bool // an outbox was opened, or a message with a priority came
 	settled        bool // the idle hook has run since the last work
 	spare          bool // the last step was spare work, and there may be more
@@ -282,7 +290,7 @@ func (p *PE) service() {
 	if len(p.dirty) > 0 {
 		p.flushIfDue(now)
 	}
-	if gap, goal := now-p.servedAt, p.node.serviceInterval; p.servedAt != 0 {
+	if gap, goal := now-p.servedAt, max(serviceInterval, p.node.pollInterval<<p.emptyPolls); p.servedAt != 0 {
 		done := p.stride - max(p.budget, 0)
 		p.stride = max(min(done*int(goal)/int(max(gap, 1)), 2*p.stride, maxStride), 1)
 	}

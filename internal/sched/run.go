@@ -52,7 +52,7 @@ func (p *PE) wait() {
 		p.tracer.Idle(false)
 	}
 	// What just came runs first, without another look at the network.
-	p.budget, p.servedAt, p.spare = p.stride+1, 0, false
+	p.budget, p.servedAt, p.emptyPolls, p.spare = p.stride+1, 0, 0, false
 	if run := &p.queue.run; !run.done() && !p.attention.Load() { // it was caught
 		p.runFront(run)
 		if p.settled = false; p.interrupted {
