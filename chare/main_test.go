@@ -3,6 +3,7 @@ package chare_test
 import (
 	"fmt"
 	"maps"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -81,7 +82,7 @@ var scenarios = map[string]func(c *ctx){}
 // programs are those that tests run under the launcher.
 var programs = map[string]func(){"scenarios": func() {
 	chare.Main(func(c *ctx) error {
-		for _, name := range slices.Sorted(maps.Keys(scenarios)) {
+		for _, name := range os.Args[1:] {
 			fmt.Println(name)
 			scenarios[name](c)
 			chare.WaitQuiescence(c)
@@ -128,12 +129,16 @@ func TestScenarios(t *testing.T) {
 }
 
 func TestScenariosOnProcesses(t *testing.T) {
+	names := slices.Sorted(maps.Keys(scenarios))
+	if testing.Short() { // on an emulated processor, which has the conformance suite for bulk
+		names = slices.DeleteFunc(names, func(name string) bool { return name == "PEs flood each other" || name == "messages of every size" })
+	}
 	for _, transport := range jobtest.Transports() {
 		for _, size := range jobtest.Layouts(transport) {
 			t.Run(transport+" "+size, func(t *testing.T) {
-				out := jobtest.Run(t, jobtest.Job{Program: "scenarios", Args: append(strings.Fields(size), "+transport", transport)}).OK(t)
-				if n := strings.Count(out, "\n"); n != len(scenarios) {
-					t.Errorf("%d of %d scenarios ran", n, len(scenarios))
+				out := jobtest.Run(t, jobtest.Job{Program: "scenarios", Args: slices.Concat(strings.Fields(size), []string{"+transport", transport}, names)}).OK(t)
+				if n := strings.Count(out, "\n"); n != len(names) {
+					t.Errorf("%d of %d scenarios ran", n, len(names))
 				}
 			})
 		}

@@ -30,13 +30,19 @@ var examples = []struct {
 	{"fib", "-n 20 -grain 5", `^fib\(20\) = 6765\n$`},
 	{"nqueens", "-n 8 -grain 3", `^8 queens: 92 solutions\n$`},
 	{"jacobi2d", "-size 50 -rows 4 -columns 3 -steps 260", `matches the sequential solve\n$`},
-	{"jacobi2d-direct", "-width 9 -blocks 3 -steps 100", `^9 blocks, 100 steps: matches the sequential solve\n$`},
+	{"jacobi2d-direct", "-width 9 -blocks 3 -steps 100", `^9 blocks, \d+ steps: matches the sequential solve\n$`},
 	{"histogram", "-bins 50 -updates 5000", `^atomics: \d+000 updates match the sequential count\nactive messages: \d+000 updates match the sequential count\n$`},
 	{"particles", "-cells 4 -particles 40 -steps 20 -every 5", `^\d+ particles, checksum [0-9a-f]{16}\n20 steps on \d PEs`},
 	{"amr", "-depth 3 -epochs 12", `[1-9]\d* splits, [1-9]\d* mergers, no dye lost\nmatches the sequential run\n$`},
-	{"md", "-cells 3 -atoms 3 -steps 22 -every 8", `^729 atoms, 22 steps, energy conserved .*\nmatches the sequential run\n$`},
+	{"md", "-cells 3 -atoms 3 -steps 22 -every 8", `^729 atoms, \d+ steps, energy conserved .*\nmatches the sequential run\n$`},
 	{"barneshut", "-bodies 1000 -pieces 7 -steps 2", `matches direct summation`},
 	{"sort", "-n 3000 -parts 5", `^sorted 3000 numbers, at most 6\d\d in a part\nsorted 3000 words`},
+}
+
+// shorter overrides some arguments under -short, which is for an emulated processor.
+var shorter = map[string]string{
+	"jacobi2d": "-steps 40", "jacobi2d-direct": "-steps 15", "histogram": "-updates 1000",
+	"amr": "-epochs 6", "md": "-steps 5 -every 3", "barneshut": "-bodies 400 -steps 1",
 }
 
 // envBinaries names a directory of examples that are already built, for a host
@@ -92,6 +98,9 @@ func TestExamples(t *testing.T) {
 		}
 	}
 	for _, e := range examples {
+		if testing.Short() {
+			e.args += " " + shorter[e.name]
+		}
 		for _, l := range layouts {
 			t.Run(e.name+"/"+l.options, func(t *testing.T) {
 				out := l.run(t, e.name, strings.Fields(l.options+" "+e.args)...).OK(t)
