@@ -20,6 +20,7 @@ func tuneGo(pes, hostPEs int) {
 	// A collection has no core of its own either, and with a small heap there
 	// would be one every 4 MiB. This makes it about 32 MiB for each CPU in use.
 	if os.Getenv("GOGC") == "" && debug.SetMemoryLimit(-1) == math.MaxInt64 {
+		defer debug.SetGCPercent(debug.SetGCPercent(-1)) // or each allocation here starts one
 		ballast = make([]byte, min(32*pes*min(cpus, hostPEs)/hostPEs, 512)<<20)
 		useHugePages(4 * len(ballast))
 	}
