@@ -22,6 +22,6 @@ func tuneGo(pes, hostPEs int) {
 	if os.Getenv("GOGC") == "" && debug.SetMemoryLimit(-1) == math.MaxInt64 {
 		defer debug.SetGCPercent(debug.SetGCPercent(-1)) // or each allocation here starts one
 		ballast = make([]byte, min(32*pes*min(cpus, hostPEs)/hostPEs, 512)<<20)
-		useHugePages(4 * len(ballast))
+		useHugePages(len(ballast))
 	}
 }
