@@ -231,3 +231,33 @@ func TestSectionsComeAndGoInFlatMemory(t *testing.T) {
 		}
 	})
 }
+
+func TestSmallHeldMessagesRunInFlatMemory(t *testing.T) {
+	const steps, size = 40, 1 << 20
+	run(t, 1, func(c *ctx) {
+		to, data, early := chare.New(c, idle, none{}), make([]byte, size), 0
+		for step := range steps {
+			chare.Send(c, to, heldUntilOpen, data)
+			chare.Call(c, to, setOpen, 1).Get(c)
+			chare.Call(c, to, setOpen, 0).Get(c)
+			chare.Send(c, to, heldForEver, step)
+			if chare.WaitQuiescence(c); step == 1 {
+				early = liveHeap()
+			}
+		}
+		if grown := liveHeap() - early; grown > 4*size {
+			t.Errorf("%d held integers took %d bytes", steps, grown)
+		}
+	})
+}
+
+var (
+	setOpen       = callable(func(m *mover, _ *ctx, n int) none { m.n = n; return none{} })
+	heldUntilOpen = func(*mover, *ctx, []byte) {}
+	heldForEver   = func(*mover, *ctx, int) {}
+)
+
+func init() {
+	chare.Entry(heldUntilOpen).When(func(m *mover, _ []byte) bool { return m.n == 1 })
+	chare.Entry(heldForEver).When(func(*mover, int) bool { return false })
+}

@@ -11,6 +11,7 @@ const (
 	fewHeld       = 8       // more messages than this are found by map
 	keptHeld      = 4096    // spare heldMessages on a PE
 	keptHeldBytes = 8 << 20 // in their arguments
+	heldSlack     = 1 << 10
 )
 
 // heldMessage is a message that its chare is not ready for.
@@ -68,7 +69,9 @@ func (pe *PE) hold(ch *Chare, e *Entry, arg []byte, reply Ref) bool {
 	var m *heldMessage
 	if last := len(pe.freeHeld) - 1; last >= 0 {
 		m, pe.freeHeld = pe.freeHeld[last], pe.freeHeld[:last]
-		pe.freeHeldBytes -= cap(m.Arg)
+		if pe.freeHeldBytes -= cap(m.Arg); cap(m.Arg) > 2*len(arg)+heldSlack {
+			m.Arg = nil // a small message may be held for long
+		}
 	} else {
 		m = &heldMessage{Arg: make([]byte, 0, 4*wordBytes)}
 	}
