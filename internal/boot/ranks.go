@@ -2,6 +2,7 @@ package boot
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -44,6 +45,12 @@ func launcherRank(given string, getenv func(string) string) (int, error) {
 		names = append(names, l.rank)
 	}
 	return 0, fmt.Errorf("the launcher gave no rank in any of %s", strings.Join(names, ", "))
+}
+
+// HidesRank reports whether a variable of this shell, as NAME=VALUE, could be taken for
+// the rank in a process that another launcher starts. The table's last outranks none.
+func HidesRank(pair string) bool {
+	return slices.ContainsFunc(foreigners[:len(foreigners)-1], func(l foreign) bool { return strings.HasPrefix(pair, l.rank+"=") })
 }
 
 // checkAlone refuses to run as one of several ranks that cannot find each other.

@@ -337,3 +337,13 @@ func TestBatchLimitsTheShellsThatAreConnecting(t *testing.T) {
 		t.Errorf("the shells were\n%s%v", logged(), r)
 	}
 }
+
+func TestMPIExecIgnoresTheRankOfItsOwnShell(t *testing.T) {
+	launcher := write(t, filepath.Join(t.TempDir(), "launcher"),
+		`[ "$1" = -n ] || exit; shift 2; FLUX_TASK_RANK=0 "$@" & FLUX_TASK_RANK=1 "$@"; wait`)
+	cmd := exec.Command(bin(t, "charmrun"), "++mpiexec", "++remote-shell", "sh "+launcher, "++interface", "127.0.0.0/8", "+p2", bin(t, "probe"), "where")
+	cmd.Env = append(os.Environ(), "PMIX_RANK=0")
+	if out := start(t, cmd).wait().OK(t); !strings.Contains(out, "rank 0/2") || !strings.Contains(out, "rank 1/2") {
+		t.Error(out)
+	}
+}

@@ -99,7 +99,7 @@ func (a *attempt) startMPI() error {
 	if err != nil {
 		return err
 	}
-	env := a.environ()
+	env := slices.DeleteFunc(a.environ(), boot.HidesRank)
 	// Open MPI alone forwards no variable unasked, and binds a process to one core.
 	if version, _ := exec.Command(argv[0], "--version").Output(); bytes.Contains(version, []byte("open-mpi.org")) {
 		for _, pair := range append([]string{boot.EnvContact}, a.env...) {
