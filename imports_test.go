@@ -118,7 +118,7 @@ func TestChareNeedsNeitherTestingNorCgo(t *testing.T) {
 		if err != nil || !strings.Contains(string(out), module+"internal/sched\n") {
 			t.Fatalf("go list for %s: %v\n%s", system, err, out)
 		}
-		unwanted := regexp.MustCompile(`(?m)^.*( cgo|^testing|/rapid|/goleak|/testscript|/internal/(sim|launch|report))$`)
+		unwanted := regexp.MustCompile(`(?m)^.*( cgo|^testing|/rapid|/goleak|/testscript|/internal/(harness/.*|launch|observe/report))$`)
 		for _, line := range unwanted.FindAllString(string(out), -1) {
 			t.Errorf("on %s, an application pulls in %s", system, line)
 		}

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/balance"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
 )
 
 // AtSync says that the running element of a [Balanced] array is ready to be

@@ -1,6 +1,6 @@
 package chare
 
-import "github.com/charmgo-hpc/charmgo/internal/checkpoint"
+import "github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 
 // Checkpoint waits for quiescence, then saves every chare and root in the
 // folder dir, which all processes must see. Only the body may call it. root is

@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
-	"github.com/charmgo-hpc/charmgo/internal/registry"
 )
 
 // The unsafe.Pointer in this file is always the *T of the entry's own type:

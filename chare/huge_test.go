@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 const hugeBytes = 4<<30 + 4099

@@ -13,7 +13,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 type (

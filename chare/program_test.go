@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 func init() {

@@ -3,7 +3,7 @@ package chare
 import (
 	"fmt"
 
-	"github.com/charmgo-hpc/charmgo/internal/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 )
 

@@ -3,10 +3,10 @@ package chare
 import (
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
-	"github.com/charmgo-hpc/charmgo/internal/registry"
 )
 
 // Reducer combines values of type V. The built-in ones reduce slices, arrays

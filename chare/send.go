@@ -3,9 +3,9 @@ package chare
 import (
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
-	"github.com/charmgo-hpc/charmgo/internal/registry"
 )
 
 // Send has a chare run m with a copy of arg. It does not wait, and the caller

@@ -11,7 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/charmgo-hpc/charmgo/chare"
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 // grain is a small element. It has a pointer, so the collector must scan it.

@@ -12,8 +12,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/launch"
-	"github.com/charmgo-hpc/charmgo/internal/options"
 )
 
 const usage = `usage: charmrun [options] PROGRAM [arguments]

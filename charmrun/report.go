@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/charmgo-hpc/charmgo/internal/options"
-	"github.com/charmgo-hpc/charmgo/internal/report"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/observe/report"
 )
 
 var _ = command(options.Report, writeReport)

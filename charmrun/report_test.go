@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/charmgo-hpc/charmgo/chare"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
 )
 
 func TestReportCommand(t *testing.T) {

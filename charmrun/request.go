@@ -8,8 +8,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/launch"
-	"github.com/charmgo-hpc/charmgo/internal/options"
 )
 
 // ++stop and ++resize reach a running charmrun over a local socket. The request

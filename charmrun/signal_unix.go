@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/launch"
-	"github.com/charmgo-hpc/charmgo/internal/options"
 )
 
 func catchSignals() <-chan os.Signal {

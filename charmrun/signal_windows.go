@@ -4,8 +4,8 @@ import (
 	"os"
 	"os/signal"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/launch"
-	"github.com/charmgo-hpc/charmgo/internal/options"
 )
 
 func catchSignals() <-chan os.Signal {

@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	_ "github.com/charmgo-hpc/charmgo/chare" // so that a change to the runtime voids a cached result
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 // An example that checks its own answer exits with an error if it is wrong.

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"sync/atomic"
 
-	"github.com/charmgo-hpc/charmgo/internal/bulk"
-	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/bulk"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/charmgo-hpc/charmgo/internal/ring"
-	"github.com/charmgo-hpc/charmgo/internal/testnet"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
+	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/shm"
 	"github.com/charmgo-hpc/charmgo/machine/tcp"

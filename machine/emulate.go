@@ -3,7 +3,7 @@ package machine
 import (
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 )
 
 // Where a device cannot reach a region, the owner carries out each access as it polls.

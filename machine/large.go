@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/charmgo-hpc/charmgo/internal/ring"
-	"github.com/charmgo-hpc/charmgo/internal/testnet"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
+	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/machinetest"
 	"github.com/charmgo-hpc/charmgo/machine/shm"

@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"sync/atomic"
 
-	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 )
 
 // A link is a device with the resources that all its peers share. It takes the

@@ -1,7 +1,7 @@
 package machine
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/bulk"
+	"github.com/charmgo-hpc/charmgo/internal/base/bulk"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 

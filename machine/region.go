@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 

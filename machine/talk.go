@@ -1,6 +1,6 @@
 package machine
 
-import "github.com/charmgo-hpc/charmgo/internal/ring"
+import "github.com/charmgo-hpc/charmgo/internal/base/ring"
 
 // A port that keeps getting lone messages from one peer's ring is in a conversation.
 // Its caller can then watch that ring alone, and take a short message with far

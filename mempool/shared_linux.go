@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/charmgo-hpc/charmgo/internal/memfile"
+	"github.com/charmgo-hpc/charmgo/internal/base/memfile"
 )
 
 // shared maps slabs from one sparse file, and punches a hole for each it releases.

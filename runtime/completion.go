@@ -3,7 +3,7 @@ package runtime
 import (
 	"strings"
 
-	"github.com/charmgo-hpc/charmgo/internal/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )

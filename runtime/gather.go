@@ -3,8 +3,8 @@ package runtime
 import (
 	"reflect"
 
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
-	"github.com/charmgo-hpc/charmgo/internal/registry"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

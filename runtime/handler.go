@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
-	"github.com/charmgo-hpc/charmgo/internal/registry"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

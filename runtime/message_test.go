@@ -9,7 +9,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 	"github.com/charmgo-hpc/charmgo/runtime"
 )
 

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/job"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
-	"github.com/charmgo-hpc/charmgo/internal/options"
-	"github.com/charmgo-hpc/charmgo/internal/registry"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 	"github.com/charmgo-hpc/charmgo/runtime"
 )
 

@@ -3,9 +3,9 @@ package runtime
 import (
 	"math"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/spin"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
-	"github.com/charmgo-hpc/charmgo/internal/spin"
 )
 
 // Until runs handlers until done returns true. done is asked again after each

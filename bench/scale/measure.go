@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
 	"github.com/charmgo-hpc/charmgo/internal/object"
-	"github.com/charmgo-hpc/charmgo/internal/options"
-	"github.com/charmgo-hpc/charmgo/internal/sim"
 )
 
 const (

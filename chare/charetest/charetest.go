@@ -19,10 +19,10 @@ import (
 	"testing"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
 	"github.com/charmgo-hpc/charmgo/internal/job"
 	"github.com/charmgo-hpc/charmgo/internal/object"
-	"github.com/charmgo-hpc/charmgo/internal/options"
-	"github.com/charmgo-hpc/charmgo/internal/sim"
 )
 
 // Config describes the simulated job.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 func TestMain(m *testing.M) {

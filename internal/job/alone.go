@@ -8,8 +8,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/affinity"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/affinity"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/internal/transport"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/charmgo-hpc/charmgo/broadcast"
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/machine"
 )

@@ -6,9 +6,9 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/charmgo-hpc/charmgo/internal/affinity"
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/affinity"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/internal/transport"
 	"github.com/charmgo-hpc/charmgo/machine"

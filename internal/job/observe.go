@@ -6,10 +6,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/monitor"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/observe/monitor"
+	"github.com/charmgo-hpc/charmgo/internal/observe/trace"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
-	"github.com/charmgo-hpc/charmgo/internal/trace"
 )
 
 // Probe tells +trace and +monitor what one PE does. The layer that runs the

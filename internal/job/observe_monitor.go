@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/charmgo-hpc/charmgo/internal/monitor"
-	"github.com/charmgo-hpc/charmgo/internal/options"
-	"github.com/charmgo-hpc/charmgo/internal/trace"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/observe/monitor"
+	"github.com/charmgo-hpc/charmgo/internal/observe/trace"
 )
 
 type balanceCounts struct {

@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
+	"github.com/charmgo-hpc/charmgo/internal/observe/trace"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
-	"github.com/charmgo-hpc/charmgo/internal/trace"
 )
 
 // startTrace records into the file, or under a launcher into the launcher's,

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 // startHeld starts a job of testdata/app that stays until finish is called.

@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/options"
-	"github.com/charmgo-hpc/charmgo/internal/spawn"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
+	"github.com/charmgo-hpc/charmgo/internal/launch/spawn"
 )
 
 // An attempt is one start of all the processes.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 func TestClusterSSH(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/charmgo-hpc/charmgo/internal/report"
+	"github.com/charmgo-hpc/charmgo/internal/observe/report"
 )
 
 func TestClusterTraceNeedsNoSharedFileSystem(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/options"
-	"github.com/charmgo-hpc/charmgo/internal/spawn"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
+	"github.com/charmgo-hpc/charmgo/internal/launch/spawn"
 )
 
 // Exit codes of the launcher's own, as other commands use them.

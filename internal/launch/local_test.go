@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 func TestOptionsBeforeOrAfterTheProgram(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 var binDir string

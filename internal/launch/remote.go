@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/hostfile"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
+	"github.com/charmgo-hpc/charmgo/internal/launch/hostfile"
 )
 
 // bootstrap is all that a host's login shell has to parse, and sh, csh and fish

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/hostfile"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
+	"github.com/charmgo-hpc/charmgo/internal/launch/hostfile"
 )
 
 // slurmHosts returns the hosts of the allocation that charmrun runs in.

@@ -3,8 +3,8 @@ package object
 import (
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/reduce"
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
 // An element inserted from outside its array is a guest: the root does not know

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 )
 
 // AtSync is a contribution to a reserved stream of the array's reductions, so

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/balance"
-	"github.com/charmgo-hpc/charmgo/internal/trace"
+	"github.com/charmgo-hpc/charmgo/internal/observe/trace"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
 )
 
 // leader starts the balancing steps, one at a time, and sees them through.

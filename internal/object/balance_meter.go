@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/balance"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
 )
 
 // maxLinks bounds the pairs of chares whose traffic a PE counts between two

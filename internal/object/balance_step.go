@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/balance"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
 )
 
 // A step is some waves down the tree of PEs and up again, one at a time:

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/charmgo-hpc/charmgo/internal/balance"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

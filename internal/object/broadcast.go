@@ -3,9 +3,9 @@ package object
 import (
 	"bytes"
 
-	"github.com/charmgo-hpc/charmgo/internal/deque"
-	"github.com/charmgo-hpc/charmgo/internal/order"
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/order"
 )
 
 // casts is one PE's part in an array's broadcasts. Package order has the idea.

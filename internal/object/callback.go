@@ -3,7 +3,7 @@ package object
 import (
 	"sync/atomic"
 
-	"github.com/charmgo-hpc/charmgo/internal/registry"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 )
 
 // Callback says where a value goes. Checkpoints hold callbacks, so it names its

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 )
 
 // ChannelEnd is one chare's name for a channel.

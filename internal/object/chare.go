@@ -3,8 +3,8 @@ package object
 import (
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/location"
-	"github.com/charmgo-hpc/charmgo/internal/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
 // Chare is the runtime's part of a chare. It is 96 bytes, since an array may

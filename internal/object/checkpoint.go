@@ -9,7 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/charmgo-hpc/charmgo/internal/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

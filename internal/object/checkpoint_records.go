@@ -1,7 +1,7 @@
 package object
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 )
 
 // These are the records of a checkpoint, as docs/checkpoint-format.md lists them. Every later

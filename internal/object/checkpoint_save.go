@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/charmgo-hpc/charmgo/internal/checkpoint"
-	"github.com/charmgo-hpc/charmgo/internal/codec"
-	"github.com/charmgo-hpc/charmgo/internal/reduce"
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
 // A saver writes one PE's part. It runs beside the PE, so it only reads the PE's data. After its

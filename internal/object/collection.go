@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/location"
-	"github.com/charmgo-hpc/charmgo/internal/reduce"
-	"github.com/charmgo-hpc/charmgo/internal/registry"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
 func init() { handlers[kindCreate] = (*PE).onCreate }

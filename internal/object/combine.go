@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/reduce"
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/charmgo-hpc/charmgo/internal/registry"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

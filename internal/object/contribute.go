@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 )
 
 // stream names a sequence of reductions. The zero stream is the untagged one.

@@ -3,7 +3,7 @@ package object
 import (
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/location"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 )
 
 // family is arrays that are bound together; most arrays are a family of one.

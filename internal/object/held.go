@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 )
 
 const (

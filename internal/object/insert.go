@@ -3,8 +3,8 @@ package object
 import (
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/location"
-	"github.com/charmgo-hpc/charmgo/internal/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
 // AnyPE leaves the choice of a PE to the runtime.

@@ -1,8 +1,8 @@
 package object
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/codec"
-	"github.com/charmgo-hpc/charmgo/internal/location"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 )
 
 // moveHeader starts a kindMove. Packed legacy follows, and then each chare of

@@ -4,8 +4,8 @@ import (
 	"strconv"
 
 	"github.com/charmgo-hpc/charmgo/internal/job"
-	"github.com/charmgo-hpc/charmgo/internal/monitor"
-	"github.com/charmgo-hpc/charmgo/internal/trace"
+	"github.com/charmgo-hpc/charmgo/internal/observe/monitor"
+	"github.com/charmgo-hpc/charmgo/internal/observe/trace"
 )
 
 // watch is the Observer of +trace and +monitor.

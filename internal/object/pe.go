@@ -5,9 +5,9 @@ package object
 import (
 	"math/rand/v2"
 
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/job"
-	"github.com/charmgo-hpc/charmgo/internal/location"
-	"github.com/charmgo-hpc/charmgo/internal/registry"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

@@ -9,10 +9,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/checkpoint"
-	"github.com/charmgo-hpc/charmgo/internal/codec"
-	"github.com/charmgo-hpc/charmgo/internal/location"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 )
 
 // A restart comes before the body, in steps:

@@ -3,7 +3,7 @@ package object
 import (
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 )
 
 // chare reads the record of an element, a ghost or a member of c, or of a single chare.

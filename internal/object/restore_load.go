@@ -6,11 +6,11 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/checkpoint"
-	"github.com/charmgo-hpc/charmgo/internal/codec"
-	"github.com/charmgo-hpc/charmgo/internal/reduce"
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
-	"github.com/charmgo-hpc/charmgo/internal/registry"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
 // A loader reads one PE's share of a checkpoint. After its first error it reads zero values.

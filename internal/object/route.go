@@ -3,8 +3,8 @@ package object
 import (
 	"bytes"
 
-	"github.com/charmgo-hpc/charmgo/internal/codec"
-	"github.com/charmgo-hpc/charmgo/internal/location"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

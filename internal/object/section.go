@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/reduce"
-	"github.com/charmgo-hpc/charmgo/internal/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
 // Section names a fixed set of an array's indices. Its root is the PE that made

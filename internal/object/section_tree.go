@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 

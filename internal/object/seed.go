@@ -3,8 +3,8 @@ package object
 import (
 	"math"
 
-	"github.com/charmgo-hpc/charmgo/internal/deque"
-	"github.com/charmgo-hpc/charmgo/internal/location"
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 )
 
 // A single chare starts as a seed on the PE that made it. A PE sprouts its

@@ -3,7 +3,7 @@ package object
 import (
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/location"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 )
 
 // keptChares is how many Chares of destroyed singles a PE keeps for reuse.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )

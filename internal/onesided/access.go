@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"sync"
 
-	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/machine"
 )

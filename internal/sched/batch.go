@@ -5,7 +5,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/spin"
+	"github.com/charmgo-hpc/charmgo/internal/base/spin"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 

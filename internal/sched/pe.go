@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/deque"
-	"github.com/charmgo-hpc/charmgo/internal/minheap"
-	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/minheap"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 

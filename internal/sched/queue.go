@@ -1,7 +1,7 @@
 package sched
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 )
 
 // Quiescence is found by waves. PE 0 sends a probe down the tree. A PE answers

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/spin"
+	"github.com/charmgo-hpc/charmgo/internal/base/spin"
 )
 
 const (

@@ -3,8 +3,8 @@ package sched
 import (
 	"sync/atomic"
 
-	"github.com/charmgo-hpc/charmgo/internal/ring"
-	"github.com/charmgo-hpc/charmgo/internal/spin"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/spin"
 )
 
 // This file has the short ways for a conversation, in which a PE wakes for one

@@ -10,9 +10,9 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/options"
-	"github.com/charmgo-hpc/charmgo/internal/rdma"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/shm"
 	"github.com/charmgo-hpc/charmgo/machine/tcp"

@@ -15,10 +15,10 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
-	"github.com/charmgo-hpc/charmgo/internal/options"
-	"github.com/charmgo-hpc/charmgo/internal/testnet"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )

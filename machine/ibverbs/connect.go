@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/fabric"
-	"github.com/charmgo-hpc/charmgo/internal/rdma"
+	"github.com/charmgo-hpc/charmgo/internal/transport/fabric"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/ibverbs/internal/verbs"
 )

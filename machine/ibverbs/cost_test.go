@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/charmgo-hpc/charmgo/internal/fabric"
-	"github.com/charmgo-hpc/charmgo/internal/testnet"
+	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
+	"github.com/charmgo-hpc/charmgo/internal/transport/fabric"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/ibverbs/internal/verbs"
 )

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/fabric"
+	"github.com/charmgo-hpc/charmgo/internal/transport/fabric"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/ibverbs/internal/verbs"
 	"github.com/charmgo-hpc/charmgo/mempool"

@@ -18,8 +18,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/charmgo-hpc/charmgo/chare"
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
-	"github.com/charmgo-hpc/charmgo/internal/testnet"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
 )
 
 func TestMain(m *testing.M) {

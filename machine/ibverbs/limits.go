@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/rdma"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/ibverbs/internal/verbs"
 )

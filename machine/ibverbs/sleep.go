@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/charmgo-hpc/charmgo/internal/fabric"
+	"github.com/charmgo-hpc/charmgo/internal/transport/fabric"
 	"github.com/charmgo-hpc/charmgo/machine/ibverbs/internal/verbs"
 )
 

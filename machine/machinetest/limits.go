@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )

@@ -3,7 +3,7 @@
 package ofi
 
 /*
-#cgo CFLAGS: -I${SRCDIR}/../../internal/fabric
+#cgo CFLAGS: -I${SRCDIR}/../../internal/transport/fabric
 #cgo LDFLAGS: -lfabric
 #cgo noescape endpoint_post
 #cgo nocallback endpoint_post
@@ -30,7 +30,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/fabric"
+	"github.com/charmgo-hpc/charmgo/internal/transport/fabric"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/charmgo-hpc/charmgo/internal/lobby"
-	"github.com/charmgo-hpc/charmgo/internal/memfile"
-	"github.com/charmgo-hpc/charmgo/internal/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/memfile"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
+	"github.com/charmgo-hpc/charmgo/internal/launch/lobby"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
-	"github.com/charmgo-hpc/charmgo/internal/testnet"
+	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/machinetest"
 	"github.com/charmgo-hpc/charmgo/machine/tcp"

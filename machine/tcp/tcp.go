@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/lobby"
+	"github.com/charmgo-hpc/charmgo/internal/launch/lobby"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )

@@ -3,7 +3,7 @@
 package ucx
 
 /*
-#cgo CFLAGS: -I${SRCDIR}/../../internal/fabric
+#cgo CFLAGS: -I${SRCDIR}/../../internal/transport/fabric
 #cgo LDFLAGS: -lucp -lucs -lucm
 #cgo noescape worker_post
 #cgo nocallback worker_post
@@ -23,8 +23,8 @@ import (
 	"syscall"
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/fabric"
-	"github.com/charmgo-hpc/charmgo/internal/rdma"
+	"github.com/charmgo-hpc/charmgo/internal/transport/fabric"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )

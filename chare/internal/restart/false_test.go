@@ -12,7 +12,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/charmgo-hpc/charmgo/chare"
-	"github.com/charmgo-hpc/charmgo/internal/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 )
 
 // falsify replaces bytes in the records of part 0 with as many others, and mends every checksum.

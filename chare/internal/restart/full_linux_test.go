@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 const codeNoMount = 77

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/charmgo-hpc/charmgo/chare"
-	"github.com/charmgo-hpc/charmgo/internal/checkpoint"
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 func init() {

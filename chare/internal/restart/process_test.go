@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
-	"github.com/charmgo-hpc/charmgo/internal/checkpoint"
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 var programs = map[string]func(){"heat": heat, "midway": midwayMain, "stranger": stranger, "letter": letter}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
-	"github.com/charmgo-hpc/charmgo/internal/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 )
 
 // probe does what a test needs and no more. It has no Regroup.

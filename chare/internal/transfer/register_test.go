@@ -9,11 +9,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
+	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
 	"github.com/charmgo-hpc/charmgo/internal/job"
 	"github.com/charmgo-hpc/charmgo/internal/object"
-	"github.com/charmgo-hpc/charmgo/internal/ring"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
-	"github.com/charmgo-hpc/charmgo/internal/testnet"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )

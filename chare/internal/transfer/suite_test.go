@@ -12,7 +12,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
-	"github.com/charmgo-hpc/charmgo/internal/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 // suite holds bodies that must pass on two or more PEs, over any transport. Each

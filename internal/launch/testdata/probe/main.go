@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/affinity"
-	"github.com/charmgo-hpc/charmgo/internal/boot"
-	"github.com/charmgo-hpc/charmgo/internal/options"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/affinity"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
 )
 
 func main() {

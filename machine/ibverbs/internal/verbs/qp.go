@@ -9,7 +9,7 @@ import (
 	"errors"
 	"unsafe"
 
-	"github.com/charmgo-hpc/charmgo/internal/rdma"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 )
 
 // qkey admits datagrams. Its top bit is clear, as it must be without privileges.

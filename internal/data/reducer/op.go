@@ -1,0 +1,218 @@
+// Package reducer combines the contributions to a reduction. It works on the wire forms of package
+// codec, so a process can merge partial results of a type that it has never met.
+package reducer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+)
+
+// Kind says how values are combined. Checkpoints hold these numbers.
+type Kind uint8
+
+// The kinds that [Builtin] takes. And and Or are logical on booleans and bitwise on integers.
+const (
+	Sum Kind = iota
+	Min
+	Max
+	And
+	Or
+	ExactSum
+
+	builtinKinds = iota
+)
+
+const (
+	kindNothing Kind = 16 + iota
+	kindGather
+	kindCustom
+)
+
+var kindNames = map[Kind]string{
+	Sum: "Sum", Min: "Min", Max: "Max", And: "And", Or: "Or", ExactSum: "ExactSum",
+	kindNothing: "Arrive", kindGather: "Gather", kindCustom: "NewReducer",
+}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// An Op is one way of combining values of one type. It is immutable and safe for concurrent use.
+//
+// A partial result, or accumulator, is a byte slice that the caller owns; one of length 0 is empty.
+// Add and Merge may change it in place, and keep no reference to their other argument.
+type Op struct {
+	id   uint64
+	spec spec
+	err  error
+
+	specBytes atomic.Pointer[[]byte]
+
+	// Adds is reflect.Float64 or reflect.Int64 if op only adds one such number, which a
+	// caller in a hurry can do to a non-empty accumulator itself.
+	Adds reflect.Kind
+
+	flatBytes int    // with kernel: the size of a flat value that is one run of numbers
+	kernel    kernel // combines two of them
+	combine   func(acc, wire []byte) ([]byte, error)
+}
+
+// spec is all that another process needs to rebuild an Op.
+type spec struct {
+	Kind   Kind
+	Type   string
+	Hash   uint64       // of the type
+	Layout codec.Layout // for a builtin
+	Align  int          // for a gather
+	Func   string       // for a custom reducer
+}
+
+var (
+	byID   sync.Map // uint64 to *Op
+	byPlan sync.Map // *codec.Plan to *[builtinKinds]*Op
+)
+
+// publish gives op its ID and returns the one Op that has it.
+func publish(op *Op) *Op {
+	h := fnv.New64a()
+	fmt.Fprintln(h, uint8(op.spec.Kind), op.spec.Hash, op.spec.Func)
+	op.id = h.Sum64()
+	first, _ := byID.LoadOrStore(op.id, op)
+	return first.(*Op)
+}
+
+// Builtin returns the reducer of a kind for p's type. Check its [Op.Err].
+func Builtin(kind Kind, p *codec.Plan) *Op {
+	if ops, ok := byPlan.Load(p); ok {
+		return ops.(*[builtinKinds]*Op)[kind]
+	}
+	var ops [builtinKinds]*Op
+	layout, err := p.Layout()
+	for k := range ops {
+		ops[k] = publish(newLeafwise(spec{Kind: Kind(k), Type: p.Type.String(), Hash: p.Hash, Layout: layout}, err))
+	}
+	byPlan.Store(p, &ops)
+	return ops[kind]
+}
+
+var nothing = publish(&Op{spec: spec{Kind: kindNothing}})
+
+// Nothing returns the reducer of a reduction without data. Its accumulator stays empty.
+func Nothing() *Op { return nothing }
+
+// ID is the same in every process of a job.
+func (op *Op) ID() uint64 { return op.id }
+
+// Err reports why the reducer does not apply to its type.
+func (op *Op) Err() error { return op.err }
+
+func (op *Op) String() string {
+	switch op.spec.Kind {
+	case kindNothing:
+		return cmp.Or(op.spec.Func, "Arrive")
+	case kindCustom:
+		return fmt.Sprintf("NewReducer[%s](%s)", op.spec.Type, op.spec.Func)
+	}
+	return fmt.Sprintf("%v[%s]", op.spec.Kind, op.spec.Type)
+}
+
+// Lookup returns the Op with an ID, or nil if this process has not built it.
+func Lookup(id uint64) *Op {
+	found, _ := byID.Load(id)
+	op, _ := found.(*Op)
+	return op
+}
+
+// Spec describes op for [FromSpec] in another process.
+// The caller must not change the result.
+func (op *Op) Spec() []byte {
+	if b := op.specBytes.Load(); b != nil {
+		return *b
+	}
+	b, err := codec.Append(codec.For[spec](), nil, &op.spec)
+	if err != nil {
+		panic(err) // a spec holds nothing that can fail
+	}
+	op.specBytes.Store(&b)
+	return b
+}
+
+// FromSpec returns the Op that [Op.Spec] described. [Lookup] finds it from then on.
+func FromSpec(b []byte) (*Op, error) {
+	op := new(Op)
+	if err := codec.Decode(codec.For[spec](), b, &op.spec, false); err != nil {
+		return nil, err
+	}
+	switch s := op.spec; {
+	case s.Kind < builtinKinds:
+		if err := s.Layout.Check(); err != nil {
+			return nil, fmt.Errorf("%v: %w", op, err)
+		}
+		op = newLeafwise(s, nil)
+	case s.Kind == kindCustom:
+		return findCustom(op)
+	case s.Kind != kindNothing && s.Kind != kindGather || s.Align < 0 || s.Align > 8:
+		return nil, errors.New("malformed reducer")
+	}
+	if op.err != nil {
+		return nil, op.err
+	}
+	return publish(op), nil
+}
+
+// Add folds one contribution, in wire form, into acc. key gives its place in a gather.
+func (op *Op) Add(acc []byte, key uint64, wire []byte) ([]byte, error) {
+	if op.kernel != nil && len(acc) == op.flatBytes && len(wire) == op.flatBytes {
+		op.kernel(acc, wire)
+		return acc, nil
+	}
+	switch {
+	case op.err != nil:
+		return acc, op.err
+	case op.spec.Kind == kindGather:
+		return addGathered(acc, key, wire), nil
+	case op.spec.Kind == ExactSum:
+		return op.named(addExact(op.spec.Layout, acc, wire))
+	}
+	return op.Merge(acc, wire)
+}
+
+// Merge folds another accumulator into acc.
+func (op *Op) Merge(acc, other []byte) ([]byte, error) {
+	switch {
+	case op.err != nil || op.spec.Kind == kindNothing || len(other) == 0:
+		return acc, op.err
+	case len(acc) == 0 || op.spec.Kind == kindGather:
+		return append(acc, other...), nil
+	case op.spec.Kind == ExactSum:
+		return op.named(acc, mergeExact(op.spec.Layout, acc, other))
+	case op.spec.Kind == kindCustom:
+		return op.named(op.combine(acc, other))
+	}
+	return op.named(acc, combineLeaves(op.spec.Kind, op.spec.Layout, acc, other))
+}
+
+// Finish returns the wire form of the result, which may share memory with acc.
+func (op *Op) Finish(acc []byte) ([]byte, error) {
+	switch {
+	case op.err != nil:
+		return nil, op.err
+	case op.spec.Kind == kindGather:
+		return op.named(finishGather(op.spec.Align, acc))
+	case op.spec.Kind == ExactSum:
+		return op.named(finishExact(op.spec.Layout, acc))
+	}
+	return acc, nil
+}
+
+func (op *Op) named(b []byte, err error) ([]byte, error) {
+	if err != nil {
+		err = fmt.Errorf("%v: %w", op, err)
+	}
+	return b, err
+}
