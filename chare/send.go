@@ -13,13 +13,14 @@ import (
 func Send[T, A any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A), arg A, opts ...Option) {
 	raw := c.raw()
 	if e := raw.Quick(registry.KeyOf(m)); e != nil && len(opts) == 0 {
-		if size := object.RecordBytes(unsafe.Sizeof(arg)); e.Batches() {
-			w := raw.Queue(size)
+		if n := object.PayloadBytes(unsafe.Sizeof(arg)); e.Batches() {
+			s, dest := raw.Sched(), raw.PEID()
 			if !raw.IsHot(to.ref) && !raw.IsOwn(to.ref) {
-				w = raw.Outbox(raw.Shortcut(to.ref), size)
+				dest = raw.Shortcut(to.ref)
 			}
-			if w != nil {
-				object.Finish(w, raw.Begin(w, size, to.ref, e), arg)
+			if w := s.Room(dest, n); w != nil {
+				object.Fill(raw, s.Append(w, e.Header(), n), to.ref, arg)
+				s.Commit()
 				return
 			}
 		}

@@ -19,7 +19,7 @@ type Port struct {
 	l     *Layer
 	cache *mempool.Cache
 	sink  Sink
-	talk  conversation
+	last  lastRing
 }
 
 // A localMessage is one that a process sends to itself.
@@ -30,7 +30,9 @@ type localMessage struct {
 
 // NewPort returns a port for the goroutine that uses cache.
 func (l *Layer) NewPort(cache *mempool.Cache, sink Sink) *Port {
-	return &Port{l: l, cache: cache, sink: sink}
+	p := &Port{l: l, cache: cache, sink: sink}
+	p.offerLines()
+	return p
 }
 
 // Send sends a copy of data, of any size, to a process. lane is a label of 16
@@ -151,7 +153,7 @@ func (p *Port) poll(hasty bool) (busy bool) {
 			}
 			c.in.lastPoll = l.polls
 			busy = c.readRing(count) || busy
-			p.talk.heard(c, count == 1)
+			p.last.note(c, count == 1)
 		}
 	}
 	if (!busy || !hasty) && !l.closed {

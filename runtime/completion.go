@@ -110,7 +110,8 @@ func (pe *PE) onCompletion(_ uint16, body []byte) {
 
 func (pe *PE) deliver(c Completion) {
 	q := &pe.completions.queue
-	if q.PushBack(c); pe.overLimit(int64(q.Len()) * completionBytes) {
+	q.PushBack(c)
+	if pe.overLimit(int64(q.Len()) * completionBytes) {
 		pe.s.Abortf("%d completions have not been probed, which is over +queue-limit", q.Len())
 	}
 	pe.scheduleCallback()
@@ -149,7 +150,8 @@ type callbackTask PE
 
 func (t *callbackTask) Run() {
 	pe, c := (*PE)(t), &t.completions
-	if c.due = false; c.callback != nil && c.queue.Len() > 0 {
+	c.due = false
+	if c.callback != nil && c.queue.Len() > 0 {
 		pe.enter(kindCompletion, 0)
 		c.callback(c.queue.PopFront())
 		pe.leave()

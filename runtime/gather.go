@@ -1,10 +1,12 @@
 package runtime
 
 import (
+	"bytes"
 	"reflect"
 
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/wave"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
@@ -13,17 +15,49 @@ import (
 // A child begins the next round only after its parent has passed this one on, so
 // rounds need no numbers.
 type gathering struct {
-	parent, parts int // parts counts the children and the PE itself
-	have          int
-	signature     uint64
-	entries       []byte
-	result        func(entries []byte) // nil once the round is over
-	over          func() bool
+	s      *sched.PE
+	count  wave.Count[gathered]
+	result func(entries []byte) // nil once the round is over
+	over   func() bool
 }
 
-func (g *gathering) start(s *sched.PE) {
-	g.parent, g.parts = s.Node().Parent(s.ID(), 0), 1+len(s.Node().AppendChildren(nil, s.ID(), 0))
+// gathered is the entries of some PEs, and the signature of their type.
+type gathered struct {
+	signature uint64
+	entries   []byte
+}
+
+func (g *gathering) init(s *sched.PE) {
+	g.s = s
+	g.count = wave.Count[gathered]{
+		Parent: s.Node().Parent(s.ID(), 0), Children: len(s.Node().AppendChildren(nil, s.ID(), 0)),
+		Merge: g.merge, Up: g.sendUp, Done: g.sendToAll,
+	}
 	g.over = func() bool { return g.result == nil }
+}
+
+// add counts this PE's entry, or those of a child's subtree.
+func (g *gathering) add(signature uint64, entries []byte) {
+	g.count.Add(gathered{signature, bytes.Clone(entries)}) // the first part is kept
+}
+
+func (g *gathering) merge(sum *gathered, part gathered) {
+	if part.signature != sum.signature {
+		g.s.Abortf("the PEs disagree: they must call Barrier and Allgather in one order, with the same types")
+	}
+	sum.entries = append(sum.entries, part.entries...)
+}
+
+func (g *gathering) sendUp(parent int, sum gathered) {
+	b := g.s.Reserve(parent, sched.Head(kindGather, 0), wordBytes+len(sum.entries))
+	sched.PutWord(b, 0, sum.signature)
+	copy(b[wordBytes:], sum.entries)
+	g.s.Commit()
+}
+
+func (g *gathering) sendToAll(sum gathered) {
+	copy(g.s.ReserveAll(sched.Head(kindGathered, 0), len(sum.entries), 0), sum.entries)
+	g.s.Commit()
 }
 
 // Barrier returns when every PE has called it, and the accesses that they began
@@ -58,34 +92,16 @@ func signature[T any]() uint64 {
 }
 
 func (pe *PE) meet(call string, signature uint64, entry []byte, result func([]byte)) {
-	if pe.mayWait(call); pe.memory.Pending() > 0 {
+	pe.mayWait(call)
+	if pe.memory.Pending() > 0 {
 		pe.wait(call, func() bool { return pe.memory.Pending() == 0 })
 	}
 	pe.gather.result = result
-	pe.contribute(signature, entry)
+	pe.gather.add(signature, entry)
 	pe.wait(call, pe.gather.over)
 }
 
-func (pe *PE) onGather(_ uint16, body []byte) { pe.contribute(onesided.Open[uint64](body)) }
-
-func (pe *PE) contribute(signature uint64, entries []byte) {
-	g := &pe.gather
-	if g.have > 0 && signature != g.signature {
-		pe.s.Abortf("the PEs disagree: they must call Barrier and Allgather in one order, with the same types")
-	}
-	g.signature, g.entries = signature, append(g.entries, entries...)
-	if g.have++; g.have < g.parts {
-		return
-	}
-	if g.parent < 0 {
-		copy(pe.s.ReserveAll(sched.Head(kindGathered, 0), len(g.entries), 0), g.entries)
-	} else {
-		b := pe.s.Reserve(g.parent, sched.Head(kindGather, 0), wordBytes+len(g.entries))
-		copy(b[copy(b, onesided.BytesOf(&signature)):], g.entries)
-	}
-	pe.s.Commit()
-	g.have, g.entries = 0, nil
-}
+func (pe *PE) onGather(_ uint16, body []byte) { pe.gather.add(sched.Word(body, 0), body[wordBytes:]) }
 
 func (pe *PE) onGathered(_ uint16, entries []byte) {
 	pe.gather.result(entries)

@@ -104,14 +104,7 @@ func (h Handler[A]) Send(to Target, args A, payload []byte) {
 		return
 	}
 	// A short message to one PE, where every call shows in the latency.
-	n := wordBytes + raw.argBytes
-	if line := s.ReserveLine(to.n, raw.head, n); line != nil {
-		sched.PutWord(line[:], 0, raw.sender)
-		onesided.Store(line[wordBytes:], args)
-		s.CommitLine(to.n, n)
-		return
-	}
-	b := s.Reserve(to.n, raw.head, n)
+	b := s.Reserve(to.n, raw.head, wordBytes+raw.argBytes)
 	sched.PutWord(b, 0, raw.sender)
 	onesided.Store(b[wordBytes:], args)
 	s.Commit()
@@ -121,7 +114,8 @@ func (h Handler[A]) Send(to Target, args A, payload []byte) {
 // sends to nobody and returns false.
 func (h Handler[A]) TrySend(to Target, args A, payload []byte) bool {
 	s := h.check().pe.s
-	if to.check(s); to.congested(s) {
+	to.check(s)
+	if to.congested(s) {
 		return false
 	}
 	s.Hurry(true)
@@ -207,7 +201,8 @@ type earlyMessage struct {
 // keep holds a message until its handler is made.
 func (pe *PE) keep(k sched.Kind, label uint16, body []byte) {
 	pe.early = append(pe.early, earlyMessage{k, label, pe.s.Priority(), bytes.Clone(body)})
-	if pe.earlyBytes += int64(len(body)); len(pe.early) > 1 && pe.overLimit(pe.earlyBytes) {
+	pe.earlyBytes += int64(len(body))
+	if len(pe.early) > 1 && pe.overLimit(pe.earlyBytes) {
 		pe.s.Abortf("%s, which is over +queue-limit", pe.describeEarly())
 	}
 }

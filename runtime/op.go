@@ -41,7 +41,9 @@ func (pe *PE) track(raw *onesided.Op, err error, local *Completion) Op {
 		c = *local
 	}
 	finish := func(err error) {
-		if s.err, c.Err = err, err; err != nil {
+		s.err = err
+		c.Err = err
+		if err != nil {
 			pe.failed(s)
 		}
 		if g := s.group; g != nil {
@@ -147,7 +149,9 @@ func (g *Group) Add(op Op) {
 	} else if s.group != nil {
 		op.pe.s.Abortf("an Op was added to a Group twice")
 	}
-	if g.pe, s.group = op.pe, g; s.done() {
+	g.pe = op.pe
+	s.group = g
+	if s.done() {
 		g.note(op.pe, s)
 	} else {
 		g.pending++

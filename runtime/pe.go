@@ -20,7 +20,11 @@ const (
 	kindGathered
 	kindResume
 	kindReturned
+	endOfKinds
 )
+
+// This fails to compile if the kinds do not fit in a header.
+const _ = uint(sched.NumKinds - endOfKinds)
 
 // Config describes a job for [Run].
 type Config struct {
@@ -97,7 +101,7 @@ func start(j *job.Job, s *sched.PE, body func(*PE) error) {
 	pe := &PE{s: s, memory: onesided.New(s, j.Layer), probe: j.Probe(s), awake: true}
 	pe.memory.Progress = pe.progress
 	pe.memory.KeepViews()
-	pe.gather.start(s)
+	pe.gather.init(s)
 	s.Handle(kindActive, pe.onActive)
 	s.Handle(kindLong, pe.onLong)
 	s.Handle(kindCompletion, pe.onCompletion)
@@ -170,7 +174,8 @@ func (pe *PE) leave() {
 }
 
 func (pe *PE) onReturned(uint16, []byte) {
-	if pe.returned++; pe.returned == pe.NumPEs() {
+	pe.returned++
+	if pe.returned == pe.NumPEs() {
 		pe.s.OnStandstill(sched.Func(func() { pe.s.Node().End(sched.Result{}) }))
 	}
 }

@@ -43,7 +43,8 @@ func (t *Target) check(s *sched.PE) {
 	if t.kind == toNode {
 		what, limit = "node", s.Node().Config().Nodes
 	} else if last := len(t.team) - 1; last >= 0 {
-		if n = t.team[0]; n >= 0 {
+		n = t.team[0]
+		if n >= 0 {
 			n = t.team[last]
 		}
 	}

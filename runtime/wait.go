@@ -34,13 +34,14 @@ func (pe *PE) Yield() {
 const minPatience = 1024
 
 type yielding struct {
-	queued   bool  // a kindResume is
+	queued   bool  // a kindResume is in the queue
 	patience int64 // handlers that may yet run; 0 outside Yield
 }
 
 func (pe *PE) onResume(uint16, []byte) {
 	y := &pe.yield
-	if y.queued = false; y.patience > 0 {
+	y.queued = false
+	if y.patience > 0 {
 		y.patience = 0
 		pe.resume()
 	}
@@ -59,7 +60,8 @@ func Watch[W ~int64 | ~uint64](pe *PE, word *W, old W) W {
 		if now := onesided.Peek(word); now != old {
 			return now
 		}
-		if spin.Relax(); looks%looksPerYield == 0 {
+		spin.Relax()
+		if looks%looksPerYield == 0 {
 			pe.Yield()
 		}
 	}
@@ -89,21 +91,24 @@ func (pe *PE) mayWait(call string) {
 
 func (pe *PE) wait(call string, done func() bool) {
 	pe.mayWait(call)
-	if pe.until = done; !done() {
+	pe.until = done
+	if !done() {
 		pe.suspend(call)
 	}
 	pe.until = nil
 }
 
 func (pe *PE) suspend(call string) {
-	pe.waitsFor, pe.awake = call, false
+	pe.waitsFor = call
+	pe.awake = false
 	pe.body.Suspend()
 }
 
 // progress follows whatever may have ended the body's wait.
 func (pe *PE) progress() {
 	if y := &pe.yield; y.patience > 0 {
-		if y.patience--; y.patience == 0 {
+		y.patience--
+		if y.patience == 0 {
 			pe.resume()
 		}
 	} else if pe.until != nil && !pe.awake && pe.until() {

@@ -122,7 +122,8 @@ func init() {
 
 // Init makes the first half of the PEs about three times as heavy as the rest.
 func (e *element) Init(c *chare.Ctx, _ chare.None) {
-	if e.load = 0.75 + float64(c.Index()[0]*7919%101)/200; c.PE() < c.NumPEs()/2 {
+	e.load = 0.75 + float64(c.Index()[0]*7919%101)/200
+	if c.PE() < c.NumPEs()/2 {
 		e.load *= 3
 	}
 	c.SetLoad(e.load)
@@ -173,7 +174,8 @@ func measure(pes int, opts *options.Set) (result, error) {
 				chare.Broadcast(c, a, (*element).Arm, alarm{i, meter.began})
 			}
 			chare.NewFuture[chare.None](c).GetWithin(c, window)
-			if r.costs[i] = meter.stop(); meter.finished != meter.elements {
+			r.costs[i] = meter.stop()
+			if meter.finished != meter.elements {
 				return fmt.Errorf("on %d PEs, %s reached %d of %d elements in %v", pes, op.name, meter.finished, meter.elements, window/2)
 			}
 			chare.WaitQuiescence(c)

@@ -24,7 +24,8 @@ func Run(pes int, args []string, app App) error {
 	if err != nil {
 		return err
 	}
-	if pes, err = CountPEs(pes, opts); err != nil {
+	pes, err = CountPEs(pes, opts)
+	if err != nil {
 		return err
 	}
 	return Err(runAlone(opts, pes, app))

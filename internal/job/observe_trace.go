@@ -25,7 +25,8 @@ func (j *Job) startTrace() (err error) {
 	}
 	if j.Session != nil {
 		cfg.Write = j.Session.Trace
-		if cfg.Clock, err = alignClock(j.Session); err != nil {
+		cfg.Clock, err = alignClock(j.Session)
+		if err != nil {
 			return err
 		}
 	} else {

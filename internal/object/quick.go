@@ -57,33 +57,25 @@ func (c *Context) Shortcut(to Ref) int {
 	return -1
 }
 
-// Queue returns the PE's own queue, if it has room for a record.
-func (c *Context) Queue(size int) *sched.Writer { return c.s.Queue(size) }
+// PEID returns the number of the PE.
+func (c *Context) PEID() int { return c.s.ID() }
 
-// Outbox is Queue for another PE, or -1.
-func (c *Context) Outbox(to, size int) *sched.Writer { return c.s.Outbox(to, size) }
+// PayloadBytes returns the size of a message whose argument is flat.
+func PayloadBytes(arg uintptr) int { return refBytes + int(arg) }
 
-// RecordBytes returns the size of a record whose argument is flat.
-func RecordBytes(arg uintptr) int { return sendRecordBytes + padded(int(arg)) }
+// Header returns the header of e's messages.
+func (e *Entry) Header() sched.Header { return e.header }
 
-// Begin starts a record.
-func (c *Context) Begin(w *sched.Writer, size int, to Ref, e *Entry) unsafe.Pointer {
-	c.s.Hold() // until it is received
-	record := w.Next(size)
-	*(*sendRecord)(record) = sendRecord{e.flatHeader, uint64(to.ID) | c.pe.sender, to.Key}
-	return record
-}
-
-// Finish sends the message that Begin started.
-func Finish[A any](w *sched.Writer, record unsafe.Pointer, arg A) {
+// Fill writes a message whose argument is flat.
+func Fill[A any](c *Context, payload []byte, to Ref, arg A) {
+	*(*[2]uint64)(unsafe.Pointer(&payload[0])) = [2]uint64{uint64(to.ID) | c.pe.sender, to.Key}
 	if unsafe.Sizeof(arg) > 0 {
-		*(*A)(unsafe.Add(record, sendRecordBytes)) = arg
+		*(*A)(unsafe.Pointer(&payload[refBytes])) = arg
 	}
-	w.Commit()
 }
 
 // See chare/inline.go.
-var _ = Finish[int]
+var _ = Fill[int]
 
 // SendSmall sends the argument at arg, for an entry that Quick gave. It
 // reports false, and does nothing, unless the argument is small and simple.
@@ -97,12 +89,6 @@ func (c *Context) SendSmall(to Ref, e *Entry, arg unsafe.Pointer) bool {
 		return false
 	}
 	s, dest := c.pe.s, c.pe.destination(to)
-	if line := s.ReserveLine(dest, e.header, refBytes+n); line != nil {
-		c.pe.address(line[:], to)
-		e.put(line[refBytes:refBytes+n], arg)
-		s.CommitLine(dest, refBytes+n)
-		return true
-	}
 	b := s.Reserve(dest, e.header, refBytes+n)
 	c.pe.address(b, to)
 	e.put(b[refBytes:], arg)

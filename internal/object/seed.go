@@ -63,7 +63,7 @@ func (q *seeds) queueOf(s *seed) *seedQueue {
 func init() {
 	handlers[kindSeed] = (*PE).onSeed
 	handlers[kindHunger] = func(pe *PE, _ uint16, body []byte) {
-		pe.s.Background(false)
+		pe.s.UncountReceived()
 		thief, _ := open[int64](body)
 		pe.seeds.hungry = append(pe.seeds.hungry, int(thief))
 		pe.share(1)
@@ -264,7 +264,7 @@ func (pe *PE) askForSeeds() {
 	q := &pe.seeds
 	for _, victim := range q.fed {
 		send(pe, envelope{to: victim, kind: kindHunger, priority: math.MinInt64}, int64(pe.id))
-		pe.s.Background(true)
+		pe.s.UncountSent()
 	}
 	q.fed = q.fed[:0]
 }

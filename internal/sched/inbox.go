@@ -3,74 +3,104 @@ package sched
 import (
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/internal/base/spin"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
+// A slot is two cache lines, and a short batch touches only the first.
 const (
-	inboxSlots = 512
-	slotBytes  = 112 // makes a slot two cache lines; a short batch touches only the first
-
-	firstLineBytes = slotBytes - 64
+	lineBytes       = 64
+	slotHeaderBytes = 16
+	firstLineBytes  = lineBytes - slotHeaderBytes
+	slotBytes       = firstLineBytes + lineBytes
 )
 
-type cacheLine [64]byte
+// cacheLine pads apart what different cores write.
+type cacheLine [lineBytes]byte
 
 // inbox carries batches to a PE from any goroutine of its process. The ring
 // takes no lock. What does not fit goes on a list, and later batches follow it
 // there until the PE has caught up.
+//
+// A position counts slots from the start of the job, over all laps of the ring.
 type inbox struct {
-	slots *[inboxSlots]slot
-	wake  chan struct{}
+	slots []slot // a power of two
+	wake  func() // is called after an addition, while asleep is set
 	_     cacheLine
 
-	tail     atomic.Uint64 // the next slot to claim
-	headSeen atomic.Uint64 // the senders' copy of freed
-	_        cacheLine
+	// The senders write these.
+	tail      atomic.Uint64 // the next position to claim
+	freedSeen atomic.Uint64 // a copy of freed, read again only when the ring looks full
+	_         cacheLine
 
-	head, published uint64
-	freed           atomic.Uint64
-	_               cacheLine
+	// The PE writes these.
+	head      uint64        // the next position to read
+	freed     atomic.Uint64 // a recent value of head
+	lastFreed uint64        // freed, for reading without an atomic load
+	_         cacheLine
 
 	bytes atomic.Int64 // in buffers that the PE has not taken in
 	_     cacheLine
 
 	asleep  atomic.Bool
-	spilled atomic.Bool
+	spilled atomic.Bool // spill or posts has something
 	mu      sync.Mutex
-	spill   []parcel
+	spill   []bufferedBatch
 	posts   []func()
 	_       cacheLine
 }
 
 type slot struct {
-	turn  atomic.Uint32 // its position plus one, once it is written; wraps
-	size  uint16        // of the batch, which goes on in the data of the next slots
-	mixed bool
-	buf   *mempool.Buffer // nil if the batch is in data
-	data  [slotBytes]byte
+	written    atomic.Uint32 // becomes writtenMark(position) after the other fields are set
+	size       uint16        // of the batch, which goes on in the data of the next slots
+	priorities bool
+	buf        *mempool.Buffer // nil if the batch is in data
+	data       [slotBytes]byte
 }
 
-type parcel struct {
-	buf   *mempool.Buffer
-	mixed bool
-}
+// writtenMark differs from lap to lap, and from the zero of a new slot.
+func writtenMark(position uint64) uint32 { return uint32(position + 1) }
 
 // slotsFor returns how many slots a batch of n bytes takes.
 func slotsFor(n int) uint64 { return uint64(max(n-1, 0)/slotBytes + 1) }
 
+// init makes an empty ring, as it would be after origin slots had been used.
+func (in *inbox) init(slots int, origin uint64) {
+	in.slots = make([]slot, slots)
+	in.head = origin
+	in.lastFreed = origin
+	in.tail.Store(origin)
+	in.freed.Store(origin)
+	in.freedSeen.Store(origin)
+	for back := range min(origin, uint64(slots)) {
+		at := origin - 1 - back
+		in.slot(at).written.Store(writtenMark(at))
+	}
+}
+
+func (in *inbox) slot(at uint64) *slot { return &in.slots[at&uint64(len(in.slots)-1)] }
+
+// stretch returns n slots from a position, or fewer at the end of the ring.
+func (in *inbox) stretch(at, n uint64) []slot {
+	rest := in.slots[at&uint64(len(in.slots)-1):]
+	return rest[:min(n, uint64(len(rest)))]
+}
+
+// holds reports whether the ring can be filled up to end, once it is read up to freed.
+func (in *inbox) holds(end, freed uint64) bool { return int64(end-freed) <= int64(len(in.slots)) }
+
 // claim returns the position of n free slots.
 func (in *inbox) claim(n uint64) (at uint64, ok bool) {
-	for in.slots != nil && !in.spilled.Load() {
+	for !in.spilled.Load() {
 		at := in.tail.Load()
-		if int64(at+n-in.headSeen.Load()) > inboxSlots {
+		if !in.holds(at+n, in.freedSeen.Load()) {
 			freed := in.freed.Load()
-			if int64(at+n-freed) > inboxSlots {
+			if !in.holds(at+n, freed) {
 				break
 			}
-			in.headSeen.Store(freed)
+			in.freedSeen.Store(freed)
 		}
 		if in.tail.CompareAndSwap(at, at+n) {
 			return at, true
@@ -80,50 +110,47 @@ func (in *inbox) claim(n uint64) (at uint64, ok bool) {
 }
 
 // putCopy adds a copy of batch.
-func (in *inbox) putCopy(cache *mempool.Cache, batch []byte, mixed bool) {
-	if len(batch) <= SmallBytes {
-		if at, ok := in.claim(slotsFor(len(batch))); ok {
-			// The first slot last: the PE is watching it.
-			for i := uint64(1); i*slotBytes < uint64(len(batch)); i++ {
-				copy(in.slots[(at+i)%inboxSlots].data[:], batch[i*slotBytes:])
+func (in *inbox) putCopy(cache *mempool.Cache, batch []byte, priorities bool) {
+	if n := slotsFor(len(batch)); len(batch) <= SmallBytes {
+		if at, ok := in.claim(n); ok {
+			// The first slot is written last, since the PE is polling it.
+			for i := uint64(1); i < n; i++ {
+				copy(in.slot(at + i).data[:], batch[i*slotBytes:])
 			}
-			s := &in.slots[at%inboxSlots]
+			s := in.slot(at)
 			copy(s.data[:], batch)
-			s.size, s.mixed = uint16(len(batch)), mixed
-			spin.Signal32(&s.turn, uint32(at+1))
-			in.rouse()
-			// Get ready for another like it, but leave the PE the slot that it will watch.
-			if n := slotsFor(len(batch)); n > 1 && int64(at+2*n-in.headSeen.Load()) <= inboxSlots {
-				in.warm(at+n+1, n-1, spin.Claim)
+			s.size = uint16(len(batch))
+			s.priorities = priorities
+			spin.Signal32(&s.written, writtenMark(at))
+			in.wakeIfAsleep()
+			// Prefetch for another like it, but leave the PE the slot that it will poll.
+			if n > 1 && in.holds(at+2*n, in.freedSeen.Load()) {
+				spin.Claim(in.stretch(at+n+1, n-1))
 			}
 			return
 		}
 	}
-	b := cache.Get(len(batch))
-	copy(b.Bytes(), batch)
-	in.put(b, mixed)
+	buf := cache.Get(len(batch))
+	copy(buf.Bytes(), batch)
+	in.put(bufferedBatch{buf, priorities})
 }
 
-// warm starts to fetch n slots at once, short of the ring's end.
-func (in *inbox) warm(at, n uint64, fetch func(unsafe.Pointer, int)) {
-	at %= inboxSlots
-	fetch(unsafe.Pointer(&in.slots[at]), int(min(n, inboxSlots-at))*int(unsafe.Sizeof(slot{})))
-}
-
-// put adds the batch in b, and takes one count of it.
-func (in *inbox) put(b *mempool.Buffer, mixed bool) {
-	in.bytes.Add(int64(len(b.Bytes())))
+// put adds a batch, and takes one count of its buffer.
+func (in *inbox) put(b bufferedBatch) {
+	in.bytes.Add(int64(len(b.buf.Bytes())))
 	if at, ok := in.claim(1); ok {
-		s := &in.slots[at%inboxSlots]
-		s.buf, s.size, s.mixed = b, 0, mixed
-		spin.Signal32(&s.turn, uint32(at+1))
+		s := in.slot(at)
+		s.buf = b.buf
+		s.size = 0
+		s.priorities = b.priorities
+		spin.Signal32(&s.written, writtenMark(at))
 	} else {
 		in.mu.Lock()
-		in.spill = append(in.spill, parcel{b, mixed})
+		in.spill = append(in.spill, b)
 		in.spilled.Store(true)
 		in.mu.Unlock()
 	}
-	in.rouse()
+	in.wakeIfAsleep()
 }
 
 func (in *inbox) post(f func()) {
@@ -131,91 +158,99 @@ func (in *inbox) post(f func()) {
 	in.posts = append(in.posts, f)
 	in.spilled.Store(true)
 	in.mu.Unlock()
-	in.rouse()
+	in.wakeIfAsleep()
 }
 
-func (in *inbox) rouse() {
+func (in *inbox) wakeIfAsleep() {
 	if in.asleep.Load() {
-		select {
-		case in.wake <- struct{}{}:
-		default:
-		}
+		in.wake()
 	}
 }
 
-// next returns the first unread slot, if it has been written.
-func (in *inbox) next() *slot {
-	if in.slots != nil {
-		if s := &in.slots[in.head%inboxSlots]; s.turn.Load() == uint32(in.head+1) {
-			return s
-		}
-	}
-	return nil
-}
+// The rest is for the PE's own goroutine.
 
-// gather copies the batch that starts in the first unread slot.
-func (in *inbox) gather(batch []byte) []byte {
-	in.warm(in.head, slotsFor(len(batch)), spin.Fetch)
-	for i, rest := in.head, batch; len(rest) > 0; i++ {
-		rest = rest[copy(rest, in.slots[i%inboxSlots].data[:]):]
-	}
-	return batch
-}
+// ready reports whether the first unread slot has been written.
+func (in *inbox) ready() bool { return in.slot(in.head).written.Load() == writtenMark(in.head) }
 
-// advance frees n slots that have been read.
+func (in *inbox) waiting() bool { return in.ready() || in.spilled.Load() }
+
+// advance passes n slots that have been read. The senders are told only now and then,
+// since that takes a cache line from them.
 func (in *inbox) advance(n uint64) {
-	if in.head += n; in.head-in.published >= inboxSlots/4 {
-		in.published = in.head
+	in.head += n
+	if in.head-in.lastFreed >= uint64(len(in.slots))/4 {
+		in.lastFreed = in.head
 		in.freed.Store(in.head)
 	}
 }
 
-func (in *inbox) waiting() bool { return in.next() != nil || in.spilled.Load() }
+// takeLine takes the batch in s, the first unread slot, if it lies in one cache line and
+// needs no sorting. It returns the size, or 0 if it leaves the batch there.
+func (in *inbox) takeLine(s *slot, line *ring.Line) int {
+	if s.buf != nil || s.priorities || s.size > firstLineBytes {
+		return 0
+	}
+	size := int(s.size)
+	*(*[firstLineBytes]byte)(line[:]) = [firstLineBytes]byte(s.data[:])
+	in.advance(1)
+	return size
+}
 
-// drainInbox moves what has arrived into the PE's own queues.
-func (p *PE) drainInbox() {
-	in := &p.inbox
-	// A PE with no work takes one batch, unless priorities are in use: looking
-	// at the next slot would pull in a line that its sender is about to write.
-	for limit := in.head + inboxSlots; in.head < limit; {
-		s := in.next()
-		if s == nil {
-			break
-		}
-		idle, n := !p.pending() && !s.mixed, int(s.size)
-		switch b := s.buf; {
-		case b != nil:
-			s.buf = nil
-			p.takeParcel(parcel{b, s.mixed})
-		case n <= slotBytes:
-			p.acceptCopy(s.data[:n], s.mixed)
-		case s.mixed:
-			var whole [SmallBytes]byte
-			p.sort(in.gather(whole[:n]), nil)
-		default:
-			in.gather(p.queue.extend(span(n - wordBytes)))
-		}
-		if in.advance(slotsFor(n)); idle && !in.spilled.Load() {
-			return
-		}
-	}
-	if !in.spilled.Load() {
-		return
-	}
-	in.mu.Lock()
-	spill, posts := in.spill, in.posts
-	in.spill, in.posts = nil, nil
-	in.spilled.Store(false)
-	in.mu.Unlock()
-	for _, parcel := range spill {
-		p.takeParcel(parcel)
-	}
-	for _, f := range posts {
-		p.Defer(Func(f))
+// gather copies the batch that starts in the first unread slot.
+func (in *inbox) gather(batch []byte) {
+	spin.Fetch(in.stretch(in.head, slotsFor(len(batch))))
+	for at := in.head; len(batch) > 0; at++ {
+		n := copy(batch, in.slot(at).data[:])
+		batch = batch[n:]
 	}
 }
 
-func (p *PE) takeParcel(parcel parcel) {
-	p.inbox.bytes.Add(-int64(len(parcel.buf.Bytes())))
-	p.accept(parcel.buf, parcel.mixed)
+// drain moves what has arrived to q: at most one lap of the ring, then the lists.
+func (in *inbox) drain(q *runQueue) {
+	for end := in.head + uint64(len(in.slots)); in.head < end && in.ready(); {
+		s := in.slot(in.head)
+		// A PE with no work takes one batch, unless priorities are in use: looking
+		// at the next slot would pull in a line that its sender is about to write.
+		enough, size := !q.pending() && !s.priorities, int(s.size)
+		switch buf := s.buf; {
+		case buf != nil:
+			s.buf = nil
+			in.handOver(bufferedBatch{buf, s.priorities}, q)
+		case size <= slotBytes:
+			q.acceptCopy(s.data[:size], s.priorities)
+		case s.priorities:
+			whole := q.cache.Get(size)
+			in.gather(whole.Bytes())
+			q.accept(bufferedBatch{whole, true})
+		default:
+			in.gather(q.extend(size))
+		}
+		in.advance(slotsFor(size))
+		if enough && !in.spilled.Load() {
+			return
+		}
+	}
+	if in.spilled.Load() {
+		in.drainLists(q)
+	}
+}
+
+func (in *inbox) drainLists(q *runQueue) {
+	in.mu.Lock()
+	spill, posts := in.spill, in.posts
+	in.spill = nil
+	in.posts = nil
+	in.spilled.Store(false)
+	in.mu.Unlock()
+	for _, b := range spill {
+		in.handOver(b, q)
+	}
+	for _, f := range posts {
+		q.tasks.PushBack(Func(f))
+	}
+}
+
+func (in *inbox) handOver(b bufferedBatch, q *runQueue) {
+	in.bytes.Add(-int64(len(b.buf.Bytes())))
+	q.accept(b)
 }

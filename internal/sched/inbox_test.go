@@ -10,26 +10,13 @@ import (
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
-// windForward leaves an empty ring as it would be after n batches.
-func (in *inbox) windForward(n uint64) {
-	in.head, in.published = n, n
-	in.tail.Store(n)
-	in.freed.Store(n)
-	in.headSeen.Store(n)
-	for i := range uint64(inboxSlots) {
-		at := n - 1 - i
-		in.slots[at%inboxSlots].turn.Store(uint32(at + 1))
-	}
-}
-
-// A simulated PE has no ring, so this is where the ring's counters cross their
-// limits. The senders overfill it, so some batches spill.
+// Real goroutines fill the ring while its counters cross their limits. They overfill
+// it, so some batches spill.
 func TestInboxDeliversEachBatchOnce(t *testing.T) {
 	const senders, each = 3, 4 * inboxSlots
 	for _, origin := range []uint64{0, 1<<31 - 3, 1<<32 - 3, 1<<63 - 3} {
 		pool := mempool.New(mempool.Config{Heap: true, Checked: true})
 		p := NewNode(Config{Nodes: 1, PPN: 1, Tree: broadcast.KAry(2), Pool: pool, Origin: origin}).PEs()[0]
-		p.inbox.windForward(origin)
 		seen := make([]int, senders*each)
 		p.Handle(FirstObjectKind, func(_ uint16, b []byte) { seen[Word(b, 0)]++ })
 		var sending sync.WaitGroup
@@ -41,7 +28,8 @@ func TestInboxDeliversEachBatchOnce(t *testing.T) {
 					batch := make([]byte, span(n))
 					PutWord(batch, 0, uint64(Head(FirstObjectKind, 0))|uint64(n))
 					PutWord(batch, 1, uint64(sender*each+i))
-					if p.inbox.putCopy(cache, batch, false); i%inboxSlots == inboxSlots-1 {
+					p.inbox.putCopy(cache, batch, false)
+					if i%inboxSlots == inboxSlots-1 {
 						runtime.Gosched()
 					}
 				}
@@ -52,8 +40,11 @@ func TestInboxDeliversEachBatchOnce(t *testing.T) {
 			sending.Wait()
 			p.Post(func() { sent = true })
 		}()
-		for p.Attend(); p.Step() || !sent || p.inbox.waiting(); p.Attend() {
-			if runtime.Gosched(); p.node.Ended() {
+		for !sent || p.inbox.waiting() || p.queue.pending() {
+			p.Attend()
+			p.Step()
+			runtime.Gosched()
+			if p.node.Ended() {
 				t.Fatal(p.node.Result().Err)
 			}
 		}

@@ -3,6 +3,11 @@
 //
 // A PE can be stepped, and takes its clock and its network as parameters, so a
 // simulator runs the same code as a real job.
+//
+// A small message is framed (record.go) in an outbox (outbox.go), whose batch the
+// router (router.go) gives to the network or to the inbox (inbox.go) of a PE in the
+// same process. That PE moves it to its run queue (runqueue.go, fifo.go) and runs
+// it (step.go).
 package sched
 
 import (
@@ -27,7 +32,8 @@ type Config struct {
 	Log              zerolog.Logger
 
 	Crowded    bool          // the host has more PEs than CPUs
-	Unbatched  bool          // every message goes through Network on its own
+	Unbatched  bool          // every message goes through Network on its own, even within a PE
+	Sizes      Sizes         // zero for those of a real job
 	QueueLimit int64         // bytes queued on a PE; 0 for no limit
 	Origin     uint64        // where counters start; tests put it near a power of two
 	WarnAfter  time.Duration // a method this long is logged; 0 for never
@@ -35,6 +41,9 @@ type Config struct {
 	Name   func(k Kind, label uint16) string // names a message's handler
 	Reseat func(lane int)                    // if not nil, may move the calling PE to a CPU of its own
 	OnEnd  func(Result)                      // called once, on any goroutine
+	// Wake is for a caller that steps the PEs itself, on one goroutine. If not nil,
+	// it is told of each addition to a PE's inbox.
+	Wake func(pe int)
 }
 
 // Result is how a job ended.
@@ -48,8 +57,9 @@ type Node struct {
 	cfg             Config
 	first, ppn, pes int
 	lanes           []*PE
+	nearLanes       []*PE         // those that a message reaches without Network
 	pollInterval    time.Duration // of a busy PE, while messages come
-	lookMask        int           // an idle PE reads the clock once in this many looks, plus one
+	pollsPerClock   int           // an idle PE reads the clock once in this many polls; a power of two
 	shareProcs      bool          // PEs may be waiting for one of Go's processors
 	ended           atomic.Bool
 	done            chan struct{}
@@ -66,18 +76,27 @@ func NewNode(cfg Config) *Node {
 		start := time.Now()
 		cfg.Clock = func() time.Duration { return time.Since(start) }
 	}
+	if cfg.Sizes == (Sizes{}) {
+		cfg.Sizes = realSizes
+	}
+	if cfg.Unbatched {
+		cfg.Sizes = unbatchedSizes
+	}
 	n := &Node{
 		cfg: cfg, first: cfg.Rank * cfg.PPN, ppn: cfg.PPN, pes: cfg.Nodes * cfg.PPN,
-		lookMask:   255,
-		shareProcs: cfg.PPN >= runtime.GOMAXPROCS(0),
-		done:       make(chan struct{}),
+		pollsPerClock: 256,
+		shareProcs:    cfg.PPN >= runtime.GOMAXPROCS(0),
+		done:          make(chan struct{}),
 	}
 	if cfg.Network != nil {
 		n.pollInterval = 20 * cfg.Network.PollCost()
-		n.lookMask = 63
+		n.pollsPerClock = 64
 	}
 	for lane := range cfg.PPN {
 		n.lanes = append(n.lanes, newPE(n, lane))
+	}
+	if !cfg.Unbatched {
+		n.nearLanes = n.lanes
 	}
 	return n
 }
@@ -111,6 +130,15 @@ func (n *Node) lane(pe int) *PE {
 	return nil
 }
 
+// near returns the PE of that number, or nil if messages to it go through Network.
+func (n *Node) near(pe int) *PE {
+	if i := uint(pe - n.first); i < uint(len(n.nearLanes)) {
+		return n.nearLanes[i]
+	}
+	return nil
+}
+
+// split returns a PE's process, and its place among the PEs there.
 func (n *Node) split(pe int) (peer, lane int) {
 	if n.ppn == 1 {
 		return pe, 0
@@ -157,7 +185,7 @@ func (n *Node) Result() Result { return n.result }
 // The channel is closed when they have all stopped.
 func (n *Node) Start(pin func(lane int) error) <-chan struct{} {
 	var running sync.WaitGroup
-	n.watch.start(n)
+	n.watch.init(n)
 	running.Go(n.watch.run)
 	for _, p := range n.lanes {
 		running.Go(func() {

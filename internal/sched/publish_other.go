@@ -7,3 +7,6 @@ import "sync/atomic"
 // publish stores v so that a goroutine which loads it atomically also sees the
 // writes before it.
 func publish(word *uint64, v uint64) { atomic.StoreUint64(word, v) }
+
+// commit publishes the records so far.
+func (w *Writer) commit() { atomic.StoreUint64(&w.committed, uint64(w.used)) }

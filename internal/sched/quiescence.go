@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/wave"
 )
 
 // Quiescence is found by waves. PE 0 sends a probe down the tree. A PE answers
@@ -34,61 +35,74 @@ const (
 	gatherWaiting
 )
 
-// tally is a subtree's answer to a probe.
+// The label of a kindWant or a kindQuiet is the class of the task that waits.
+const (
+	atQuiescence uint16 = iota
+	atStandstill
+	numClasses
+)
+
+// tally is an answer to a probe.
 type tally struct {
 	sent, received uint64
 	timer          time.Duration // until the first one is due
 	text           string
+	own            bool // it is this PE's, not a child's
 }
 
 const tallyBytes = 3 * wordBytes
 
-func (t *tally) add(u tally) {
-	t.sent += u.sent
-	t.received += u.received
-	t.timer = min(t.timer, u.timer)
-	if len(t.text) < reportBytes {
-		t.text += u.text
+func mergeTallies(sum *tally, part tally) {
+	if part.own { // it comes last, but its text goes first
+		*sum, part = part, *sum
+	}
+	sum.sent += part.sent
+	sum.received += part.received
+	sum.timer = min(sum.timer, part.timer)
+	if len(sum.text) < reportBytes {
+		sum.text += part.text
 	}
 }
 
+// detector is one PE's part in finding quiescence.
 type detector struct {
 	pe       *PE
-	parent   int
 	children []int
-	probed   bool
-	gather   uint16
-	missing  int
-	sum      tally
-	waiters  [2]deque.Deque[Task] // by label: ordinary, then sole
+	answers  wave.Count[tally]
+	probed   bool   // the PE owes its own answer
+	gather   uint16 // the label of that probe
+	waiters  [numClasses]deque.Deque[Task]
 
 	// On PE 0:
-	last   tally
-	stable bool // last had equal counts
-	pause  time.Duration
-	next   *Timer
-	wants  [2]deque.Deque[int] // a PE for each waiter
+	lastSent   uint64 // in the last wave
+	confirming bool   // that had equal counts, so the running wave may prove quiescence
+	pause      time.Duration
+	nextWave   *Timer
+	wants      [numClasses]deque.Deque[int] // a PE for each waiter
 }
 
-func (d *detector) start(p *PE) {
+func (d *detector) init(p *PE) {
 	d.pe = p
-	d.parent, d.children = p.node.Parent(p.id, 0), p.node.AppendChildren(nil, p.id, 0)
-	p.Handle(kindProbe, func(gather uint16, _ []byte) { p.Background(false); d.probe(gather) })
+	d.children = p.node.AppendChildren(nil, p.id, 0)
+	d.answers = wave.Count[tally]{
+		Parent: p.node.Parent(p.id, 0), Children: len(d.children),
+		Merge: mergeTallies, Up: d.sendAnswer, Done: d.judge,
+	}
+	p.Handle(kindProbe, d.onProbe)
 	p.Handle(kindAnswer, d.onAnswer)
 	p.Handle(kindWant, d.onWant)
 	p.Handle(kindQuiet, d.onQuiet)
 	if p.id == 0 {
-		d.pause = lazyPause
-		d.schedule(d.pause)
+		d.pauseFor(lazyPause)
 	}
 }
 
 // OnQuiescence runs task on this PE when the job is next quiescent.
-func (p *PE) OnQuiescence(task Task) { p.quiet.want(0, task) }
+func (p *PE) OnQuiescence(task Task) { p.quiescence.want(atQuiescence, task) }
 
 // OnStandstill runs task when the job is quiescent and no other such task
 // waits, so that nothing else is set going with it.
-func (p *PE) OnStandstill(task Task) { p.quiet.want(1, task) }
+func (p *PE) OnStandstill(task Task) { p.quiescence.want(atStandstill, task) }
 
 func (d *detector) want(class uint16, task Task) {
 	d.waiters[class].PushBack(task)
@@ -97,80 +111,97 @@ func (d *detector) want(class uint16, task Task) {
 
 func (d *detector) onWant(class uint16, b []byte) {
 	d.wants[class].PushBack(int(Word(b, 0)))
-	if d.pause = eagerPause; d.next != nil && d.next.place >= 0 {
-		d.pe.Stop(d.next)
+	d.pause = eagerPause
+	if d.nextWave.pending() {
+		d.pe.Stop(d.nextWave)
 		d.probe(gatherFaults)
 	}
 }
 
-// onQuiet runs the oldest waiter. At quiescence every wish had arrived, so the
+// onQuiet runs the oldest waiter. At quiescence every kindWant had arrived, so the
 // waiters that are due are older than any that came since.
 func (d *detector) onQuiet(class uint16, _ []byte) { d.waiters[class].PopFront().Run() }
 
-func (d *detector) schedule(pause time.Duration) {
-	d.next = d.pe.InBackground(pause, Func(func() { d.probe(gatherFaults) }))
+// pauseFor sets the pause between waves, and starts the next after it.
+func (d *detector) pauseFor(pause time.Duration) {
+	d.pause = pause
+	d.startWaveAfter(pause)
+}
+
+func (d *detector) startWaveAfter(delay time.Duration) {
+	d.nextWave = d.pe.InBackground(delay, Func(func() { d.probe(gatherFaults) }))
+}
+
+func (d *detector) onProbe(gather uint16, _ []byte) {
+	d.pe.UncountReceived()
+	d.probe(gather)
 }
 
 func (d *detector) probe(gather uint16) {
-	d.probed, d.gather, d.missing, d.sum = true, gather, len(d.children), tally{timer: never}
-	d.pe.settled = false
+	d.probed = true
+	d.gather = gather
+	d.pe.step.settled = false // the answer is given in Settle
 	for _, child := range d.children {
 		d.pe.Send(child, Head(kindProbe, gather), nil)
-		d.pe.Background(true)
+		d.pe.UncountSent()
 	}
 }
 
 func (d *detector) onAnswer(_ uint16, b []byte) {
-	d.pe.Background(false)
-	d.missing--
-	d.sum.add(tally{Word(b, 0), Word(b, 1), time.Duration(Word(b, 2)), string(b[tallyBytes:])})
+	d.pe.UncountReceived()
+	d.answers.Add(tally{sent: Word(b, 0), received: Word(b, 1), timer: time.Duration(Word(b, 2)), text: string(b[tallyBytes:])})
 }
 
-// idle answers the probe, if the children have.
-func (d *detector) idle() {
-	for p := d.pe; d.probed && d.missing == 0 && !p.pending(); {
+// answerIfIdle adds the PE's own answer, once its children have answered and it has no
+// work. It loops because on a lone PE one wave's end may start the next.
+func (d *detector) answerIfIdle() {
+	p := d.pe
+	for d.probed && d.answers.Missing() == 1 && !p.queue.pending() {
 		d.probed = false
-		t := tally{p.sent, p.received, p.untilTimer(), ""}
-		if d.gather == gatherWaiting {
-			t.text = p.Report()
-		} else if p.Hooks.Fault != nil {
-			if fault := p.Hooks.Fault(); fault != "" {
-				t.text = fmt.Sprintf("PE %d: %s\n", p.id, fault)
-			}
-		}
-		if t.add(d.sum); d.parent < 0 {
-			d.judge(t)
-			continue
-		}
-		b := p.Reserve(d.parent, Head(kindAnswer, 0), tallyBytes+len(t.text))
-		PutWord(b, 0, t.sent)
-		PutWord(b, 1, t.received)
-		PutWord(b, 2, uint64(t.timer))
-		copy(b[tallyBytes:], t.text)
-		p.Commit()
-		p.Background(true)
+		d.answers.Add(tally{sent: p.sent, received: p.received, timer: p.timers.untilForeground(), text: d.ownText(), own: true})
 	}
+}
+
+func (d *detector) ownText() string {
+	p := d.pe
+	if d.gather == gatherWaiting {
+		return p.Report()
+	}
+	if p.Hooks.Fault != nil {
+		if fault := p.Hooks.Fault(); fault != "" {
+			return fmt.Sprintf("PE %d: %s\n", p.id, fault)
+		}
+	}
+	return ""
+}
+
+func (d *detector) sendAnswer(parent int, t tally) {
+	b := d.pe.Reserve(parent, Head(kindAnswer, 0), tallyBytes+len(t.text))
+	PutWord(b, 0, t.sent)
+	PutWord(b, 1, t.received)
+	PutWord(b, 2, uint64(t.timer))
+	copy(b[tallyBytes:], t.text)
+	d.pe.Commit()
+	d.pe.UncountSent()
 }
 
 // judge decides what follows a finished wave.
 func (d *detector) judge(t tally) {
 	balanced := t.sent == t.received
-	quiescent := balanced && d.stable && t.sent == d.last.sent
-	confirming := d.stable
-	d.last, d.stable = t, balanced && !confirming
-	wanted := d.wants[0].Len()+d.wants[1].Len() > 0
+	quiescent := balanced && d.confirming && t.sent == d.lastSent
+	d.lastSent = t.sent
+	d.confirming = balanced && !d.confirming
+	wanted := d.wants[atQuiescence].Len()+d.wants[atStandstill].Len() > 0
 	text := strings.TrimSuffix(t.text, "\n")
 	switch {
 	case d.gather == gatherWaiting:
 		d.pe.node.Fail(fmt.Errorf("%w: no message is in transit and no method can run\n%s", ErrDeadlock, text))
-	case d.stable:
+	case d.confirming:
 		d.probe(gatherFaults)
 	case !quiescent && wanted:
-		d.pause = min(2*d.pause, eagerLongest)
-		d.schedule(d.pause)
+		d.pauseFor(min(2*d.pause, eagerLongest))
 	case !quiescent:
-		d.pause = min(max(2*d.pause, lazyPause), lazyLongest)
-		d.schedule(d.pause)
+		d.pauseFor(min(max(2*d.pause, lazyPause), lazyLongest))
 	case text != "":
 		d.pe.node.Fail(errors.New(strings.SplitN(text, "\n", 2)[0]))
 	case wanted:
@@ -178,21 +209,25 @@ func (d *detector) judge(t tally) {
 	case t.timer == never:
 		d.probe(gatherWaiting)
 	default:
-		d.schedule(max(t.timer, lazyPause)) // nothing can happen before then
+		d.startWaveAfter(max(t.timer, lazyPause)) // nothing can happen before then
 	}
 }
 
+// announce runs every task that waits for quiescence or, if there is none, one that
+// waits for a standstill.
 func (d *detector) announce() {
-	if d.wants[0].Len() == 0 {
-		d.pe.Send(d.wants[1].PopFront(), Head(kindQuiet, 1), nil)
+	quiescence, standstill := &d.wants[atQuiescence], &d.wants[atStandstill]
+	if quiescence.Len() == 0 {
+		d.pe.Send(standstill.PopFront(), Head(kindQuiet, atStandstill), nil)
 	}
-	for d.wants[0].Len() > 0 {
-		d.pe.Send(d.wants[0].PopFront(), Head(kindQuiet, 0), nil)
+	for quiescence.Len() > 0 {
+		d.pe.Send(quiescence.PopFront(), Head(kindQuiet, atQuiescence), nil)
 	}
-	if d.pause = lazyPause; d.wants[1].Len() > 0 {
-		d.pause = eagerPause
+	if standstill.Len() > 0 {
+		d.pauseFor(eagerPause)
+	} else {
+		d.pauseFor(lazyPause)
 	}
-	d.schedule(d.pause)
 }
 
 // Report lists what waits on this PE, a line each.

@@ -1,6 +1,11 @@
 package sched
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/charmgo-hpc/charmgo/mempool"
+)
 
 // Header is the first word of a record. A message is a record, and a batch is
 // records end to end, each padded to 8 bytes but perhaps the last.
@@ -19,10 +24,11 @@ const (
 
 	labelShift = 40
 	kindShift  = 56
+	flagShift  = 62
 	sizeMask   = 1<<labelShift - 1
 
-	hasPriority Header = 1 << 62
-	hasStamp    Header = 1 << 63
+	hasPriority Header = 1 << flagShift
+	hasStamp    Header = 2 << flagShift
 )
 
 // Kind picks the handler of a message.
@@ -35,6 +41,7 @@ const (
 	kindAnswer
 	kindWant
 	kindQuiet
+	endOfOwnKinds
 
 	// FirstObjectKind starts the kinds of the chares.
 	FirstObjectKind Kind = 8
@@ -42,7 +49,8 @@ const (
 	FirstRuntimeKind Kind = 48
 )
 
-const numKinds = 64
+// NumKinds is how many kinds a header can tell apart.
+const NumKinds = 64
 
 // Handler runs a message. The payload is 8-byte aligned, read-only and valid
 // until the handler returns.
@@ -53,9 +61,12 @@ func Head(k Kind, label uint16) Header {
 	return Header(k)<<kindShift | Header(label)<<labelShift
 }
 
-func (h Header) kind() Kind    { return Kind(h>>kindShift) % numKinds }
+func (h Header) kind() Kind    { return Kind(h>>kindShift) % NumKinds }
 func (h Header) label() uint16 { return uint16(h >> labelShift) }
 func (h Header) size() int     { return int(h & sizeMask) }
+
+// padded rounds n up to whole words.
+func padded(n int) int { return (n + wordBytes - 1) &^ (wordBytes - 1) }
 
 // span returns the bytes that a record takes with a body of n.
 func span(n int) int { return (n + 2*wordBytes - 1) &^ (wordBytes - 1) }
@@ -86,12 +97,65 @@ func cut(batch []byte) (h Header, body, rest []byte, ok bool) {
 	return h, batch[wordBytes : wordBytes+n : wordBytes+n], batch[min(span(n), len(batch)):], true
 }
 
-// A lane tells the receiving process what to do with a batch.
-const (
-	laneAny   = laneMixed - 1 // for a PE that is free
-	laneMixed = 1 << 14       // flag: some records have a priority
-	laneAll   = 1 << 15       // flag: for every PE; the first record is a kindRoot
+// Writer is the open end of a batch: the PE's own queue, an outbox, or the memory
+// of a message that leaves by itself.
+//
+// The PE appends to an outbox without a lock, and publishes committed after each
+// record. Whoever holds the outboxes' lock may send up to there, which lets the
+// watcher do it during a long method.
+type Writer struct {
+	to   int // a PE, or closed
+	used int // a multiple of 8, as is len(data)
+	data []byte
+	way  way
 
-	// MaxPEsPerNode is the most PEs that one process can have.
-	MaxPEsPerNode = laneMixed
+	priorities atomic.Bool     // in an outbox: some record has a priority
+	_          [0]atomic.Int64 // aligns committed on 32-bit processors
+	committed  uint64
+	sent       int             // in an outbox: how much the watcher has sent
+	buf        *mempool.Buffer // owns data, if that is from the pool
+}
+
+// way says what Commit does with the record that a Writer has just taken.
+type way uint8
+
+const (
+	inBatch   way = iota // leaves it there
+	nowCopied            // sends a copy at once
+	toOnePE              // the rest send the Writer's buffer, which holds nothing else
+	toAnyPE
+	toEveryPE
 )
+
+// fits reports whether w has room for a record to a PE, with a body of n bytes.
+func (w *Writer) fits(to, n int) bool { return w.to == to && w.used+n+wordBytes <= len(w.data) }
+
+// frame adds a record with a body of n bytes, and returns the body. Every record
+// is made here.
+func (w *Writer) frame(h Header, n int) []byte {
+	record := w.data[w.used:][: wordBytes+n : wordBytes+n]
+	w.used += span(n)
+	binary.LittleEndian.PutUint64(record, uint64(h)|uint64(n))
+	return record[wordBytes:]
+}
+
+// prefix is the words that a body may have in front of its payload.
+type prefix struct {
+	header   Header // its flags say which words there are
+	bytes    int
+	priority int64
+	stamp    uint64
+}
+
+// write puts the prefix at the start of a body, and returns the payload.
+func (x *prefix) write(body []byte) []byte {
+	if x.header&hasPriority != 0 {
+		PutWord(body, 0, uint64(x.priority))
+		body = body[wordBytes:]
+	}
+	if x.header&hasStamp != 0 {
+		PutWord(body, 0, x.stamp)
+		body = body[wordBytes:]
+	}
+	return body
+}

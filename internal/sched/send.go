@@ -2,155 +2,173 @@ package sched
 
 import (
 	"slices"
+	"time"
 
-	"github.com/charmgo-hpc/charmgo/mempool"
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 )
-
-// single is a reserved message that has a buffer of its own.
-type single struct {
-	buf   *mempool.Buffer
-	to    int  // or everyPE
-	any   bool // for any PE of the process of to
-	mixed bool
-}
-
-const everyPE = -1
 
 // Reserve starts a message to a PE and returns its n bytes of payload, 8-byte
 // aligned. The caller fills them and calls Commit before it sends again.
 func (p *PE) Reserve(to int, h Header, n int) []byte {
-	size := span(n)
-	if size > p.fastBytes {
-		return p.ReserveAt(to, h, n, 0)
-	}
-	p.sent++
-	var record []byte
+	w := p.Room(to, n)
 	switch {
-	case to == p.id:
-		record = p.queue.extend(size)
-	case p.mayReflex():
-		record = p.reserveReflex(to, size)
+	case w != nil:
+	case n > p.plainBytes:
+		return p.ReserveAt(to, h, n, 0)
+	case p.atOnce.ready() && to != p.id && !p.queue.pending():
+		w = p.atOnce.take(to)
 	default:
-		record = p.extendOutbox(to, size)
+		w = p.makeRoom(to, n)
 	}
-	PutWord(record, 0, uint64(h)|uint64(n))
-	return record[wordBytes : wordBytes+n]
+	return p.Append(w, h, n)
+}
+
+// Room returns the open batch to a PE, or the PE's own queue for itself, if a
+// message with n bytes of payload can simply be appended there. Otherwise it returns
+// nil, and the caller falls back on Reserve. Room, Append and Commit all inline.
+func (p *PE) Room(to, n int) *Writer {
+	w := &p.queue.tail
+	if to != p.id {
+		w = p.out.slot(to)
+	}
+	if n <= p.plainBytes && w.fits(to, n) {
+		return w
+	}
+	return nil
+}
+
+// Append is Reserve in a Writer that Room has just returned for that n.
+func (p *PE) Append(w *Writer, h Header, n int) []byte {
+	p.sent++
+	p.writing = w
+	return w.frame(h, n)
+}
+
+// Commit sends the reserved message.
+func (p *PE) Commit() {
+	if p.writing.way == inBatch {
+		p.writing.commit()
+	} else {
+		p.commitAlone()
+	}
+}
+
+// Plain reports whether the PE's messages are batched and unstamped.
+func (p *PE) Plain() bool { return p.plainBytes >= 0 }
+
+// makeRoom returns the batch to a PE, with room for a small record whose body has n bytes.
+func (p *PE) makeRoom(to, n int) *Writer {
+	if to == p.id {
+		return p.queue.room(span(n))
+	}
+	if w := p.out.slot(to); w.fits(to, n) {
+		return w
+	}
+	w, sentTo := p.out.reopen(to)
+	if sentTo == closed {
+		p.pacer.interrupted = true // so that the batch does not wait behind a long burst
+		p.atOnce.expected = false
+	} else {
+		p.Throttle(sentTo)
+	}
+	return w
 }
 
 // ReserveAt is Reserve with a priority. Lower runs first, and 0 is the default.
 func (p *PE) ReserveAt(to int, h Header, n int, priority int64) []byte {
-	p.sent++
-	h, stamp := p.dress(to, h, n, priority)
-	size := span(h.size())
-	var record []byte
-	switch {
-	case size > SmallBytes || p.node.cfg.Unbatched || to == p.id && priority != 0:
-		p.single = single{buf: p.cache.Get(size), to: to, mixed: priority != 0}
-		record = p.single.buf.Bytes()
-	case to == p.id:
-		record = p.queue.extend(size)
-	default:
-		record = p.extendOutbox(to, size)
-		if priority != 0 {
-			p.writing.mixed.Store(true)
+	x := p.prefix(to, h, n, priority)
+	n += x.bytes
+	var w *Writer
+	if span(n) > p.out.smallBytes || to == p.id && priority != 0 {
+		w = p.lone.start(p.Cache().Get(span(n)), toOnePE, to, priority)
+	} else {
+		w = p.makeRoom(to, n)
+		if priority != 0 && !w.priorities.Load() {
+			w.priorities.Store(true)
 		}
 	}
-	return putPrefix(record, h, priority, stamp)
+	return x.write(p.Append(w, x.header, n))
 }
+
+// everyPE is the destination of a multicast, as a Tracer is told it.
+const everyPE = -1
 
 // ReserveAll is ReserveAt for a message that every PE gets, this one too. It
 // travels down the spanning tree, and is passed on even by a process whose PEs
 // are all in long methods.
 func (p *PE) ReserveAll(h Header, n int, priority int64) []byte {
-	p.sent += uint64(p.node.pes)
-	h, stamp := p.dress(everyPE, h, n, priority)
-	p.single = single{buf: p.cache.Get(span(wordBytes) + span(h.size())), to: everyPE, mixed: priority != 0}
-	b := p.single.buf.Bytes()
-	PutWord(b, 0, uint64(Head(kindRoot, 0))|wordBytes)
-	PutWord(b, 1, uint64(p.node.cfg.Rank))
-	return putPrefix(b[span(wordBytes):], h, priority, stamp)
+	x := p.prefix(everyPE, h, n, priority)
+	n += x.bytes
+	w := p.lone.start(p.Cache().Get(rootRecordBytes+span(n)), toEveryPE, everyPE, priority)
+	PutWord(w.frame(Head(kindRoot, 0), wordBytes), 0, uint64(p.node.cfg.Rank))
+	p.sent += uint64(p.node.pes - 1) // Append counts one
+	return x.write(p.Append(w, x.header, n))
 }
 
 // ReserveAny is ReserveAt for whichever PE of a process is free.
 func (p *PE) ReserveAny(node int, h Header, n int, priority int64) []byte {
-	p.sent++
-	to := node * p.node.ppn
-	h, stamp := p.dress(to, h, n, priority)
-	p.single = single{buf: p.cache.Get(span(h.size())), to: to, any: true, mixed: priority != 0}
-	return putPrefix(p.single.buf.Bytes(), h, priority, stamp)
+	first := node * p.node.ppn
+	x := p.prefix(first, h, n, priority)
+	n += x.bytes
+	w := p.lone.start(p.Cache().Get(span(n)), toAnyPE, first, priority)
+	return x.write(p.Append(w, x.header, n))
 }
 
-// StreamBytes is the payload above which CommitWithTail may save a copy.
-const StreamBytes = 16 << 10
-
-// Remote reports whether a PE is in another process.
-func (p *PE) Remote(to int) bool { return p.node.lane(to) == nil }
-
-// ReserveHead starts a message to a Remote PE, and returns the first n bytes of
-// its payload. The rest goes to CommitWithTail. The PE must be Plain.
-func (p *PE) ReserveHead(h Header, n, tail int) []byte {
-	p.sent++
-	p.head = slices.Grow(p.head[:0], wordBytes+n)[:wordBytes+n]
-	PutWord(p.head, 0, uint64(h)|uint64(n+tail))
-	return p.head[wordBytes:]
+// prefix returns what goes in front of a message's n bytes of payload.
+func (p *PE) prefix(to int, h Header, n int, priority int64) prefix {
+	x := prefix{header: h, priority: priority}
+	if priority != 0 {
+		x.header |= hasPriority
+		x.bytes += wordBytes
+	}
+	if p.tracer != nil && h.kind() >= FirstObjectKind {
+		x.header |= hasStamp
+		x.bytes += wordBytes
+		x.stamp = p.tracer.Sent(to, h.kind(), h.label(), n)
+	}
+	return x
 }
 
-// CommitWithTail sends the message, with the tail read from where it lies.
-func (p *PE) CommitWithTail(to int, tail []byte) {
-	p.Flush()
-	peer, lane := p.node.split(to)
-	p.batches++
-	p.port.SendParts(peer, lane, p.head, tail)
+// commitAlone sends a reserved message that is not in a batch.
+func (p *PE) commitAlone() {
+	w := p.writing
+	to := w.to
+	switch {
+	case w.way != nowCopied:
+		p.commitBuffer()
+		return
+	case w.used <= len(ring.Line{}) && p.router.lines != nil && p.Remote(to):
+		p.router.batches++
+		peer, lane := p.node.split(to)
+		p.router.lines.SendLine(peer, lane, (*ring.Line)(w.data), w.used)
+	default:
+		p.router.sendCopy(to, w.data[:w.used], false)
+	}
 	p.Throttle(to)
 }
 
-// Record builds, in the memory of dst, a message that the caller carries to a
-// lane of the PE's process itself. The caller counts it, with Hold.
-func (p *PE) Record(dst []byte, to int, h Header, payload []byte, priority int64) (record []byte, lane int) {
-	h, stamp := p.dress(to, h, len(payload), priority)
-	record = slices.Grow(dst[:0], span(h.size()))[:span(h.size())]
-	copy(putPrefix(record, h, priority, stamp), payload)
-	_, lane = p.node.split(to)
-	return record, lane | flags(priority != 0)
-}
-
-// dress completes the header of a message with n bytes of payload.
-func (p *PE) dress(to int, h Header, n int, priority int64) (_ Header, stamp uint64) {
-	if priority != 0 {
-		h = (h | hasPriority) + wordBytes
-	}
-	if p.tracer != nil && h.kind() >= FirstObjectKind {
-		stamp = p.tracer.Sent(to, h.kind(), h.label(), n)
-		h = (h | hasStamp) + wordBytes
-	}
-	return h + Header(n), stamp
-}
-
-func putPrefix(record []byte, h Header, priority int64, stamp uint64) (payload []byte) {
-	PutWord(record, 0, uint64(h))
-	payload = record[wordBytes : wordBytes+h.size()]
-	if h&hasPriority != 0 {
-		PutWord(payload, 0, uint64(priority))
-		payload = payload[wordBytes:]
-	}
-	if h&hasStamp != 0 {
-		PutWord(payload, 0, stamp)
-		payload = payload[wordBytes:]
-	}
-	return payload
-}
-
-// Commit sends the reserved message.
-func (p *PE) Commit() {
-	switch r := &p.reflex; {
-	case len(r.record) > 0:
-		p.ship(r.to, r.record, false)
-		r.record = r.record[:0]
-		p.Throttle(r.to)
-	case p.single.buf != nil:
-		p.commitSingle()
+// commitBuffer sends a reserved message that has a buffer of its own.
+func (p *PE) commitBuffer() {
+	way, to, b := p.lone.way, p.lone.to, p.lone.finish()
+	switch {
+	case way == toEveryPE:
+		p.router.multicast(b)
+		for _, child := range p.router.children {
+			p.Throttle(child * p.node.ppn)
+		}
+	case way == toAnyPE:
+		p.router.sendToAny(to, b)
+		if p.Remote(to) {
+			p.Throttle(to)
+		}
+	case p.node.near(to) == p:
+		p.queue.accept(b)
 	default:
-		p.writing.Commit()
+		if p.out.slot(to).to == to {
+			p.Flush() // order is not promised, but overtaking would surprise
+		}
+		p.router.sendBuffer(to, b)
+		p.Throttle(to)
 	}
 }
 
@@ -169,39 +187,96 @@ func (p *PE) SendWords(to int, h Header, words ...uint64) {
 	p.Commit()
 }
 
-// Background takes the message that was just sent, or the one being handled,
-// out of the count that quiescence waits for. Both ends must call it.
-func (p *PE) Background(sent bool) {
-	if sent {
-		p.sent--
-	} else {
-		p.received--
+// Remote reports whether a PE is in another process.
+func (p *PE) Remote(to int) bool { return p.node.lane(to) == nil }
+
+// ReserveHead starts a message to a Remote PE, and returns the first n bytes of
+// its payload. The other tail bytes go to CommitWithTail. The PE must be Plain.
+func (p *PE) ReserveHead(h Header, n, tail int) []byte {
+	head := slices.Grow(p.lone.head[:0], wordBytes+n)[:wordBytes+n]
+	p.lone.head = head
+	p.sent++
+	payload := (&Writer{data: head}).frame(h, n)
+	PutWord(head, 0, Word(head, 0)+uint64(tail)) // the length covers the tail too
+	return payload
+}
+
+// CommitWithTail sends the message, with the tail read from where it lies.
+func (p *PE) CommitWithTail(to int, tail []byte) {
+	p.Flush()
+	p.router.sendParts(to, p.lone.head, tail)
+	p.Throttle(to)
+}
+
+// Record builds, in the memory of dst, a message that the caller carries to a
+// lane of the PE's process itself. The caller counts it, with Hold.
+func (p *PE) Record(dst []byte, to int, h Header, payload []byte, priority int64) (record []byte, lane int) {
+	x := p.prefix(to, h, len(payload), priority)
+	n := x.bytes + len(payload)
+	w := Writer{data: slices.Grow(dst[:0], span(n))[:span(n)]}
+	copy(x.write(w.frame(x.header, n)), payload)
+	_, lane = p.node.split(to)
+	return w.data, lane | priorityFlag(priority != 0)
+}
+
+// Flush sends every batched message now.
+func (p *PE) Flush() {
+	if p.out.anyOpen() {
+		p.flush()
 	}
 }
 
-func (p *PE) commitSingle() {
-	s := p.single
-	p.single.buf = nil
-	switch {
-	case s.to == everyPE:
-		p.spread(parcel{s.buf, s.mixed})
-		for _, child := range p.children {
-			p.Throttle(child * p.node.ppn)
-		}
-	case s.any && !p.node.cfg.Unbatched:
-		if p.node.lane(s.to) != nil {
-			p.deliver(p.target(laneAny), parcel{s.buf, s.mixed})
-		} else {
-			p.port.SendBuffer(s.to/p.node.ppn, laneAny|flags(s.mixed), s.buf)
-			p.Throttle(s.to)
-		}
-	case s.to == p.id && !p.node.cfg.Unbatched:
-		p.accept(s.buf, s.mixed)
-	default:
-		if s.to != p.id && p.outbox(s.to).to == s.to {
-			p.Flush() // not promised, but overtaking would surprise
-		}
-		p.shipBuffer(s.to, s.buf, s.mixed)
-		p.Throttle(s.to)
+func (p *PE) flush() {
+	for _, to := range p.out.flush() {
+		p.Throttle(to)
 	}
 }
+
+// flushIfDue sends the batches between two methods, unless that would spend
+// too much of a busy PE's time.
+func (p *PE) flushIfDue(now time.Duration) {
+	if now >= p.out.flushAt {
+		p.flush()
+		p.out.planFlush(now)
+	}
+}
+
+// Lazily runs send, whose messages may wait for company until the PE next polls
+// or runs out of work.
+func (p *PE) Lazily(send func()) {
+	interrupted := p.pacer.interrupted
+	p.atOnce.expected = false
+	send()
+	p.pacer.interrupted = interrupted
+}
+
+// Congested reports whether a send to a PE may have to wait for room.
+func (p *PE) Congested(to int) bool {
+	if other := p.node.lane(to); other != nil {
+		return other != p && other.inbox.bytes.Load() > p.node.cfg.Sizes.InboxBytes
+	}
+	return p.router.port.Throttle(to / p.node.ppn)
+}
+
+// A PE that waits for room spins, then offers its CPU between polls, then naps.
+const (
+	throttleSpins  = 64
+	throttleYields = 1 << 14
+	throttleNap    = 50 * time.Microsecond
+)
+
+// Throttle waits until there is room for more messages to a PE. It takes in
+// arrivals meanwhile, so two PEs that flood each other cannot deadlock.
+func (p *PE) Throttle(to int) {
+	for polls := 0; p.Congested(to) && !p.out.hurried && !p.node.Ended(); polls++ {
+		p.takeIn()
+		if polls > throttleYields {
+			time.Sleep(throttleNap)
+		} else if polls > throttleSpins || p.node.cfg.Crowded {
+			p.node.giveWay()
+		}
+	}
+}
+
+// Hurry keeps sends from waiting for room, while it is on.
+func (p *PE) Hurry(on bool) { p.out.hurried = on }

@@ -20,7 +20,8 @@ func userStack() string {
 		f, more = frames.Next()
 		switch {
 		case f.Function == "runtime.gopanic" || f.Function == "runtime.Goexit":
-			lines, keep = nil, 0
+			lines = nil
+			keep = 0
 		case f.Function == module+"internal/sched.(*PE).Guard" && len(lines) > 0:
 			more = false
 		default:

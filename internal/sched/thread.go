@@ -7,7 +7,7 @@ const idleThreads = 1024
 
 // Thread is a coroutine of a PE. It runs only while the PE is in Resume.
 type Thread struct {
-	pe    *PE
+	pool  *threadPool
 	task  Task // nil once it has finished
 	next  func() (struct{}, bool)
 	stop  func()
@@ -15,20 +15,22 @@ type Thread struct {
 	place int // in threadPool.all
 }
 
+// threadPool is the threads of one PE.
 type threadPool struct {
 	all, idle []*Thread
 	current   *Thread
+	guard     func(func()) // PE.Guard
 }
 
 // NewThread returns a thread that will run task when it is resumed.
-func (p *PE) NewThread(task Task) *Thread {
-	pool := &p.threads
+func (pool *threadPool) NewThread(task Task) *Thread {
 	if last := len(pool.idle) - 1; last >= 0 {
 		t := pool.idle[last]
-		pool.idle, t.task = pool.idle[:last], task
+		pool.idle = pool.idle[:last]
+		t.task = task
 		return t
 	}
-	t := &Thread{pe: p, task: task, place: len(pool.all)}
+	t := &Thread{pool: pool, task: task, place: len(pool.all)}
 	t.next, t.stop = iter.Pull(t.loop)
 	pool.all = append(pool.all, t)
 	return t
@@ -37,10 +39,11 @@ func (p *PE) NewThread(task Task) *Thread {
 func (t *Thread) loop(yield func(struct{}) bool) {
 	t.yield = yield
 	// Guarded here, since the stack is gone once a panic leaves the coroutine.
-	t.pe.Guard(func() {
+	t.pool.guard(func() {
 		for {
 			t.task.Run()
-			if t.task = nil; !yield(struct{}{}) {
+			t.task = nil
+			if !yield(struct{}{}) {
 				return
 			}
 		}
@@ -50,7 +53,7 @@ func (t *Thread) loop(yield func(struct{}) bool) {
 // Resume runs t until it suspends itself or finishes. After it finishes, t
 // belongs to the pool.
 func (t *Thread) Resume() {
-	pool := &t.pe.threads
+	pool := t.pool
 	outer := pool.current
 	pool.current = t
 	_, alive := t.next()
@@ -58,7 +61,7 @@ func (t *Thread) Resume() {
 	switch {
 	case !alive:
 		panic(unwind{})
-	case t.task != nil:
+	case t.task != nil: // it is suspended
 	case len(pool.idle) < idleThreads:
 		pool.idle = append(pool.idle, t)
 	default:
@@ -82,12 +85,14 @@ func (t *Thread) Suspend() {
 }
 
 // Thread returns the running thread, or nil on the PE's own goroutine.
-func (p *PE) Thread() *Thread { return p.threads.current }
+func (pool *threadPool) Thread() *Thread { return pool.current }
 
-func (pool *threadPool) close() {
+// Close unwinds the threads that still wait. It must run on the goroutine that
+// stepped the PE.
+func (pool *threadPool) Close() {
 	// One deferred call each, since the user's deferred calls may Goexit.
 	for _, t := range pool.all {
 		defer t.stop()
 	}
-	*pool = threadPool{}
+	*pool = threadPool{guard: pool.guard}
 }

@@ -4,104 +4,120 @@ import (
 	"container/heap"
 	"math"
 	"time"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 )
+
+const never time.Duration = math.MaxInt64
 
 // Timer runs a task on its PE at a set time.
 type Timer struct {
 	at         time.Duration
-	order      uint64
+	order      uint64 // breaks ties
 	task       Task
 	place      int // in the heap; -1 once it has fired or been stopped
 	background bool
 }
 
-type timerQueue struct {
-	heap       []*Timer
+func (t *Timer) pending() bool { return t != nil && t.place >= 0 }
+
+// timers are those of one PE.
+type timers struct {
+	heap       timerHeap
 	started    uint64
-	foreground int
-}
-
-func (q *timerQueue) Len() int { return len(q.heap) }
-
-func (q *timerQueue) Less(i, j int) bool {
-	a, b := q.heap[i], q.heap[j]
-	return a.at < b.at || a.at == b.at && a.order < b.order
-}
-
-func (q *timerQueue) Swap(i, j int) {
-	q.heap[i], q.heap[j] = q.heap[j], q.heap[i]
-	q.heap[i].place, q.heap[j].place = i, j
-}
-
-func (q *timerQueue) Push(t any) { q.heap = append(q.heap, t.(*Timer)) }
-
-func (q *timerQueue) Pop() any {
-	last := len(q.heap) - 1
-	q.heap[last].place, q.heap[last] = -1, nil
-	q.heap = q.heap[:last]
-	return nil
+	foreground int // how many in heap are not background
+	clock      func() time.Duration
+	counts     *messageCounts
 }
 
 // After runs task once d has passed. Until then, quiescence is no deadlock.
-func (p *PE) After(d time.Duration, task Task) *Timer {
-	p.timers.foreground++
-	return p.startTimer(d, task, false)
+func (q *timers) After(d time.Duration, task Task) *Timer {
+	q.foreground++
+	return q.start(d, task, false)
 }
 
 // InBackground is After for housekeeping, which does not hide a deadlock.
-func (p *PE) InBackground(d time.Duration, task Task) *Timer { return p.startTimer(d, task, true) }
+func (q *timers) InBackground(d time.Duration, task Task) *Timer { return q.start(d, task, true) }
 
-func (p *PE) startTimer(d time.Duration, task Task, background bool) *Timer {
-	q, now := &p.timers, p.Now()
-	t := &Timer{now + min(max(d, 0), math.MaxInt64-now), q.started, task, len(q.heap), background}
+func (q *timers) start(d time.Duration, task Task, background bool) *Timer {
+	now := q.clock()
+	t := &Timer{at: now + min(max(d, 0), never-now), order: q.started, task: task, place: len(q.heap), background: background}
 	q.started++
-	heap.Push(q, t)
+	heap.Push(&q.heap, t)
 	return t
 }
 
 // Stop cancels t if it has not fired. t may be nil.
-func (p *PE) Stop(t *Timer) {
-	if t == nil || t.place < 0 {
+func (q *timers) Stop(t *Timer) {
+	if !t.pending() {
 		return
 	}
-	heap.Remove(&p.timers, t.place)
+	heap.Remove(&q.heap, t.place)
 	if !t.background {
-		p.timers.foreground--
-		// Counted as activity, so that no wave takes the PE to be unchanged.
-		p.Hold()
-		p.Release()
+		q.foreground--
+		// Counted as a message, so that no wave takes the PE to be unchanged.
+		q.counts.Hold()
+		q.counts.Release()
 	}
 }
 
 // NextTimer returns the time at which the first timer is due.
-func (p *PE) NextTimer() (time.Duration, bool) {
-	if len(p.timers.heap) == 0 {
+func (q *timers) NextTimer() (time.Duration, bool) {
+	if len(q.heap) == 0 {
 		return 0, false
 	}
-	return p.timers.heap[0].at, true
+	return q.heap[0].at, true
 }
 
-func (p *PE) fireTimers(now time.Duration) {
-	for len(p.timers.heap) > 0 && p.timers.heap[0].at <= now {
-		t := p.timers.heap[0]
-		p.Stop(t)
-		p.Defer(t.task)
+// fire queues the tasks of the timers that are due.
+func (q *timers) fire(now time.Duration, tasks *deque.Deque[Task]) {
+	for len(q.heap) > 0 && q.heap[0].at <= now {
+		t := q.heap[0]
+		q.Stop(t)
+		tasks.PushBack(t.task)
 	}
 }
 
-// untilTimer returns how long it is until a foreground timer is due.
-func (p *PE) untilTimer() time.Duration {
-	first := never
-	if p.timers.foreground > 0 {
-		for _, t := range p.timers.heap {
-			if !t.background {
-				if first = min(first, max(t.at-p.Now(), 0), never-1); t.place == 0 {
-					break
-				}
+// untilForeground returns how long it is until a foreground timer is due, or never if
+// there is none.
+func (q *timers) untilForeground() time.Duration {
+	if q.foreground == 0 {
+		return never
+	}
+	first := never - 1
+	for _, t := range q.heap {
+		if !t.background {
+			first = min(first, t.at)
+			if t.place == 0 { // no other is earlier
+				break
 			}
 		}
 	}
-	return first
+	return max(first-q.clock(), 0)
 }
 
-const never time.Duration = math.MaxInt64
+// timerHeap implements heap.Interface.
+type timerHeap []*Timer
+
+func (h timerHeap) Len() int { return len(h) }
+
+func (h timerHeap) Less(i, j int) bool {
+	a, b := h[i], h[j]
+	return a.at < b.at || a.at == b.at && a.order < b.order
+}
+
+func (h timerHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].place = i
+	h[j].place = j
+}
+
+func (h *timerHeap) Push(t any) { *h = append(*h, t.(*Timer)) }
+
+func (h *timerHeap) Pop() any {
+	last := len(*h) - 1
+	(*h)[last].place = -1
+	(*h)[last] = nil
+	*h = (*h)[:last]
+	return nil
+}

@@ -11,32 +11,35 @@ const watchInterval = 2 * time.Millisecond
 // advances transfers and broadcasts, and warns of a method that does not end.
 // It sleeps while they all do.
 type watcher struct {
-	porter
-	awake  atomic.Int32
+	node   *Node
+	router router
+	awake  atomic.Int32 // how many PEs are
 	wake   chan struct{}
-	seen   []sighting
+	seen   []lastActivity // by lane
 	warned map[Header]bool
 }
 
-type sighting struct {
-	activity uint64
-	since    time.Duration
+// lastActivity is what a PE was running at the last check, and since when.
+type lastActivity struct {
+	word  activityWord
+	since time.Duration
 }
 
-func (w *watcher) start(n *Node) {
-	w.open(n, nil)
+func (w *watcher) init(n *Node) {
+	w.node = n
+	w.router.init(n, nil)
 	w.awake.Store(int32(n.ppn))
-	w.wake, w.seen, w.warned = make(chan struct{}, 1), make([]sighting, n.ppn), map[Header]bool{}
+	w.wake = make(chan struct{}, 1)
+	w.seen = make([]lastActivity, n.ppn)
+	w.warned = map[Header]bool{}
 }
 
-func (w *watcher) rest() { w.awake.Add(-1) }
+func (w *watcher) peSleeps() { w.awake.Add(-1) }
 
-func (w *watcher) rouse() {
-	if w.awake.Add(1) == 1 {
-		select {
-		case w.wake <- struct{}{}:
-		default:
-		}
+func (w *watcher) peWakes() {
+	awake := w.awake.Add(1)
+	if awake == 1 {
+		signal(w.wake)
 	}
 }
 
@@ -49,7 +52,8 @@ func (w *watcher) run() {
 			return
 		case <-tick.C:
 		}
-		if w.look(); w.awake.Load() == 0 {
+		w.check()
+		if w.awake.Load() == 0 {
 			select {
 			case <-w.node.done:
 			case <-w.wake:
@@ -59,25 +63,42 @@ func (w *watcher) run() {
 	}
 }
 
-func (w *watcher) look() {
-	n, stuck := w.node, false
-	now := n.cfg.Clock()
-	for i, p := range n.lanes {
-		activity := atomic.LoadUint64(&p.activity)
-		if activity != 0 {
-			w.flushFor(p)
-			p.Attend()
+// Watch does once what the watcher does every few milliseconds. It is for a caller that
+// steps the PEs itself, instead of calling Start.
+func (n *Node) Watch() {
+	if n.watch.node == nil {
+		n.watch.init(n)
+	}
+	n.watch.check()
+}
+
+func (w *watcher) check() {
+	cfg, stuck := &w.node.cfg, false
+	now := cfg.Clock()
+	for lane, p := range w.node.lanes {
+		word, seen := p.activity.load(), &w.seen[lane]
+		if word != notRunning {
+			w.standIn(p)
 		}
-		if seen := &w.seen[i]; activity != seen.activity || activity == 0 {
-			*seen = sighting{activity, now}
-		} else if stuck = true; n.cfg.WarnAfter > 0 && now-seen.since > n.cfg.WarnAfter {
-			w.warn(p, Header(activity<<labelShift))
+		if word == notRunning || word != seen.word {
+			*seen = lastActivity{word, now}
+			continue
+		}
+		stuck = true
+		if cfg.WarnAfter > 0 && now-seen.since > cfg.WarnAfter {
+			w.warn(p, word.header())
 		}
 	}
-	if w.port != nil && stuck {
-		w.port.Advance()
-		w.forward()
+	if stuck && w.router.port != nil {
+		w.router.port.Advance()
+		w.router.forward()
 	}
+}
+
+// standIn sends a busy PE's batches, and has it poll after its running method.
+func (w *watcher) standIn(p *PE) {
+	p.out.sendCommitted(&w.router)
+	p.Attend()
 }
 
 func (w *watcher) warn(p *PE, h Header) {
@@ -88,15 +109,3 @@ func (w *watcher) warn(p *PE, h Header) {
 			w.node.name(h), cfg.WarnAfter)
 	}
 }
-
-// Activity names what the PE is running, or returns "" if it is idle. Any
-// goroutine may call it.
-func (p *PE) Activity() string {
-	if activity := atomic.LoadUint64(&p.activity); activity != 0 {
-		return p.node.name(Header(activity << labelShift))
-	}
-	return ""
-}
-
-// Busy reports whether the PE has work. Any goroutine may call it.
-func (p *PE) Busy() bool { return atomic.LoadUint64(&p.activity) != 0 }

@@ -15,7 +15,6 @@ package ring
 
 import (
 	"math/bits"
-	"unsafe"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/spin"
 )
@@ -118,7 +117,8 @@ type Writer struct {
 
 // Reserve reports whether a record fits at Pos, and where the next would start.
 func (w *Writer) Reserve(body int) (end uint64, ok bool) {
-	if end = w.After(w.Pos, body); !w.Room(end, w.consumed) {
+	end = w.After(w.Pos, body)
+	if !w.Room(end, w.consumed) {
 		w.consumed = w.Consumed()
 	}
 	return end, w.Room(end, w.consumed)
@@ -140,7 +140,7 @@ func (w *Writer) Put(label uint32, body []byte) bool {
 	spin.Signal(flag, header)
 	// Get ready for another like it, but leave the reader the lines that it will watch.
 	if next := w.After(end, len(body)); next-end > 2*line && w.Room(next, w.consumed) {
-		spin.Claim(unsafe.Pointer(w.lineAt(end+2*line)), min(int(next-end-2*line), aheadBytes))
+		spin.Claim(w.mem[w.index(end+2*line):][:min(int(next-end-2*line), aheadBytes)])
 	}
 	return true
 }
@@ -168,7 +168,7 @@ func (r *Reader) Peek() (label uint32, body []byte, whole, valid bool) {
 		return 0, nil, false, true
 	}
 	if size > line {
-		spin.Fetch(unsafe.Pointer(r.lineAt(r.Pos)), min(size+headerSize, aheadBytes))
+		spin.Fetch(r.mem[at:][:min(size+headerSize, aheadBytes)])
 	}
 	return uint32(header & (1<<24 - 1)), r.Body(r.Pos, size), true, true
 }

@@ -7,12 +7,12 @@ import "unsafe"
 // core to its other thread meanwhile.
 func Relax()
 
-// Claim starts to fetch n bytes for writing, and does not wait. It never faults.
+// claim prefetches n bytes for writing. It reads nothing, so it never faults.
 //
 //go:noescape
-func Claim(at unsafe.Pointer, n int)
+func claim(at unsafe.Pointer, n int)
 
-// Fetch is Claim for reading.
+// fetch is claim for reading.
 //
 //go:noescape
-func Fetch(at unsafe.Pointer, n int)
+func fetch(at unsafe.Pointer, n int)

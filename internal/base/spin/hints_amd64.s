@@ -5,8 +5,8 @@ TEXT ·Relax(SB), NOSPLIT|NOFRAME, $0-0
 	PAUSE
 	RET
 
-// func Claim(at unsafe.Pointer, n int)
-TEXT ·Claim(SB), NOSPLIT|NOFRAME, $0-16
+// func claim(at unsafe.Pointer, n int)
+TEXT ·claim(SB), NOSPLIT|NOFRAME, $0-16
 	MOVQ at+0(FP), AX
 	MOVQ n+8(FP), CX
 next:
@@ -16,8 +16,8 @@ next:
 	JG   next
 	RET
 
-// func Fetch(at unsafe.Pointer, n int)
-TEXT ·Fetch(SB), NOSPLIT|NOFRAME, $0-16
+// func fetch(at unsafe.Pointer, n int)
+TEXT ·fetch(SB), NOSPLIT|NOFRAME, $0-16
 	MOVQ at+0(FP), AX
 	MOVQ n+8(FP), CX
 next:

@@ -7,8 +7,5 @@ import "unsafe"
 // Relax goes between two looks. It does nothing on this processor.
 func Relax() {}
 
-// Claim would start to fetch n bytes for writing.
-func Claim(unsafe.Pointer, int) {}
-
-// Fetch is Claim for reading.
-func Fetch(unsafe.Pointer, int) {}
+func claim(unsafe.Pointer, int) {}
+func fetch(unsafe.Pointer, int) {}

@@ -12,15 +12,16 @@ type fifo struct {
 	tail Writer // the chunk being written
 	read int    // how much of tail has been taken
 
-	run     Cursor          // chunk records taken, which have not all run
-	runBuf  *mempool.Buffer // owns run, unless tail does
-	batch   Cursor          // a queued buffer, which comes before the rest of run
-	batched *mempool.Buffer
+	run      Cursor          // records taken from a chunk, which have not all run
+	runBuf   *mempool.Buffer // owns run, unless tail does
+	batch    Cursor          // a queued buffer, which comes before the rest of run
+	batchBuf *mempool.Buffer // owns batch; nil if there is none
 
-	full    deque.Deque[chunk]
-	buffers deque.Deque[*mempool.Buffer]
+	full    deque.Deque[chunk]           // the chunks between run and tail
+	buffers deque.Deque[*mempool.Buffer] // one for each kindBuffer record
 
-	before, taken int64 // bytes added apart from tail's, and bytes taken
+	before int64 // all the bytes ever added, apart from those in tail
+	taken  int64 // all the bytes ever moved to run or batch
 
 	cache      *mempool.Cache
 	chunkBytes int
@@ -45,12 +46,20 @@ func (q *fifo) added() int64 { return q.before + int64(q.tail.used) }
 func (q *fifo) bytes() int64 { return q.added() - q.taken }
 func (q *fifo) empty() bool  { return q.bytes() == 0 && q.run.done() && q.batch.done() }
 
-// extend returns n more bytes at the end of the queue.
-func (q *fifo) extend(n int) []byte {
+// room returns the end of the queue, with n bytes free.
+func (q *fifo) room(n int) *Writer {
 	if q.tail.used+n > len(q.tail.data) {
 		q.grow(n)
 	}
-	return q.tail.extend(n)
+	return &q.tail
+}
+
+// extend returns n bytes at the end of the queue, for records that are framed already.
+func (q *fifo) extend(n int) []byte {
+	n = padded(n)
+	w := q.room(n)
+	w.used += n
+	return w.data[w.used-n : w.used]
 }
 
 func (q *fifo) grow(n int) {
@@ -65,10 +74,15 @@ func (q *fifo) grow(n int) {
 	t.data = t.buf.Bytes()
 }
 
-func (q *fifo) rewind() { q.before, q.tail.used, q.read = q.added(), 0, 0 }
+// rewind makes tail empty.
+func (q *fifo) rewind() {
+	q.before = q.added()
+	q.tail.used = 0
+	q.read = 0
+}
 
 func (q *fifo) addBuffer(b *mempool.Buffer) {
-	PutWord(q.extend(wordBytes), 0, uint64(Head(kindBuffer, 0)))
+	q.room(span(0)).frame(Head(kindBuffer, 0), 0)
 	q.buffers.PushBack(b)
 	q.before += int64(len(b.Bytes()))
 }
@@ -84,12 +98,14 @@ func (q *fifo) refill() bool {
 		switch {
 		case q.full.Len() > 0:
 			c := q.full.PopFront()
-			q.run, q.runBuf = Cursor{Data: c.data}, c.buf
+			q.run = Cursor{Data: c.data}
+			q.runBuf = c.buf
 		case q.read == q.tail.used:
 			q.rewind()
 			return false
 		default:
-			q.run, q.read = Cursor{Data: q.tail.data[q.read:q.tail.used]}, q.tail.used
+			q.run = Cursor{Data: q.tail.data[q.read:q.tail.used]}
+			q.read = q.tail.used
 		}
 		q.taken += int64(len(q.run.Data))
 	}
@@ -98,14 +114,15 @@ func (q *fifo) refill() bool {
 
 // openBuffer moves on to the batch that a kindBuffer record stood for.
 func (q *fifo) openBuffer() {
-	q.batched = q.buffers.PopFront()
-	q.batch = Cursor{Data: q.batched.Bytes()}
+	q.batchBuf = q.buffers.PopFront()
+	q.batch = Cursor{Data: q.batchBuf.Bytes()}
 	q.taken += int64(len(q.batch.Data))
 }
 
 func (q *fifo) closeBuffer() {
-	q.cache.Put(q.batched)
-	q.batched, q.batch = nil, Cursor{}
+	q.cache.Put(q.batchBuf)
+	q.batchBuf = nil
+	q.batch = Cursor{}
 }
 
 // each visits the stretches of records that have not run.
@@ -119,11 +136,4 @@ func (q *fifo) each(visit func(batch []byte)) {
 	for i := range q.buffers.Len() {
 		visit(q.buffers.At(i).Bytes())
 	}
-}
-
-// ranked is a message with a priority. Equal priorities run in arrival order.
-type ranked struct {
-	header Header
-	buf    *mempool.Buffer
-	body   []byte
 }

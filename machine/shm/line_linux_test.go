@@ -12,9 +12,17 @@ import (
 	"github.com/charmgo-hpc/charmgo/machine"
 )
 
+// lineSink is a sink that asks its port for the fast path.
+type lineSink struct {
+	machine.Sink
+	ring.LinePort
+}
+
+func (s *lineSink) UseLinePort(p ring.LinePort) { s.LinePort = p }
+
 // One goroutine plays the sender and two ports of the receiver, over many laps of
 // a small ring.
-func TestEachMessageIsCaughtOrPolledOnce(t *testing.T) {
+func TestEachMessageIsTakenOrPolledOnce(t *testing.T) {
 	j := testnet.Start(t, 2, machine.Tuning{RingBytes: ring.MinSize, RingAfter: 1}, Open)
 	from, to := j.Nodes[0], j.Nodes[1]
 	j.Run(func(n *testnet.Node) {
@@ -29,33 +37,36 @@ func TestEachMessageIsCaughtOrPolledOnce(t *testing.T) {
 			n.Await(int(from.Count("messages.sent")))
 		}
 	})
-	other := to.Layer.NewPort(to.Cache, to)
+	sender, receiver := &lineSink{Sink: from}, &lineSink{Sink: to}
+	from.Layer.NewPort(from.Cache, sender)
+	port := to.Layer.NewPort(to.Cache, receiver)
 	const lane = 3
-	caught := 0
+	taken := 0
 	rapid.Check(t, func(t *rapid.T) {
 		var sent []testnet.Message
 		to.Inbox = nil
 		for i := range 60 {
 			switch rapid.IntRange(0, 9).Draw(t, "step") {
 			case 0:
-				other.Poll()
-			case 1, 2:
 				to.Poll()
+			case 1, 2:
+				port.Poll()
 			case 3, 4, 5:
 				var line ring.Line
 				m := testnet.Message{Lane: rapid.SampledFrom([]int{lane, lane, lane, 2}).Draw(t, "lane")}
-				if m.Data = testnet.Pattern(rapid.IntRange(0, len(line)+9).Draw(t, "size"), i); len(m.Data) > len(line) {
+				m.Data = testnet.Pattern(rapid.IntRange(0, len(line)+9).Draw(t, "size"), i)
+				if len(m.Data) > len(line) {
 					from.Send(1, m.Lane, m.Data)
 				} else {
-					ring.TalkerOf(from.Port).SendLine(1, m.Lane, &line, copy(line[:], m.Data))
+					sender.SendLine(1, m.Lane, &line, copy(line[:], m.Data))
 				}
 				sent = append(sent, m)
 			default:
-				if l := ring.TalkerOf(to.Port).Lookout(lane); l.Posted() && l.Sees() {
+				if e := receiver.Expect(lane); e.Valid() && e.Arrived() {
 					var line ring.Line
-					if n := ring.TalkerOf(to.Port).Catch(l, &line); n > 0 {
+					if n := receiver.TakeLine(e, &line); n > 0 {
 						to.Packet(lane, line[:n])
-						caught++
+						taken++
 					}
 				}
 			}
@@ -71,12 +82,13 @@ func TestEachMessageIsCaughtOrPolledOnce(t *testing.T) {
 			return bytes.Compare(a.Data, b.Data)
 		}
 		slices.SortFunc(sent, order)
-		if slices.SortFunc(to.Inbox, order); slices.CompareFunc(sent, to.Inbox, order) != 0 {
+		slices.SortFunc(to.Inbox, order)
+		if slices.CompareFunc(sent, to.Inbox, order) != 0 {
 			t.Fatalf("sent %v\ngot %v", sent, to.Inbox)
 		}
 	})
-	if caught == 0 {
-		t.Error("nothing was caught")
+	if taken == 0 {
+		t.Error("no line was taken")
 	}
 	if sent, got := from.Count("messages.sent"), to.Count("messages.received"); sent != got {
 		t.Errorf("the counters have %d sent and %d received", sent, got)

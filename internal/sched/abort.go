@@ -1,0 +1,68 @@
+package sched
+
+import (
+	"errors"
+	"fmt"
+)
+
+// unwind is the panic that takes a goroutine out of the user's code once the
+// job has ended.
+type unwind struct{}
+
+// Abort ends the job with err, and does not return.
+func (p *PE) Abort(err error) {
+	p.fail(err)
+	panic(unwind{})
+}
+
+// Abortf is Abort with a formatted cause.
+func (p *PE) Abortf(format string, args ...any) { p.Abort(fmt.Errorf(format, args...)) }
+
+// Exit ends the job with a code, and does not return.
+func (p *PE) Exit(code int) {
+	p.node.End(Result{Code: code})
+	panic(unwind{})
+}
+
+func (p *PE) fail(err error) {
+	if p.node.Ended() {
+		return
+	}
+	where := ""
+	if p.Hooks.Running != nil {
+		where = p.Hooks.Running()
+	}
+	if where != "" {
+		where = " in " + where
+	}
+	p.node.Fail(fmt.Errorf("PE %d%s: %w", p.id, where, err))
+}
+
+// Guard runs f, and makes a panic or a Goexit in it the end of the job.
+func (p *PE) Guard(f func()) {
+	returned := false
+	defer func() {
+		if !returned {
+			if err := Cause(recover()); err != nil {
+				p.fail(err)
+			}
+		}
+	}()
+	f()
+	returned = true
+}
+
+// Cause turns what a deferred function recovered, from a function that did not
+// return, into an error with the stack. It returns nil for an Abort or an Exit.
+func Cause(recovered any) error {
+	switch v := recovered.(type) {
+	case unwind:
+		return nil
+	case nil:
+		return errors.New("runtime.Goexit was called, as t.Fatal does\n" + userStack())
+	case error:
+		return fmt.Errorf("panic: %w\n%s", v, userStack())
+	default:
+		return fmt.Errorf("panic: %v\n%s", v, userStack())
+	}
+}

@@ -1,0 +1,30 @@
+package sched
+
+import "github.com/charmgo-hpc/charmgo/mempool"
+
+// loneMessage is a reserved message that no batch takes: it is large, it is not for
+// one given PE, or it has a priority and is for the PE itself.
+type loneMessage struct {
+	Writer
+	hasPriority bool
+	head        []byte // of a message with a tail; reused
+}
+
+// start returns the Writer of a message that will fill buf.
+func (m *loneMessage) start(buf *mempool.Buffer, way way, to int, priority int64) *Writer {
+	m.buf = buf
+	m.data = buf.Bytes()
+	m.used = 0
+	m.way = way
+	m.to = to
+	m.hasPriority = priority != 0
+	return &m.Writer
+}
+
+// finish hands over the buffer.
+func (m *loneMessage) finish() bufferedBatch {
+	b := bufferedBatch{m.buf, m.hasPriority}
+	m.buf = nil
+	m.data = nil
+	return b
+}

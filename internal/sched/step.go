@@ -1,0 +1,191 @@
+package sched
+
+// The lower ranks of work get a turn once in this many steps, so that none starves.
+const (
+	stepsPerMessage = 8   // a message of default priority, while there are tasks
+	stepsPerSpare   = 256 // spare work, while there are either
+)
+
+// stepState is what a PE remembers from one step to the next.
+type stepState struct {
+	count    uint64
+	priority int64 // of the running message
+	spare    bool  // the last step was spare work, and there may be more
+	settled  bool  // Settle has run since the last work
+}
+
+// Run schedules until the job ends.
+func (p *PE) Run() {
+	defer p.node.watch.peSleeps()
+	defer p.Close()
+	p.Guard(func() {
+		for !p.node.Ended() {
+			for p.Step() {
+			}
+			if !p.node.Ended() && !p.Settle() && p.BeginIdle() {
+				p.wait()
+				p.EndIdle()
+			}
+		}
+	})
+}
+
+// Step runs one piece of work, and reports false if there was none.
+func (p *PE) Step() bool {
+	if p.pacer.countStep() {
+		p.service()
+		if p.node.Ended() {
+			return false
+		}
+	}
+	if !p.runNext() {
+		return false
+	}
+	p.afterWork()
+	return true
+}
+
+func (p *PE) afterWork() {
+	p.step.settled = false
+	if p.pacer.interrupted {
+		p.afterInterruption()
+	}
+}
+
+// afterInterruption sends what the last step batched, if more work would hold it up.
+func (p *PE) afterInterruption() {
+	p.pacer.interrupted = false
+	if p.out.anyOpen() && (p.queue.pending() || p.step.spare) {
+		p.flushIfDue(p.Now())
+	}
+}
+
+// runNext picks the next piece of work: negative priorities, then tasks, messages of
+// default priority, spare work, and positive priorities.
+func (p *PE) runNext() bool {
+	p.step.count++
+	p.step.spare = false
+	q := &p.queue
+	if q.byPriority.Len() > 0 && (q.byPriority.Min() < 0 || q.empty() && q.tasks.Len() == 0) {
+		if q.byPriority.Min() < 0 || !p.runSpare() {
+			p.runPrioritized()
+		}
+		return true
+	}
+	if p.step.count%stepsPerSpare == 0 && p.runSpare() {
+		return true
+	}
+	if q.tasks.Len() > 0 && (p.step.count%stepsPerMessage != 0 || q.empty()) {
+		p.Label(0)
+		q.tasks.PopFront().Run()
+		return true
+	}
+	from := &q.run
+	if q.batchBuf != nil {
+		from = &q.batch
+	} else if q.run.done() && !q.refill() {
+		p.step.spare = true
+		return p.runSpare()
+	}
+	if !p.runFront(from) {
+		return false
+	}
+	if q.batchBuf != nil && q.batch.done() {
+		q.closeBuffer()
+	}
+	return true
+}
+
+func (p *PE) runSpare() bool { return p.Hooks.Spare != nil && p.Hooks.Spare() }
+
+func (p *PE) runPrioritized() {
+	priority, m := p.queue.byPriority.Pop()
+	p.queue.priorityBytes -= int64(len(m.body))
+	p.step.priority = priority
+	p.dispatch(m.header, m.body)
+	p.step.priority = 0
+	p.Cache().Put(m.buf)
+}
+
+// runFront runs a batch's next message, and perhaps more. It reports false if
+// that is malformed.
+func (p *PE) runFront(from *Cursor) bool {
+	if p.Hooks.Burst != nil {
+		at := from.At
+		p.Hooks.Burst(from)
+		if from.At != at {
+			return true
+		}
+	}
+	h, body, rest, ok := cut(from.rest())
+	if !ok {
+		p.queue.malformed()
+		return false
+	}
+	from.At = len(from.Data) - len(rest)
+	p.dispatch(h, body)
+	return true
+}
+
+func (p *PE) dispatch(h Header, body []byte) {
+	p.received++
+	if h&hasStamp != 0 {
+		if p.tracer != nil {
+			p.tracer.Received(Word(body, 0))
+		}
+		body = body[wordBytes:]
+	}
+	p.Label(h &^ (hasStamp | hasPriority))
+	p.handlers[h.kind()](h.label(), body)
+}
+
+// Priority returns the priority of the message being handled.
+func (p *PE) Priority() int64 { return p.step.priority }
+
+// Ran is Spend for n messages of a burst.
+func (p *PE) Ran(n int) (due bool) {
+	p.received += uint64(n)
+	return p.Spend(n)
+}
+
+// service takes in arrivals, fires timers and sends batches, between two steps.
+func (p *PE) service() {
+	p.pacer.beginService()
+	if !p.queue.behind() {
+		p.takeIn()
+	}
+	now := p.Now()
+	p.timers.fire(now, &p.queue.tasks)
+	if p.out.anyOpen() {
+		p.flushIfDue(now)
+	}
+	p.pacer.endService(now)
+}
+
+// takeIn moves arrivals into the run queue, and runs no handler.
+func (p *PE) takeIn() {
+	before := p.queue.added()
+	p.pacer.polled(p.router.port != nil && p.router.poll())
+	if p.inbox.waiting() {
+		p.inbox.drain(&p.queue)
+	}
+	p.queue.noteArrivals(p.queue.added() - before)
+}
+
+// Settle does what a PE does when Step finds nothing, short of waiting. It
+// reports whether there is work again.
+func (p *PE) Settle() bool {
+	if !p.step.settled {
+		p.step.settled = true
+		if p.Hooks.Idle != nil {
+			p.Hooks.Idle()
+		}
+		if p.quiescence.probed {
+			p.quiescence.answerIfIdle()
+		}
+		p.atOnce.learn(&p.out, p.router.batches)
+		p.Flush()
+		p.atOnce.rest(p.router.batches)
+	}
+	return p.queue.pending()
+}
