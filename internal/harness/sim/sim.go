@@ -1,6 +1,9 @@
 // Package sim runs a job's real schedulers and protocols on virtual PEs, all on
-// one goroutine. Every message, even from a PE to itself, gets a delay drawn
-// from a seed, and time is virtual, so a seed replays a run exactly.
+// one goroutine. Time is virtual and every choice is drawn from a seed, so a seed
+// replays a run exactly.
+//
+// The seed picks the delay of each message, and also which of the scheduler's ways
+// the run takes: see conditions.
 package sim
 
 import (
@@ -24,59 +27,53 @@ type Config struct {
 	Migrate    float64 // the chance that an element moves after a method
 	MaxSteps   int     // 0 for no limit
 
-	// Steady gives every message and every step the same cost, for measuring.
+	// Steady sends every message by itself, and gives every message and every step the
+	// same cost, for measuring.
 	Steady bool
 	// OnStart, if not nil, is given a clock whose reading takes no time.
 	OnStart func(now func() time.Duration)
-	// OnSend, if not nil, sees each message between two PEs.
+	// OnSend, if not nil, sees all that the network carries between two PEs. In a Steady
+	// run that is each message.
 	OnSend func(from, to int, message []byte)
 }
 
 type simulation struct {
 	Config
-	weather weather
-	pes     []*virtualPE
-	events  minheap.Heap[event] // by time
-	now     time.Duration
-	spent   time.Duration // by the running step
-	result  *sched.Result
+	chance *conditions
+	pes    []*virtualPE
+	stamps stampLedger
+	result *sched.Result
+
+	events    minheap.Heap[event] // by time
+	now       time.Duration       // of the current event
+	spent     time.Duration       // since then, by the running step
+	running   *virtualPE          // nil between steps
+	watching  bool                // the watcher is running
+	asleep    int                 // PEs
+	inTransit int                 // batches
 }
 
-type virtualPE struct {
-	*sched.PE
-	sim     *simulation
-	port    *port
-	stepAt  time.Duration // of its next step, if planned
-	planned bool
-	freeAt  time.Duration
+// event is the arrival of a batch at a PE's port, or the PE's next step if there is none.
+type event struct {
+	pe *virtualPE
+	arrival
 }
 
 // Run runs app to its end.
 func Run(cfg Config, app job.App) error {
-	s := &simulation{Config: cfg, weather: newWeather(cfg)}
+	s := &simulation{Config: cfg, chance: newConditions(cfg)}
 	pool := mempool.New(mempool.Config{Heap: true, Checked: !cfg.Steady})
 	defer pool.Close()
-	shared := sched.Config{
-		Nodes: cfg.Nodes, PPN: cfg.PPN, Pool: pool, Unbatched: true, Clock: s.clock, Origin: s.weather.origin(),
-		OnEnd: func(r sched.Result) { s.result = cmp.Or(s.result, &r) },
-	}
 	log := job.NewLogger(cfg.Options, os.Stderr)
-	for shared.Rank = range cfg.Nodes {
-		j, net := &job.Job{Options: cfg.Options, Log: log, Simulated: true}, &network{sim: s, first: len(s.pes)}
-		if cfg.Migrate > 0 {
-			j.Shuffle = s.shuffle
-		}
-		shared.Network = net
+	for rank := range cfg.Nodes {
+		j := &job.Job{Options: cfg.Options, Log: log, Simulated: true}
 		defer j.Finish(true)
-		if err := j.Assemble(shared, app); err != nil {
+		if err := s.addProcess(j, rank, pool, app); err != nil {
 			return err
-		}
-		for lane, p := range j.Node.PEs() {
-			s.pes = append(s.pes, &virtualPE{PE: p, sim: s, port: net.ports[lane]})
 		}
 	}
 	if cfg.OnStart != nil {
-		cfg.OnStart(func() time.Duration { return s.now + s.spent })
+		cfg.OnStart(s.time)
 	}
 	// On a goroutine of its own, so that a Goexit in a method ends only that.
 	done := make(chan struct{})
@@ -93,14 +90,72 @@ func Run(cfg Config, app job.App) error {
 	return job.Err(*s.result)
 }
 
-// clock advances a little with each reading, so that methods take time.
+func (s *simulation) addProcess(j *job.Job, rank int, pool *mempool.Pool, app job.App) error {
+	cfg := sched.Config{
+		Rank: rank, Nodes: s.Nodes, PPN: s.PPN, Pool: pool, Clock: s.clock, Wake: s.onInbox,
+		Unbatched: !s.chance.batched, Sizes: s.chance.sizes, Origin: s.chance.origin,
+		OnEnd: func(r sched.Result) { s.result = cmp.Or(s.result, &r) },
+	}
+	net := &network{sim: s, first: rank * s.PPN}
+	if s.Nodes > 1 || cfg.Unbatched { // a real job of one process has no network either
+		cfg.Network = net
+	}
+	if s.Migrate > 0 {
+		j.Shuffle = s.shuffle
+	}
+	start := app.Start
+	app.Start = func(j *job.Job) error {
+		j.Node.Config().WarnAfter = 0 // the watcher is not called at set times
+		for lane, p := range j.Node.PEs() {
+			v := &virtualPE{PE: p, sim: s}
+			if cfg.Network != nil {
+				v.port = net.ports[lane]
+			}
+			if s.chance.traced {
+				p.Trace(&tracer{pe: v})
+			}
+			s.pes = append(s.pes, v)
+		}
+		return start(j)
+	}
+	return j.Assemble(cfg, app)
+}
+
+func (s *simulation) time() time.Duration { return s.now + s.spent }
+
+// clock advances a little with each reading by a busy PE, so that methods take time.
 func (s *simulation) clock() time.Duration {
-	s.spent += s.weather.tick()
-	return s.now + s.spent
+	s.maybeWatch()
+	if s.running == nil || !s.running.idle {
+		s.spent += s.chance.tick()
+	}
+	return s.time()
 }
 
 func (s *simulation) shuffle() (int, bool) {
-	return s.weather.IntN(len(s.pes)), s.weather.Float64() < s.Migrate
+	s.maybeWatch()
+	return s.chance.IntN(len(s.pes)), s.chance.Float64() < s.Migrate
+}
+
+// maybeWatch may run the watcher of the running PE's process. A real one can run at any
+// moment, so this is called wherever a step calls the simulator.
+func (s *simulation) maybeWatch() {
+	if s.running == nil || s.watching || !s.chance.happens(s.chance.watch) {
+		return
+	}
+	s.watching = true
+	for range 1 + s.chance.IntN(2) { // a second check finds the PEs stuck, and polls for them
+		s.running.Node().Watch()
+	}
+	s.watching = false
+}
+
+// onInbox is told that something was put in a PE's inbox.
+func (s *simulation) onInbox(pe int) {
+	// A running PE polls before it sleeps, and before the first step all are planned.
+	if s.running != nil && s.running.ID() != pe {
+		s.pes[pe].wake()
+	}
 }
 
 func (s *simulation) loop() {
@@ -110,44 +165,21 @@ func (s *simulation) loop() {
 			return
 		}
 		at, e := s.events.Pop()
-		s.now, s.spent = time.Duration(at), 0
+		s.now = time.Duration(at)
+		s.spent = 0
 		switch p := e.pe; {
-		case e.message != nil:
-			p.port.arrived = append(p.port.arrived, arrival{e.lane, e.message})
-			p.plan(s.now)
+		case e.batch != nil:
+			s.inTransit--
+			p.port.arrive(e.arrival)
+			p.wake()
 		case p.planned && p.stepAt == s.now:
+			s.running = p
 			p.Guard(p.step)
-			if steps++; steps == s.MaxSteps {
+			s.running = nil
+			steps++
+			if steps == s.MaxSteps {
 				p.Node().Fail(fmt.Errorf("the job did not end within %d steps", steps))
 			}
 		}
 	}
-}
-
-// plan has the PE step at the given time, unless it will do so earlier.
-func (p *virtualPE) plan(at time.Duration) {
-	if at = max(at, p.freeAt); !p.planned || at < p.stepAt {
-		p.planned, p.stepAt = true, at
-		p.sim.events.Push(int64(at), event{pe: p})
-	}
-}
-
-func (p *virtualPE) step() {
-	s := p.sim
-	p.planned = false
-	p.Attend()
-	busy := p.Step() || p.Settle()
-	p.freeAt = s.now + s.spent + s.weather.step(p.ID())
-	if busy {
-		p.plan(0)
-	} else if at, ok := p.NextTimer(); ok {
-		p.plan(at)
-	}
-}
-
-// event is the arrival of a message, or a step if there is none.
-type event struct {
-	pe      *virtualPE
-	lane    int
-	message *mempool.Buffer
 }
