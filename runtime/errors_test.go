@@ -127,7 +127,8 @@ func TestHandlersRunAfterTheBodies(t *testing.T) {
 	run(t, 3, func(pe *runtime.PE) {
 		var relay runtime.Handler[int]
 		relay = runtime.NewHandler(pe, func(m runtime.Message[int]) {
-			if last = m.Args; last < 1000 {
+			last = m.Args
+			if last < 1000 {
 				relay.Send(runtime.ToPE(next(pe)), last+1, nil)
 			}
 		})

@@ -57,7 +57,8 @@ func rally(pe *runtime.PE) {
 	hit = runtime.NewHandler(pe, func(m runtime.Message[[2]int]) {
 		n := hits*pe.NumPEs() + pe.ID()
 		expect(m.Args == [2]int{n, -n} && (n == 0 || m.From == previous(pe)), "hit %d is %+v", n, m)
-		if hits++; n+1 < laps*pe.NumPEs() {
+		hits++
+		if n+1 < laps*pe.NumPEs() {
 			hit.Send(runtime.ToPE(next(pe)), [2]int{n + 1, -n - 1}, nil)
 		}
 	})
@@ -178,7 +179,8 @@ func TestYieldStarvesNobody(t *testing.T) {
 		ran, stop := 0, false
 		var again runtime.Handler[int]
 		again = runtime.NewHandler(pe, func(runtime.Message[int]) {
-			if ran++; !stop {
+			ran++
+			if !stop {
 				again.Send(runtime.ToPE(0), 0, nil)
 			}
 		})
@@ -197,7 +199,8 @@ func TestYieldStarvesNobody(t *testing.T) {
 func fill(pe *runtime.PE, stall, resume func()) {
 	got, sent := 0, 0
 	h := runtime.NewHandler(pe, func(runtime.Message[int]) { got++ })
-	if pe.Barrier(); pe.ID() == 1 {
+	pe.Barrier()
+	if pe.ID() == 1 {
 		stall()
 	} else {
 		for payload := make([]byte, 1<<20); h.TrySend(runtime.ToPE(1), 0, payload); sent++ {
@@ -236,7 +239,8 @@ func trySendToStalledProcess(pe *runtime.PE) error {
 // idleNode keeps a process's first PE in its body until the other has run a message.
 func idleNode(pe *runtime.PE) error {
 	h := runtime.NewHandler(pe, func(runtime.Message[int]) { giveSignal() })
-	if pe.Barrier(); pe.ID() == 2 {
+	pe.Barrier()
+	if pe.ID() == 2 {
 		awaitSignal(func() {})
 	} else if pe.ID() == 0 { // the other may not be idle yet at first
 		awaitSignal(func() { h.Immediate().Send(runtime.ToNode(1), 0, nil) })

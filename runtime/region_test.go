@@ -197,7 +197,8 @@ func completionIDs(pe *runtime.PE) {
 			there := runtime.ID{Number: uint64(i), Text: string(pattern(n, n%65))}
 			await := func(opts ...runtime.Option) {
 				want := []runtime.Completion{{ID: here, Peer: next(pe)}, {ID: there, Remote: true, Peer: previous(pe)}}
-				for want = want[2-len(opts):]; len(want) > 0; {
+				want = want[2-len(opts):]
+				for len(want) > 0 {
 					if c, ok := pe.Probe(); ok {
 						expect(slices.Contains(want, c), "completion %+v, want one of %+v", c, want)
 						expect(!c.Remote || bytes.Equal(mine[3:][:n], pattern(n, n)), "the id came before its %d bytes", n)

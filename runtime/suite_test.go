@@ -27,7 +27,8 @@ var programs = map[string]func(pe *runtime.PE) error{
 	"suite": func(pe *runtime.PE) error {
 		for _, name := range slices.Sorted(maps.Keys(suite)) {
 			suite[name](pe)
-			if pe.Barrier(); pe.ID() == 0 {
+			pe.Barrier()
+			if pe.ID() == 0 {
 				fmt.Println("passed", name)
 			}
 		}

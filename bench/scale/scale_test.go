@@ -54,7 +54,8 @@ func TestNoProcessExceedsItsFanOut(t *testing.T) {
 			// Each process is entered once. One more message may take the broadcast
 			// from the body to the array's root.
 			request := total - (len(sent) - 1)
-			if sent[0] -= request; request < 0 || request > 1 || slices.Max(sent) != fanOut {
+			sent[0] -= request
+			if request < 0 || request > 1 || slices.Max(sent) != fanOut {
 				t.Errorf("%s, %s: the processes sent %v, and %d requests", op.name, args, sent, request)
 			}
 		}

@@ -1,9 +1,9 @@
 // Package charetest runs a chare program in a deterministic simulator.
 //
 // The real scheduler and protocols run on virtual PEs, all on one goroutine. A
-// seed picks the delay of every message, so each seed is another legal order of
-// delivery, and the same seed replays it. Time is virtual: a timer of an hour
-// fires as soon as nothing else can happen.
+// seed picks how messages are batched and how long they take, so each seed is
+// another legal order of delivery, and the same seed replays it. Time is virtual:
+// a timer of an hour fires as soon as nothing else can happen.
 //
 // A run replays only if the program is itself repeatable: it must not depend on
 // the real clock, on unseeded random numbers or on the order of a map. The

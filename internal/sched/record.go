@@ -133,7 +133,8 @@ func (w *Writer) fits(to, n int) bool { return w.to == to && w.used+n+wordBytes 
 // frame adds a record with a body of n bytes, and returns the body. Every record
 // is made here.
 func (w *Writer) frame(h Header, n int) []byte {
-	record := w.data[w.used:][: wordBytes+n : wordBytes+n]
+	end := w.used + (wordBytes + n)
+	record := w.data[w.used:end:end] // with a constant n, this form needs the fewest checks
 	w.used += span(n)
 	binary.LittleEndian.PutUint64(record, uint64(h)|uint64(n))
 	return record[wordBytes:]

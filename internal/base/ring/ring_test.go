@@ -41,7 +41,8 @@ func TestRecordsArriveOnceInOrder(t *testing.T) {
 			if label != read || !bytes.Equal(body, sent[0]) || !whole || !valid {
 				t.Fatalf("record %d came as %d with %d bytes", read, label, len(body))
 			}
-			if r.Skip(len(body)); r.Owes() {
+			r.Skip(len(body))
+			if r.Owes() {
 				r.Publish()
 			}
 			sent, read = sent[1:], read+1
@@ -78,7 +79,8 @@ func FuzzReader(f *testing.F) {
 				return
 			}
 			before := r.Pos
-			if r.Skip(len(body)); len(body) > Fits(MinSize) || r.Pos <= before {
+			r.Skip(len(body))
+			if len(body) > Fits(MinSize) || r.Pos <= before {
 				t.Fatalf("a record of %d bytes led from %d to %d", len(body), before, r.Pos)
 			}
 		}
