@@ -31,6 +31,11 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # A PE embeds its parts for their exported methods, and names the part for the rest.
+      - path: ^internal/sched/
+        linters: [staticcheck]
+        text: QF1008
 
 formatters:
   enable:
