@@ -42,26 +42,27 @@ const (
 	Swap
 )
 
-// access is the part of a job that reaches into a region.
+// access is the part of a task that reads, writes or atomically changes a region.
 type access struct {
 	kind             kind // kindPut, kindGet or kindAtomic
 	to               *attachment
-	from             *Region // holds the local memory, whose registration is in use
-	size, offset     uint64  // the handle's size, and where in the region
-	user             []byte  // the caller's memory
-	note             *mempool.Buffer
+	from             *Region         // the local region in which user lies, if its registration is being used
+	size, offset     uint64          // the region's size according to the handle, and the place in it
+	user             []byte          // the caller's memory: a put's source or a get's destination
+	note             *mempool.Buffer // to be sent once a put has landed; may be nil
 	atomic           AtomicOp
 	operand, compare uint64
-	old              uint64
+	old              uint64 // what an atomic operation found
 	moved            uint64 // bytes that the owner has confirmed or sent
-	sourceFree       bool
+	sourceFree       bool   // Completer.SourceFree has been queued, or is not needed
 	done             Notify
 }
 
+// An outcome is a call of a Completer that the next poll is to make.
 type outcome struct {
 	Notify
-	job        uint64
-	sourceOnly bool
+	task       uint64 // the id of the access's task; 0 for a withdrawal or a revoked view
+	sourceOnly bool   // the call is SourceFree, not Complete
 	old        uint64
 	err        error
 }
@@ -77,7 +78,7 @@ const unlockedCopy = 16 << 10
 // in a region of this process is never copied to be registered.
 func (p *Port) Write(h Handle, offset int, src []byte, note *Note, done Notify) (finished bool, err error) {
 	l := p.l
-	a, err := l.reach(h, offset, len(src), true)
+	a, err := l.lockAndAttach(h, offset, len(src), true)
 	if err != nil {
 		return true, err
 	}
@@ -85,16 +86,17 @@ func (p *Port) Write(h Handle, offset int, src []byte, note *Note, done Notify) 
 		l.copyDirect(a, a.mem[offset:], src)
 		if note != nil && !l.sendSmall(h.Owner(), note.Lane, note.Data) {
 			l.sendLater(h.Owner(), note.Lane, clone(p.cache, note.Data))
-			l.settle()
+			l.runDeferred()
 		}
 		l.unlock()
 		return true, nil
 	}
-	j := a.newAccess(kindPut, h, offset, src, done)
+	t := a.newAccess(kindPut, h, offset, src, done)
 	if note != nil {
-		j.lane, j.access.note = uint16(note.Lane), clone(p.cache, note.Data)
+		t.lane = uint16(note.Lane)
+		t.access.note = clone(p.cache, note.Data)
 	}
-	_, finished, err = l.launch(j)
+	_, finished, err = l.startAndUnlock(t)
 	return finished, err
 }
 
@@ -102,7 +104,7 @@ func (p *Port) Write(h Handle, offset int, src []byte, note *Note, done Notify) 
 // the layer until done hears of completion.
 func (p *Port) Read(h Handle, offset int, dst []byte, done Notify) (finished bool, err error) {
 	l := p.l
-	a, err := l.reach(h, offset, len(dst), false)
+	a, err := l.lockAndAttach(h, offset, len(dst), false)
 	if err != nil {
 		return true, err
 	}
@@ -111,7 +113,7 @@ func (p *Port) Read(h Handle, offset int, dst []byte, done Notify) (finished boo
 		l.unlock()
 		return true, nil
 	}
-	_, finished, err = l.launch(a.newAccess(kindGet, h, offset, dst, done))
+	_, finished, err = l.startAndUnlock(a.newAccess(kindGet, h, offset, dst, done))
 	return finished, err
 }
 
@@ -126,7 +128,7 @@ func (p *Port) Atomic(h Handle, offset int, op AtomicOp, operand, compare uint64
 	if (h.id+uint64(offset))%8 != 0 {
 		return 0, true, ErrAlignment
 	}
-	a, err := l.reach(h, offset, 8, true)
+	a, err := l.lockAndAttach(h, offset, 8, true)
 	if err != nil {
 		return 0, true, err
 	}
@@ -136,9 +138,11 @@ func (p *Port) Atomic(h Handle, offset int, op AtomicOp, operand, compare uint64
 		l.unlock()
 		return old, true, nil
 	}
-	j := a.newAccess(kindAtomic, h, offset, nil, done)
-	j.access.atomic, j.access.operand, j.access.compare = op, operand, compare
-	return l.launch(j)
+	t := a.newAccess(kindAtomic, h, offset, nil, done)
+	t.access.atomic = op
+	t.access.operand = operand
+	t.access.compare = compare
+	return l.startAndUnlock(t)
 }
 
 // Apply carries op out on a word of this process, such as one of a [View].
@@ -150,14 +154,16 @@ func (op AtomicOp) Apply(word *atomic.Uint64, operand, compare uint64) (old uint
 		return word.Swap(operand)
 	}
 	for {
-		if old = word.Load(); old != compare || word.CompareAndSwap(old, operand) {
+		old = word.Load()
+		if old != compare || word.CompareAndSwap(old, operand) {
 			return old
 		}
 	}
 }
 
-// reach checks an access, and takes the lock unless it fails.
-func (l *Layer) reach(h Handle, offset, size int, writing bool) (*attachment, error) {
+// lockAndAttach checks an access, and returns the attachment to its region with the
+// lock held. After an error the lock is not held.
+func (l *Layer) lockAndAttach(h Handle, offset, size int, writing bool) (*attachment, error) {
 	if writing && h.id&readOnly != 0 {
 		return nil, ErrReadOnly
 	}
@@ -173,6 +179,8 @@ func (l *Layer) reach(h Handle, offset, size int, writing bool) (*attachment, er
 	return a, nil
 }
 
+// copyDirect copies to or from a region that loads and stores reach. It releases
+// the lock during a long copy, and holds off a withdrawal meanwhile.
 func (l *Layer) copyDirect(a *attachment, dst, src []byte) {
 	l.count.direct++
 	if len(src) < unlockedCopy {
@@ -183,35 +191,36 @@ func (l *Layer) copyDirect(a *attachment, dst, src []byte) {
 	l.unlock()
 	bulk.Copy(dst, src)
 	l.lock()
-	if l.release(a); a.revoked {
-		l.settle()
-	}
+	l.releaseAndDetach(a)
 }
 
-func (a *attachment) newAccess(k kind, h Handle, offset int, user []byte, done Notify) *job {
+func (a *attachment) newAccess(k kind, h Handle, offset int, user []byte, done Notify) *task {
 	a.users++
-	j := a.conn.newJob(stepAccess)
-	j.access = access{kind: k, to: a, size: h.size, offset: uint64(offset), user: user, done: done, sourceFree: k != kindPut}
-	a.conn.charge(j, len(user))
-	return j
+	t := a.conn.newTask(stepAccess)
+	t.access = access{kind: k, to: a, size: h.size, offset: uint64(offset), user: user, done: done, sourceFree: k != kindPut}
+	a.conn.addUnsent(t, len(user))
+	return t
 }
 
-// launch starts an access and releases the lock.
-func (l *Layer) launch(j *job) (old uint64, finished bool, err error) {
+// startAndUnlock starts an access and releases the lock. If the access finishes at
+// once, it returns the result, and the Completer hears nothing.
+func (l *Layer) startAndUnlock(t *task) (old uint64, finished bool, err error) {
 	defer l.unlock()
-	id, m := j.id, &l.memory
-	if a := j.access.to; a.ready {
-		a.conn.push(j)
+	id, m := t.id, &l.memory
+	if a := t.access.to; a.ready {
+		a.conn.push(t)
 	} else {
-		a.waiting.pushBack(j)
+		a.waiting.pushBack(t)
 	}
 	before := len(m.finished)
-	if l.settle(); l.jobs.find(id) != nil {
+	l.runDeferred()
+	if l.tasks.find(id) != nil {
 		return 0, false, nil
 	}
+	// The task is gone, so take its outcomes back out of the queue.
 	others := m.finished[:before]
 	for _, o := range m.finished[before:] {
-		if o.job == id {
+		if o.task == id {
 			old, err = o.old, o.err
 		} else {
 			others = append(others, o)
@@ -222,8 +231,8 @@ func (l *Layer) launch(j *job) (old uint64, finished bool, err error) {
 }
 
 // startAccess picks the way to a region whose attachment is ready.
-func (c *conn) startAccess(j *job) bool {
-	x := &j.access
+func (c *conn) startAccess(t *task) bool {
+	x := &t.access
 	switch {
 	case x.to.direct:
 		c.l.count.direct++
@@ -235,64 +244,72 @@ func (c *conn) startAccess(j *job) bool {
 		default:
 			x.old = x.atomic.Apply(ring.Word(x.to.mem, at), x.operand, x.compare)
 		}
-		c.complete(j, nil)
+		c.complete(t, nil)
 		return true
-	case x.note != nil && len(x.note.Bytes())+len(x.user) <= c.room(4):
-		return c.startPacked(j)
+	case x.note != nil && len(x.note.Bytes())+len(x.user) <= c.dataRoom(putNoteFields):
+		return c.startPacked(t)
 	case x.kind != kindAtomic && len(x.user) == 0:
-		c.complete(j, nil)
+		c.complete(t, nil)
 		return true
-	case c.prepareNative(j):
+	case c.prepareNative(t):
 		c.l.count.native++
-		return c.advance(j, false)
+		return c.advance(t, false)
 	}
-	return c.startEmulated(j)
+	return c.startEmulated(t)
 }
 
-// prepareNative sets j up for the device, if that can do it. A checksum needs the
-// owner's processor.
-func (c *conn) prepareNative(j *job) bool {
-	x := &j.access
+// prepareNative sets t up as a read, write or atomic of the device, and reports
+// whether it could. It cannot with +checksum, which the owner's processor verifies.
+func (c *conn) prepareNative(t *task) bool {
+	x := &t.access
 	need := CanAtomics
-	switch j.step = stepTransfer; {
+	t.step = stepTransfer
+	switch {
 	case x.kind == kindPut:
-		j.op, need = OpWrite, CanWrite
+		t.op = OpWrite
+		need = CanWrite
 	case x.kind == kindGet:
-		j.op, need = OpRead, CanRead
+		t.op = OpRead
+		need = CanRead
 	case x.atomic == FetchAdd:
-		j.op, j.step = OpFetchAdd, stepAtomic
+		t.op = OpFetchAdd
+		t.step = stepAtomic
 	case x.atomic == CompareSwap:
-		j.op, j.step = OpCompareSwap, stepAtomic
+		t.op = OpCompareSwap
+		t.step = stepAtomic
 	default:
 		return false
 	}
-	if c.can&need == 0 || x.to.addr == 0 || c.sumBytes != 0 || !c.prepareLocal(j) {
+	if c.can&need == 0 || x.to.addr == 0 || c.sumBytes != 0 || !c.prepareLocal(t) {
 		return false
 	}
-	j.addr, j.key = x.to.addr+x.offset, append(j.key, x.to.key...)
-	j.then = func(c *conn, j *job) {
-		if x := &j.access; x.kind == kindAtomic {
-			x.old = binary.NativeEndian.Uint64(j.data)
-		} else if x.kind == kindGet && j.buf != nil {
-			copy(x.user, j.data)
+	t.setRemote(x.to.addr+x.offset, x.to.key)
+	t.onDone = func(c *conn, t *task) {
+		if x := &t.access; x.kind == kindAtomic {
+			x.old = binary.NativeEndian.Uint64(t.data)
+		} else if x.kind == kindGet && t.buf != nil {
+			copy(x.user, t.data)
 		}
-		c.complete(j, nil)
+		c.complete(t, nil)
 	}
 	return true
 }
 
 // prepareLocal finds memory that the device can use: the caller's, or else a copy.
-func (c *conn) prepareLocal(j *job) bool {
-	x, k := &j.access, c.link
+func (c *conn) prepareLocal(t *task) bool {
+	x, k := &t.access, c.link
 	size := 8
 	if x.kind != kindAtomic {
-		if j.data, size = x.user, len(x.user); !k.info.Registers {
+		t.data = x.user
+		size = len(x.user)
+		if !k.info.Registers {
 			return true
 		}
-		if r := c.l.memory.holding(x.user); r != nil {
+		if r := c.l.memory.containing(x.user); r != nil {
 			if reg, ok := r.registration(k); ok {
 				r.users++
-				j.local, x.from = reg.Local, r
+				t.local = reg.Local
+				x.from = r
 				return true
 			}
 		}
@@ -303,50 +320,61 @@ func (c *conn) prepareLocal(j *job) bool {
 		c.l.cache.Put(b)
 		return false
 	}
-	if j.buf, j.data, j.local = b, b.Bytes(), reg.Local; x.kind == kindPut {
-		copy(j.data, x.user)
-		c.freeSource(j)
+	t.setBuffer(b)
+	t.local = reg.Local
+	if x.kind == kindPut {
+		copy(t.data, x.user)
+		c.freeSource(t)
 	}
 	return true
 }
 
-func (c *conn) postAtomic(j *job) bool {
+func (c *conn) postAtomic(t *task) bool {
 	if !c.hasToken(false) {
 		return false
 	}
-	c.link.work = Work{Op: j.op, Data: j.data, Local: j.local, Addr: j.addr, Key: j.key, Operand: j.access.operand, Compare: j.access.compare}
-	return c.post(flight{job: j}) != Busy && c.done(j)
+	c.link.work = Work{Op: t.op, Data: t.data, Local: t.local, Addr: t.addr, Key: t.key, Operand: t.access.operand, Compare: t.access.compare}
+	if c.post(postedWork{task: t}) == Busy {
+		return false
+	}
+	c.finishStep(t)
+	return true
 }
 
-func (c *conn) freeSource(j *job) {
-	if x := &j.access; !x.sourceFree {
+// freeSource tells the caller of a put, once, that it may change the source.
+func (c *conn) freeSource(t *task) {
+	if x := &t.access; !x.sourceFree {
 		x.sourceFree = true
-		c.l.finish(outcome{Notify: x.done, job: j.id, sourceOnly: true})
+		c.l.queueOutcome(outcome{Notify: x.done, task: t.id, sourceOnly: true})
 	}
 }
 
-// complete ends an access.
-func (c *conn) complete(j *job, err error) {
-	l, x := c.l, &j.access
+// complete ends an access: it sends its note, queues its outcome and frees its task.
+func (c *conn) complete(t *task, err error) {
+	l, x := c.l, &t.access
 	if x.note != nil && err == nil {
-		l.sendLater(c.peer, int(j.lane), x.note)
+		l.sendLater(c.peer, int(t.lane), x.note)
 	} else if x.note != nil {
 		l.cache.Put(x.note)
 	}
-	c.freeSource(j)
-	l.finish(outcome{Notify: x.done, job: j.id, old: x.old, err: err})
-	if l.release(x.to); x.from != nil {
+	c.freeSource(t)
+	l.queueOutcome(outcome{Notify: x.done, task: t.id, old: x.old, err: err})
+	l.release(x.to)
+	if x.from != nil {
 		l.release(&x.from.attachment)
 	}
-	c.end(j)
+	c.freeTask(t)
 }
 
-func (l *Layer) finish(o outcome) {
-	if o.To != nil || o.job != 0 && !o.sourceOnly { // launch may want the result
+// queueOutcome keeps o for the next poll. The result of an access is kept even if
+// it has no Completer, because startAndUnlock may return it.
+func (l *Layer) queueOutcome(o outcome) {
+	if o.To != nil || o.task != 0 && !o.sourceOnly {
 		l.memory.finished = append(l.memory.finished, o)
 	}
 }
 
+// report makes the queued calls of Completers.
 func (m *remoteMemory) report() {
 	for _, o := range m.finished {
 		switch {

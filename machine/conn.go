@@ -22,23 +22,23 @@ type conn struct {
 	peer     int
 	state    connState
 	can      Capability
-	small    int // the longest message that is one packet; -1 unless connected
-	sumBytes int
+	maxSmall int // the longest message that goes as one packet; -1 unless connected
+	sumBytes int // the size of a packet's checksum: 0 without +checksum
 
-	out ringOut
-	in  ringIn
+	out ringOut // the ring in the peer's memory, which this process writes
+	in  ringIn  // the ring in this process's memory, which the peer writes
 
-	queue   queue // messages and transfers
-	control queue // answers, which go first and may use the reserve of tokens
-	listed  bool  // in l.backlog
-	flying  int   // Pending work
-	lazy    int   // lazy work since the last that was not
+	queue     queue // messages and transfers
+	control   queue // control packets, which go first and may use the reserved tokens
+	inBacklog bool  // in Layer.backlog
+	inFlight  int   // works that the device has not completed; each holds a token
+	lazy      int   // works posted with Work.Lazy since the last one without
 
-	unsent    atomic.Int64
-	fragments uint64 // messages sent in fragments, which numbers them
-	partial   []*job // messages arriving in fragments
+	unsent    atomic.Int64 // bytes accepted for the peer and not yet sent, for Port.Throttle
+	fragments uint64       // messages sent in fragments, which numbers them
+	partial   []*task      // messages arriving in fragments
 	streaming inStream
-	attached  map[uint64]*attachment // the peer's regions
+	attached  map[uint64]*attachment // the peer's regions, by id
 }
 
 // conn returns the state for peer, without connecting.
@@ -46,7 +46,7 @@ func (l *Layer) conn(peer int) *conn {
 	if c := l.conns[peer].Load(); c != nil {
 		return c
 	}
-	c := &conn{l: l, link: l.links[l.routes[peer]], peer: peer, small: -1}
+	c := &conn{l: l, link: l.links[l.routes[peer]], peer: peer, maxSmall: -1}
 	c.out.shut()
 	if l.cfg.Tuning.Checksum {
 		c.sumBytes = sumBytes
@@ -69,24 +69,26 @@ func (l *Layer) connect(peer int) *conn {
 	return c
 }
 
-// broken ends the job because of what the peer sent.
-func (c *conn) broken(err error) {
+// protocolError fails the layer, and so the job, because of what the peer sent.
+func (c *conn) protocolError(err error) {
 	c.l.fail(fmt.Errorf("process %d got from process %d, over %s, %w", c.l.cfg.Rank, c.peer, c.link.info.Name, err))
 	c.kill()
 }
 
-// kill stops all use of the connection. Its jobs stay as they are, because the
+// kill stops all use of the connection. Its tasks stay as they are, because the
 // device may still hold their memory.
 func (c *conn) kill() {
-	c.state, c.small = dead, -1
+	c.state = dead
+	c.maxSmall = -1
 	c.out.shut()
 }
 
-// room returns how much data fits in a packet after n fields.
-func (c *conn) room(n int) int { return c.link.tune.PacketBytes - headerBytes - c.sumBytes - 8*n }
+// dataRoom returns how much data fits in a packet after n fields.
+func (c *conn) dataRoom(n int) int { return c.link.tune.PacketBytes - headerBytes - c.sumBytes - 8*n }
 
-// emit sends one packet now, by ring if it can, or returns false.
-func (c *conn) emit(b label, head []uint64, data []byte, control bool) bool {
+// sendPacket sends one packet now, by ring if it can. It returns false, having
+// sent nothing, if it lacks a token or a slot, or the device is busy.
+func (c *conn) sendPacket(b label, head []uint64, data []byte, control bool) bool {
 	size := 8*len(head) + len(data) + c.sumBytes
 	if size <= c.out.limit && c.writeRing(b, head, data, size) {
 		return true
@@ -102,8 +104,8 @@ func (c *conn) emit(b label, head []uint64, data []byte, control bool) bool {
 	packet := s.mem[:headerBytes+size]
 	binary.LittleEndian.PutUint64(packet, uint64(size)<<32|uint64(b))
 	c.encode(packet[headerBytes:], b, head, data)
-	k.work = Work{Op: OpSend, Data: packet, Local: s.local, Lazy: c.mayBeLazy() && k.sends.plenty()}
-	status := c.post(flight{slot: s})
+	k.work = Work{Op: OpSend, Data: packet, Local: s.local, Lazy: c.mayBeLazy() && k.sends.canSpare()}
+	status := c.post(postedWork{slot: s})
 	if status != Pending {
 		k.sends.put(s)
 	}
@@ -114,14 +116,16 @@ func (c *conn) emit(b label, head []uint64, data []byte, control bool) bool {
 	return true
 }
 
-// A flight is Pending work. It holds a token.
-type flight struct {
+// A postedWork is work that the device has taken as Pending. It holds a token
+// until Events.Done.
+type postedWork struct {
 	conn *conn
-	slot *slot // to free, or nil
-	job  *job  // to tell, or nil
+	slot *slot // the packet's memory, to be freed at completion; may be nil
+	task *task // the task that the work is part of; may be nil
 }
 
-// hasToken reports whether the device's queues have room for one more work. An
+// hasToken reports whether the device's queues have room for one more work: a
+// token is one place in the queue for this peer, and in that for all peers. An
 // eighth of each is kept for control packets, which free the peer's resources.
 func (c *conn) hasToken(control bool) bool {
 	k := c.link
@@ -129,30 +133,32 @@ func (c *conn) hasToken(control bool) bool {
 	if !control {
 		all, mine = all-max(all/8, 1), mine-max(mine/8, 1)
 	}
-	if k.flying < all && c.flying < mine {
+	if k.inFlight < all && c.inFlight < mine {
 		return true
 	}
 	c.l.count.tokenWaits++
 	return false
 }
 
-// mayBeLazy lets lazy work hold under half of any kind of token, so whoever waits
-// for one waits for work that will complete.
+// mayBeLazy reports whether the next work may be posted with Work.Lazy. Such work
+// may keep its token until later work completes, so it gets under half of the
+// tokens: whoever waits for one then waits for work that completes by itself.
 func (c *conn) mayBeLazy() bool {
 	const signalEvery = 32
 	k := c.link
-	return c.lazy < signalEvery-1 && c.flying+1 < k.peerTokens/2 && k.flying+1 < k.tune.Tokens/2
+	return c.lazy < signalEvery-1 && c.inFlight+1 < k.peerTokens/2 && k.inFlight+1 < k.tune.Tokens/2
 }
 
 // post hands link.work to the device. The caller has checked for a token.
-func (c *conn) post(f flight) Status {
+func (c *conn) post(f postedWork) Status {
 	k := c.link
-	row, id := k.flights.add()
-	k.work.Peer, k.work.ID = c.peer, id
+	row, id := k.posted.add()
+	k.work.Peer = c.peer
+	k.work.ID = id
 	status := k.dev.Post(&k.work)
-	k.held, c.l.held = true, true
+	k.markUnflushed()
 	if status != Pending {
-		k.flights.remove(id)
+		k.posted.remove(id)
 		if status == Busy {
 			c.l.count.deviceBusy++
 		}
@@ -160,14 +166,16 @@ func (c *conn) post(f flight) Status {
 	}
 	f.conn = c
 	*row = f
-	if f.job != nil {
-		f.job.flying++
+	if f.task != nil {
+		f.task.inFlight++
 	}
-	if c.lazy++; !k.work.Lazy {
+	if k.work.Lazy {
+		c.lazy++
+	} else {
 		c.lazy = 0
 	}
-	c.flying++
-	k.flying++
-	c.l.count.tokensPeak = max(c.l.count.tokensPeak, uint64(k.flying))
+	c.inFlight++
+	k.inFlight++
+	c.l.count.tokensPeak = max(c.l.count.tokensPeak, uint64(k.inFlight))
 	return Pending
 }

@@ -112,7 +112,7 @@ type Info struct {
 	MaxPacket   int // bytes in an OpSend; at least MinPacket
 	MaxTransfer int // bytes in a read or a write
 	PeerDepth   int // Pending work for one peer; 0 is no limit, otherwise at least 2
-	TotalDepth  int // Pending work for all peers, receives aside; likewise
+	TotalDepth  int // Pending work for all peers, not counting receives; 0 is no limit, otherwise at least 2
 	MaxReceives int // Pending OpReceives; 0 if the device brings its own memory and calls Events.Packet
 
 	Registers bool // Work.Data must be registered
@@ -156,9 +156,9 @@ const (
 	OpStream                // send Head, then Data of any size, to Events.Place
 	OpRead                  // fill Data from Addr
 	OpWrite                 // store Data at Addr
-	OpWriteSignal           // the same, then Events.Signaled at the peer
+	OpWriteSignal           // as OpWrite, then Events.Signaled at the peer
 	OpFetchAdd              // add Operand to the word at Addr; Data gets its 8 old bytes
-	OpCompareSwap           // store Operand at Addr if Compare is there; Data likewise
+	OpCompareSwap           // store Operand at Addr if Compare is there; Data gets its 8 old bytes
 )
 
 // Work is one operation for a [Device].
@@ -210,7 +210,7 @@ type Tuning struct {
 	NoLending       bool // a peer that could read a large message in place copies it instead
 	Tokens          int  // outstanding work, for all peers of a device
 	Receives        int  // receive buffers posted at first
-	MaxReceives     int  // and after growth
+	MaxReceives     int  // the most that they grow to
 	PollBatch       int  // completions taken in one poll
 	RingPeers       int  // peers that get an eager ring; negative for none
 	RingBytes       int  // the size of a ring

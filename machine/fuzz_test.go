@@ -45,11 +45,13 @@ func (s *script) Map(_ int, offset, size uint64, _ bool) ([]byte, error) {
 }
 
 func (s *script) Poll() bool {
-	if s.events.Connected(1, s.can); len(s.packets) == 0 {
+	s.events.Connected(1, s.can)
+	if len(s.packets) == 0 {
 		return false
 	}
 	p := s.packets[0]
-	if s.packets = s.packets[1:]; len(p) < streamHeadBytes+1 || p[3] != 's' {
+	s.packets = s.packets[1:]
+	if len(p) < streamHeadBytes+1 || p[3] != 's' {
 		s.events.Packet(1, p)
 	} else if s.events.Place(1, p[:streamHeadBytes], uint64(p[streamHeadBytes])) != nil {
 		s.events.Placed(1)
@@ -63,9 +65,9 @@ func (discard) Packet(int, []byte)                {}
 func (d discard) Buffer(_ int, b *mempool.Buffer) { d.cache.Put(b) }
 
 // Small numbers stand for what a fuzzer would never guess: the ids of the first
-// jobs, and of the region.
+// tasks, and of the region.
 const (
-	someJob    = 1 << indexBits
+	someTask   = 1 << indexBits
 	someRegion = 16
 )
 
@@ -118,7 +120,7 @@ func play(t *testing.T, can Capability, packets ...[]byte) (failed bool) {
 
 var attach, attached = packet(kindAttach, "", someRegion), packet(kindAttached, "", someRegion, 64, 0, 0)
 
-var falsehoods = map[string][][]byte{
+var badPackets = map[string][][]byte{
 	"short":              {{1, 2, 3}},
 	"false length":       {append(packet(kindMessage, "abc"), 0)},
 	"unknown kind":       {packet(kinds, "")},
@@ -128,33 +130,33 @@ var falsehoods = map[string][][]byte{
 	"fragment wraps":     {packet(kindFragment, "ab", 1, 10, 1<<64-1)},
 	"size changes":       {packet(kindFragment, "a", 1, 10, 0), packet(kindFragment, "a", 1, 20, 15)},
 	"loan outside pool":  {packet(kindLend, "", 1, 4097, 0, 0, 0)},
-	"repaid twice":       {packet(kindRepay, "", someJob), packet(kindRepay, "", someJob)},
-	"grant unasked":      {packet(kindGrant, "", someJob, 1, 0)},
+	"repaid twice":       {packet(kindRepay, "", someTask), packet(kindRepay, "", someTask)},
+	"grant unasked":      {packet(kindGrant, "", someTask, 1, 0)},
 	"odd ring":           {packet(kindRingOffer, "", 3000, 1, 0)},
 	"put unattached":     {packet(kindPut, "a", 1, someRegion, 0)},
 	"put past end":       {attach, packet(kindPut, "ab", 1, someRegion, 63)},
 	"note past end":      {attach, packet(kindPutNote, "ab", 1, someRegion, 0, 3)},
 	"get past end":       {attach, packet(kindGet, "", 1, someRegion, 1, 64)},
 	"misaligned atomic":  {attach, packet(kindAtomic, "", 1, someRegion, 3, 0, 0)},
-	"answer is too long": {attached, packet(kindGot, "123456789", someJob+2, 0, 0)},
+	"answer is too long": {attached, packet(kindGot, "123456789", someTask+2, 0, 0)},
 }
 
-var truths = [][]byte{
+var goodPackets = [][]byte{
 	packet(kindMessage, "abc"), packet(kindFragment, "b", 1, 2, 1), packet(kindFragment, "a", 1, 2, 0),
 	packet(kindLend, "", 1, 4096, 0, 0, 1), packet(kindOffer, "key", 2, 5000, 0, 64), packet(kindAsk, "", 3, 5000, 0),
 	packet(kindRingOffer, "", 1024, 1, 0), packet(kindRingState, "", 1), packet(kindRingState, "", 2),
 	attach, packet(kindPut, "ab", 1, someRegion, 62), packet(kindPutNote, "ab", 1, someRegion, 63, 1),
 	packet(kindGet, "", 1, someRegion, 0, 64), packet(kindAtomic, "", 1, someRegion, 56, 1, 0),
-	attached, packet(kindGot, "12345678", someJob+2, 0, 0), packet(kindDetach, "", someRegion), packet(kindRepay, "", someJob),
+	attached, packet(kindGot, "12345678", someTask+2, 0, 0), packet(kindDetach, "", someRegion), packet(kindRepay, "", someTask),
 }
 
 const scriptCan = CanRead | CanMap
 
-func TestFalsehoodsEndTheConnection(t *testing.T) {
-	if play(t, scriptCan, truths...) {
+func TestBadPacketsEndTheConnection(t *testing.T) {
+	if play(t, scriptCan, goodPackets...) {
 		t.Error("sound packets were refused")
 	}
-	for name, packets := range falsehoods {
+	for name, packets := range badPackets {
 		if !play(t, scriptCan, packets...) {
 			t.Errorf("%s: accepted", name)
 		}
@@ -164,9 +166,9 @@ func TestFalsehoodsEndTheConnection(t *testing.T) {
 func FuzzPackets(f *testing.F) {
 	const separator = "\xfe\xfd"
 	for _, can := range []Capability{0, scriptCan, CanWrite | CanPoll, CanStream} {
-		f.Add(uint8(can), bytes.Join(truths, []byte(separator)))
+		f.Add(uint8(can), bytes.Join(goodPackets, []byte(separator)))
 	}
-	for _, packets := range falsehoods {
+	for _, packets := range badPackets {
 		f.Add(uint8(scriptCan), bytes.Join(packets, []byte(separator)))
 	}
 	f.Fuzz(func(t *testing.T, can uint8, data []byte) {

@@ -8,132 +8,149 @@ import (
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
-// choose starts a queued message on the best protocol that the connection has.
-func (c *conn) choose(j *job) bool {
+// chooseProtocol starts a queued message on the best protocol that the connection has.
+func (c *conn) chooseProtocol(t *task) bool {
 	tune := &c.link.tune
 	switch {
-	case len(j.data) <= c.small:
-		j.step, j.label = stepPacket, labelOf(kindMessage, int(j.lane))
-		return c.advance(j, false)
-	case len(j.data) <= tune.RendezvousBytes:
-		return c.startFragments(j)
+	case len(t.data) <= c.maxSmall:
+		t.setPacket(labelOf(kindMessage, int(t.lane)))
+		return c.advance(t, false)
+	case len(t.data) <= tune.RendezvousBytes:
+		return c.startFragments(t)
 	case c.can&CanStream != 0:
-		j.step, j.label, j.sum = stepStream, labelOf(kindMessage, int(j.lane)), c.sum(j.data)
-		return c.stream(j)
+		t.step = stepStream
+		t.label = labelOf(kindMessage, int(t.lane))
+		t.sum = c.sum(t.data)
+		return c.stream(t)
 	}
-	if j.buf.Lent() { // it lies in a third process
-		own := clone(c.l.cache, j.data)
-		c.l.cache.Put(j.buf)
-		j.buf, j.data = own, own.Bytes()
+	if t.buf.Lent() { // the memory is another process's, so it cannot be lent on or registered
+		own := clone(c.l.cache, t.data)
+		c.l.cache.Put(t.buf)
+		t.setBuffer(own)
 	}
-	size := uint64(len(j.data))
-	if offset, ok := j.buf.Offset(); ok && c.can&CanMap != 0 && !tune.NoLending && !tune.WriteRendezvous {
-		// A loan is unsent until the peer has seen it, but not until it is repaid: a
-		// throttled peer runs no handler. Only a backlog is worth the answer.
+	size := uint64(len(t.data))
+	if offset, ok := t.buf.Offset(); ok && c.can&CanMap != 0 && !tune.NoLending && !tune.WriteRendezvous {
+		// A loan counts as unsent until the peer answers. Waiting for the repayment
+		// could deadlock, since a throttled peer runs no handler and so repays nothing.
+		// kindSeen comes at once, but costs a packet, so only a backlog asks for it.
 		var wantSeen uint64
 		if c.unsent.Load() > int64(tune.HighWaterBytes/2) {
 			wantSeen = 1
 		}
 		c.l.count.loans++
-		return c.propose(j, kindLend, nil, j.id, size, c.sum(j.data), offset, wantSeen)
+		return c.sendAndAwait(t, kindLend, nil, t.id, size, c.sum(t.data), offset, wantSeen)
 	}
 	write := c.can&CanWrite != 0 && (tune.WriteRendezvous || c.can&CanRead == 0)
 	if !write && c.can&CanRead == 0 {
-		return c.startFragments(j)
+		return c.startFragments(t)
 	}
-	reg := c.link.registerOrTrim(j.buf, mempool.RemoteRead)
+	reg := c.link.registerOrTrim(t.buf, mempool.RemoteRead)
 	switch {
 	case reg == nil:
-		return c.startFragments(j)
+		return c.startFragments(t)
 	case write:
-		j.local = reg.Local
-		return c.propose(j, kindAsk, nil, j.id, size, c.sum(j.data))
+		t.local = reg.Local
+		return c.sendAndAwait(t, kindAsk, nil, t.id, size, c.sum(t.data))
 	default:
-		return c.propose(j, kindOffer, reg.Remote, j.id, size, c.sum(j.data), ring.Address(j.data))
+		return c.sendAndAwait(t, kindOffer, reg.Remote, t.id, size, c.sum(t.data), ring.Address(t.data))
 	}
 }
 
-// propose sends a description of j, which then waits for the answer.
-func (c *conn) propose(j *job, k kind, key []byte, head ...uint64) bool {
-	j.step, j.awaits = stepNone, k
-	if !c.emit(labelOf(k, int(j.lane)), head, key, true) {
-		c.tell(k, int(j.lane), key, head...)
+// sendAndAwait sends or queues a control packet about t. The task leaves its queue,
+// and waits for the peer's answer.
+func (c *conn) sendAndAwait(t *task, k kind, key []byte, head ...uint64) bool {
+	t.step = stepNone
+	t.awaits = k
+	if !c.sendPacket(labelOf(k, int(t.lane)), head, key, true) {
+		c.queueControl(k, int(t.lane), key, head...)
 	}
 	return true
 }
 
-// expect returns a job with room for a message that the peer announces.
-func (c *conn) expect(cache *mempool.Cache, lane int, size, sum uint64) (j *job, err error) {
+// newIncoming returns a task with room for a message that the peer announces.
+func (c *conn) newIncoming(cache *mempool.Cache, lane int, size, sum uint64) (t *task, err error) {
 	if size == 0 || size > c.l.maxMessage {
-		return nil, errShort
+		return nil, errMalformed
 	}
 	defer func() {
-		if cause := recover(); cause != nil {
+		if cause := recover(); cause != nil { // the pool panics if it cannot get the memory
 			err = fmt.Errorf("a message of %d bytes: %v", size, cause)
 		}
 	}()
 	b := cache.Get(int(size))
-	j = c.newJob(stepNone)
-	j.lane, j.buf, j.data, j.sum = uint16(lane), b, b.Bytes(), sum
-	return j, nil
+	t = c.newTask(stepNone)
+	t.lane = uint16(lane)
+	t.sum = sum
+	t.setBuffer(b)
+	return t, nil
 }
 
-// arrived delivers a message that came outside packets.
-func (c *conn) arrived(j *job) {
-	if c.sum(j.data) != j.sum {
-		c.broken(errChecksum)
+// verifyIncoming checks a message that was read or written, and queues its delivery.
+func (c *conn) verifyIncoming(t *task) {
+	if c.sum(t.data) != t.sum {
+		c.protocolError(errChecksum)
 		return
 	}
-	c.handOver(j)
+	c.queueDelivery(t)
 }
 
-// handOver ends j, and leaves its buffer for this poll to deliver, or the next.
-func (c *conn) handOver(j *job) {
-	c.l.local = append(c.l.local, localMessage{int(j.lane), j.buf})
+// queueDelivery frees t, and leaves its buffer for this poll to deliver, or the next.
+func (c *conn) queueDelivery(t *task) {
+	c.l.local = append(c.l.local, localMessage{int(t.lane), t.buf})
 	if !c.l.polling {
 		c.l.wakeOne()
 	}
-	j.buf = nil
-	c.end(j)
+	t.buf = nil
+	c.freeTask(t)
 }
 
-func (c *conn) startFragments(j *job) bool {
+// switchToFragments numbers t's message, and makes its next step the sending of
+// fragments.
+func (c *conn) switchToFragments(t *task) {
 	c.fragments++
 	c.l.count.fragmented++
-	j.step, j.peerID = stepFragments, c.fragments
-	return c.sendFragments(j)
+	t.step = stepFragments
+	t.peerID = c.fragments
 }
 
-func (c *conn) sendFragments(j *job) bool {
-	for j.at < len(j.data) {
-		end := min(len(j.data), j.at+c.room(3))
-		head := []uint64{j.peerID, uint64(len(j.data)), uint64(j.at)}
-		if !c.emit(labelOf(kindFragment, int(j.lane)), head, j.data[j.at:end], false) {
+func (c *conn) startFragments(t *task) bool {
+	c.switchToFragments(t)
+	return c.sendFragments(t)
+}
+
+func (c *conn) sendFragments(t *task) bool {
+	for t.at < len(t.data) {
+		end := min(len(t.data), t.at+c.dataRoom(fragmentFields))
+		head := []uint64{t.peerID, uint64(len(t.data)), uint64(t.at)}
+		if !c.sendPacket(labelOf(kindFragment, int(t.lane)), head, t.data[t.at:end], false) {
 			return false
 		}
-		j.at = end
+		t.at = end
 	}
-	return c.done(j)
+	c.finishStep(t)
+	return true
 }
 
 func (c *conn) onFragment(lane int, f fields, data []byte) error {
 	id, size, offset := f[0], f[1], f[2]
-	i := slices.IndexFunc(c.partial, func(j *job) bool { return j.peerID == id })
+	i := slices.IndexFunc(c.partial, func(t *task) bool { return t.peerID == id })
 	if i < 0 {
-		j, err := c.expect(c.l.port.cache, lane, size, 0)
+		t, err := c.newIncoming(c.l.port.cache, lane, size, 0)
 		if err != nil {
 			return err
 		}
-		j.peerID, i = id, len(c.partial)
-		c.partial = append(c.partial, j)
+		t.peerID = id
+		i = len(c.partial)
+		c.partial = append(c.partial, t)
 	}
-	j := c.partial[i]
-	if size != uint64(len(j.data)) || !within(offset, uint64(len(data)), size) || len(data) > len(j.data)-j.at {
-		return errShort
+	t := c.partial[i]
+	if size != uint64(len(t.data)) || !within(offset, uint64(len(data)), size) || len(data) > len(t.data)-t.at {
+		return errMalformed
 	}
-	if j.at += copy(j.data[offset:], data); j.at == len(j.data) {
+	t.at += copy(t.data[offset:], data)
+	if t.at == len(t.data) {
 		c.partial = slices.Delete(c.partial, i, i+1)
-		c.handOver(j)
+		c.queueDelivery(t)
 	}
 	return nil
 }
@@ -142,9 +159,9 @@ func (c *conn) onFragment(lane int, f fields, data []byte) error {
 func within(offset, n, size uint64) bool { return offset <= size && n <= size-offset }
 
 func (c *conn) onLend(lane int, f fields, _ []byte) error {
-	id, size, sum, offset := f[0], f[1], f[2], f[3]
+	id, size, sum, offset, wantSeen := f[0], f[1], f[2], f[3], f[4] != 0
 	if c.link.mapper == nil || id >= 1<<idBits || offset%8 != 0 {
-		return errUnknown
+		return errUnsolicited
 	}
 	data, err := c.link.mapper.Map(c.peer, offset, size, false)
 	if err != nil {
@@ -153,123 +170,143 @@ func (c *conn) onLend(lane int, f fields, _ []byte) error {
 	if c.sum(data) != sum {
 		return errChecksum
 	}
-	if f[4] != 0 {
-		c.tell(kindSeen, 0, nil, id)
+	if wantSeen {
+		c.queueControl(kindSeen, 0, nil, id)
 	}
 	c.l.deliver(lane, c.l.loans.Wrap(data, uint64(c.peer)<<idBits|id))
 	return nil
 }
 
-func (l *Layer) repay(tag uint64) { l.conn(int(tag>>idBits)).tell(kindRepay, 0, nil, tag%(1<<idBits)) }
+// A loan's tag has the id of the lender's task in its low idBits, and the lender's
+// rank above them.
+const _ = uint(64 - idBits - 24) // room for 16 million ranks
+
+// repay tells the lender that its buffer is no longer in use here.
+func (l *Layer) repay(tag uint64) {
+	peer, id := int(tag>>idBits), tag%(1<<idBits)
+	l.conn(peer).queueControl(kindRepay, 0, nil, id)
+}
 
 func (c *conn) onSeen(_ int, f fields, _ []byte) error {
-	if j := c.awaiting(f[0], kindLend); j != nil { // the repayment may have overtaken it
-		c.discharge(j)
+	if t := c.awaiting(f[0], kindLend); t != nil { // the repayment may have overtaken it
+		c.clearUnsent(t)
 	}
 	return nil
 }
 
 func (c *conn) onRepay(_ int, f fields, _ []byte) error {
-	j := c.awaitingEither(f[0], kindLend, kindOffer)
-	if j == nil {
-		return errUnknown
+	t := c.awaitingEither(f[0], kindLend, kindOffer)
+	if t == nil {
+		return errUnsolicited
 	}
-	c.end(j)
+	c.freeTask(t)
 	return nil
 }
 
-func (c *conn) awaitingEither(id uint64, a, b kind) *job {
-	if j := c.awaiting(id, a); j != nil {
-		return j
+func (c *conn) awaitingEither(id uint64, a, b kind) *task {
+	if t := c.awaiting(id, a); t != nil {
+		return t
 	}
 	return c.awaiting(id, b)
 }
 
 func (c *conn) onOffer(lane int, f fields, key []byte) error {
-	j, err := c.expect(c.l.port.cache, lane, f[1], f[2])
+	id, size, sum, addr := f[0], f[1], f[2], f[3]
+	t, err := c.newIncoming(c.l.port.cache, lane, size, sum)
 	if err != nil {
 		return err
 	}
-	j.step, j.peerID, j.addr, j.key = stepRead, f[0], f[3], append(j.key, key...)
-	c.push(j)
+	t.step = stepRead
+	t.peerID = id
+	t.setRemote(addr, key)
+	c.push(t)
 	return nil
 }
 
-func (c *conn) startRead(j *job) bool {
+// startRead reads the message that the peer has offered.
+func (c *conn) startRead(t *task) bool {
 	if c.can&CanRead == 0 {
-		return c.decline(j)
+		return c.askForFragments(t)
 	}
 	if c.link.info.Registers {
-		reg := c.link.registerOrTrim(j.buf, mempool.RemoteRead)
+		reg := c.link.registerOrTrim(t.buf, mempool.RemoteRead)
 		if reg == nil {
-			return c.decline(j)
+			return c.askForFragments(t)
 		}
-		j.local = reg.Local
+		t.local = reg.Local
 	}
-	j.step, j.op = stepTransfer, OpRead
-	j.then = func(c *conn, j *job) {
-		c.tell(kindRepay, 0, nil, j.peerID)
-		c.arrived(j)
+	t.step = stepTransfer
+	t.op = OpRead
+	t.onDone = func(c *conn, t *task) {
+		c.queueControl(kindRepay, 0, nil, t.peerID)
+		c.verifyIncoming(t)
 	}
-	return c.transfer(j)
+	return c.transfer(t)
 }
 
-func (c *conn) decline(j *job) bool {
-	c.tell(kindResend, 0, nil, j.peerID)
-	c.end(j)
+// askForFragments gives up a rendezvous that this side cannot carry out.
+func (c *conn) askForFragments(t *task) bool {
+	c.queueControl(kindResend, 0, nil, t.peerID)
+	c.freeTask(t)
 	return true
 }
 
 func (c *conn) onResend(_ int, f fields, _ []byte) error {
-	j := c.awaitingEither(f[0], kindOffer, kindAsk)
-	if j == nil {
-		return errUnknown
+	t := c.awaitingEither(f[0], kindOffer, kindAsk)
+	if t == nil {
+		return errUnsolicited
 	}
-	c.fragments++
-	c.l.count.fragmented++
-	j.step, j.awaits, j.peerID = stepFragments, 0, c.fragments
-	c.push(j)
+	t.awaits = 0
+	c.switchToFragments(t)
+	c.push(t)
 	return nil
 }
 
 func (c *conn) onAsk(lane int, f fields, _ []byte) error {
-	j, err := c.expect(c.l.landing, lane, f[1], f[2])
+	id, size, sum := f[0], f[1], f[2]
+	t, err := c.newIncoming(c.l.writableCache, lane, size, sum)
 	if err != nil {
 		return err
 	}
-	j.step, j.peerID = stepGrant, f[0]
-	c.pushControl(j)
+	t.step = stepGrant
+	t.peerID = id
+	c.pushControl(t)
 	return nil
 }
 
-func (c *conn) grant(j *job) bool {
-	reg := c.link.registerOrTrim(j.buf, mempool.RemoteRead|mempool.RemoteWrite)
+// grant lets the peer write its message into t's buffer.
+func (c *conn) grant(t *task) bool {
+	reg := c.link.registerOrTrim(t.buf, mempool.RemoteRead|mempool.RemoteWrite)
 	if reg == nil {
-		return c.decline(j)
+		return c.askForFragments(t)
 	}
-	return c.propose(j, kindGrant, reg.Remote, j.peerID, j.id, ring.Address(j.data))
+	return c.sendAndAwait(t, kindGrant, reg.Remote, t.peerID, t.id, ring.Address(t.data))
 }
 
 func (c *conn) onGrant(_ int, f fields, key []byte) error {
-	j := c.awaiting(f[0], kindAsk)
-	if j == nil {
-		return errUnknown
+	id, peerID, addr := f[0], f[1], f[2]
+	t := c.awaiting(id, kindAsk)
+	if t == nil {
+		return errUnsolicited
 	}
-	j.step, j.awaits, j.op = stepTransfer, 0, OpWrite
-	j.peerID, j.addr, j.key = f[1], f[2], append(j.key, key...)
-	j.then = func(c *conn, j *job) {
-		c.tell(kindWritten, 0, nil, j.peerID)
-		c.end(j)
+	t.step = stepTransfer
+	t.awaits = 0
+	t.op = OpWrite
+	t.peerID = peerID
+	t.setRemote(addr, key)
+	t.onDone = func(c *conn, t *task) {
+		c.queueControl(kindWritten, 0, nil, t.peerID)
+		c.freeTask(t)
 	}
-	c.push(j)
+	c.push(t)
 	return nil
 }
 
 func (c *conn) onWritten(_ int, f fields, _ []byte) error {
-	j := c.awaiting(f[0], kindGrant)
-	if j == nil {
-		return errUnknown
+	t := c.awaiting(f[0], kindGrant)
+	if t == nil {
+		return errUnsolicited
 	}
-	c.arrived(j)
+	c.verifyIncoming(t)
 	return nil
 }

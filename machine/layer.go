@@ -50,32 +50,33 @@ type Layer struct {
 	routes  []uint8                // for each peer, the index of its link
 	conns   []atomic.Pointer[conn] // nil until first use
 	wake    chan struct{}
-	stopped atomic.Bool // or failed
+	stopped atomic.Bool // Stop was called, or the layer has failed
 
-	_  [64]byte
-	mu spinLock // guards the rest, the links, the connections and the devices
+	_  [64]byte // keeps the lock off the cache line of the fields above
+	mu spinLock // guards the fields below, the links, the connections and the devices
 
-	port    *Port   // the one that is polling
-	rings   []*conn // those whose ring is polled
-	backlog []*conn // those with jobs waiting
-	polls   uint32
-	polling bool
-	held    bool // a device holds posts
-	closed  bool
-	count   counters
+	port      *Port   // the port that is polling, or polled last; its sink gets the messages
+	rings     []*conn // connections whose incoming ring each poll looks at
+	backlog   []*conn // connections with something to send, for runDeferred
+	polls     uint32  // calls of Port.Poll so far; it wraps
+	polling   bool    // a port is inside poll
+	unflushed bool    // some link needs a flush
+	closed    bool
+	count     counters
 
-	cache      *mempool.Cache // for data that must wait
-	landing    *mempool.Cache // for messages that peers write
-	loans      mempool.Loans
-	jobs       table[job]
-	local      []localMessage
-	active     []*conn
-	rankings   rankings
-	maxMessage uint64
-	memory     remoteMemory
+	cache         *mempool.Cache // for the layer's own buffers
+	writableCache *mempool.Cache // for buffers that peers write; that right is registered for a whole slab
+	loans         mempool.Loans  // the messages that peers have lent to this process
+	tasks         table[task]
+	local         []localMessage // whole messages that the next poll delivers
+	active        []*conn        // every connection so far
+	ringReview    ringReview
+	maxMessage    uint64 // the largest size that a peer may announce
+	memory        remoteMemory
 }
 
-// card is what a process tells all the others.
+// A card is what a process tells all the others at start: how to reach it over
+// each device, by the device's name.
 type card struct {
 	Checksum bool
 	Devices  map[string][]byte
@@ -84,14 +85,14 @@ type card struct {
 // Open starts the devices and returns the layer above them.
 func Open(cfg Config) (*Layer, error) {
 	l := &Layer{
-		cfg:        cfg,
-		routes:     make([]uint8, cfg.Size),
-		conns:      make([]atomic.Pointer[conn], cfg.Size),
-		wake:       make(chan struct{}, 1),
-		mu:         spinLock{freed: make(chan struct{}, 1)},
-		cache:      cfg.Pool.NewCache(),
-		landing:    cfg.Pool.NewCache(),
-		maxMessage: maxMessageBytes,
+		cfg:           cfg,
+		routes:        make([]uint8, cfg.Size),
+		conns:         make([]atomic.Pointer[conn], cfg.Size),
+		wake:          make(chan struct{}, 1),
+		mu:            spinLock{freed: make(chan struct{}, 1)},
+		cache:         cfg.Pool.NewCache(),
+		writableCache: cfg.Pool.NewCache(),
+		maxMessage:    maxMessageBytes,
 	}
 	if err := l.start(); err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -137,7 +138,7 @@ func (l *Layer) start() error {
 		if err := k.reserve(); err != nil {
 			return fmt.Errorf("%s: %w", k.info.Name, err)
 		}
-		k.replenish()
+		k.repostReceives()
 	}
 	l.flush()
 	return nil
@@ -167,10 +168,12 @@ func (l *Layer) exchange(mine card) ([]card, error) {
 	return cards, nil
 }
 
+// route picks the first link that reaches peer, and reports whether there is one.
 func (l *Layer) route(peer int, c card) bool {
 	for i, k := range l.links {
 		if c.Devices[k.info.Name] != nil && k.dev.Reaches(peer) {
-			l.routes[peer], k.used = uint8(i), true
+			l.routes[peer] = uint8(i)
+			k.used = true
 			return true
 		}
 	}
@@ -179,19 +182,20 @@ func (l *Layer) route(peer int, c card) bool {
 
 func (l *Layer) lock() { l.mu.lock() }
 
-// unlock first starts whatever the devices hold.
+// unlock first flushes the devices, so that posts made under one hold of the lock
+// start as one batch.
 func (l *Layer) unlock() {
-	if l.held {
+	if l.unflushed {
 		l.flush()
 	}
 	l.mu.unlock()
 }
 
 func (l *Layer) flush() {
-	l.held = false
+	l.unflushed = false
 	for _, k := range l.links {
-		if k.held {
-			k.held = false
+		if k.unflushed {
+			k.unflushed = false
 			k.dev.Flush()
 		}
 	}
@@ -205,8 +209,8 @@ func (l *Layer) Arm() bool {
 	if l.closed {
 		return true
 	}
-	quiet := l.pauseUnwatchedRings()
-	l.settle()
+	quiet := l.pausePolledRings()
+	l.runDeferred()
 	l.flush()
 	for _, k := range l.links {
 		if k.used && !k.dev.Arm() {
@@ -267,7 +271,10 @@ func (l *Layer) Close() error {
 	if l.closed {
 		return nil
 	}
-	l.closed, l.held, l.rings, l.backlog = true, false, nil, nil
+	l.closed = true
+	l.unflushed = false
+	l.rings = nil
+	l.backlog = nil
 	for _, c := range l.active {
 		c.kill()
 	}
@@ -279,7 +286,8 @@ func (l *Layer) Close() error {
 	return errors.Join(errs...)
 }
 
-// fail may be called with or without the lock.
+// fail reports the layer's first error, unless it has been stopped. It may be
+// called with or without the lock.
 func (l *Layer) fail(err error) {
 	if l.stopped.Swap(true) {
 		return

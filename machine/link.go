@@ -13,27 +13,33 @@ import (
 // A link is a device with the resources that all its peers share. It takes the
 // device's events.
 type link struct {
-	l      *Layer
-	dev    Device
-	mapper Mapper // dev, or nil
-	info   Info
-	tune   Tuning
-	used   bool // it serves some peer
-	held   bool // it has had posts since the last Flush
+	l         *Layer
+	dev       Device
+	mapper    Mapper // dev, or nil
+	info      Info
+	tune      Tuning
+	used      bool // it serves some peer
+	unflushed bool // it has had posts since the last Flush
 
-	work       Work
-	streamHead [streamHeadBytes]byte
-	flights    table[flight]
-	flying     int
-	peerTokens int
+	work       Work                  // the one being posted; it is here to avoid an allocation
+	streamHead [streamHeadBytes]byte // the memory of work.Head
+	posted     table[postedWork]     // by Work.ID
+	inFlight   int                   // works that the device has not completed, for all peers
+	peerTokens int                   // the most that may be in flight to one peer
 
 	sends    slots
 	receives slots
-	burst    int // packets since it was last idle
-	rings    int // eager rings made
+	burst    int // receives used since a poll last found nothing
+	rings    int // incoming eager rings made so far
 
-	lockLimit   int64 // 0 for none
+	lockLimit   int64 // the most that may be registered, in bytes; 0 for no limit
 	lockedBytes atomic.Int64
+}
+
+// markUnflushed notes a post, so that Layer.unlock flushes the device.
+func (k *link) markUnflushed() {
+	k.unflushed = true
+	k.l.unflushed = true
 }
 
 func newLink(l *Layer, dev Device) (*link, error) {
@@ -50,7 +56,7 @@ func newLink(l *Layer, dev Device) (*link, error) {
 	return k, nil
 }
 
-// capped treats a limit of 0 as none.
+// capped returns n, or limit if that is smaller and not 0.
 func capped(n, limit int) int { return min(n, cmp.Or(limit, n)) }
 
 // resolve fills in what the user left open, and brings it all within the device's limits.
@@ -74,7 +80,8 @@ func resolve(t Tuning, info Info) Tuning {
 // Tuning returns the thresholds in force for peer, which is another process.
 func (l *Layer) Tuning(peer int) Tuning { return l.links[l.routes[peer]].tune }
 
-// from returns the connection that an event names, or nil if that is impossible.
+// from returns the connection that an event names. If this device does not serve
+// that peer, it fails the layer and returns nil.
 func (k *link) from(peer int) *conn {
 	l := k.l
 	if peer < 0 || peer >= l.cfg.Size || peer == l.cfg.Rank || l.links[l.routes[peer]] != k {
@@ -92,7 +99,9 @@ func (k *link) Connected(peer int, can Capability) {
 	if k.mapper == nil {
 		can &^= CanMap
 	}
-	c.state, c.can, c.small = connected, can, min(c.room(0), k.tune.RendezvousBytes)
+	c.state = connected
+	c.can = can
+	c.maxSmall = min(c.dataRoom(0), k.tune.RendezvousBytes)
 	k.l.count.connections++
 }
 
@@ -103,19 +112,19 @@ func (k *link) Packet(peer int, data []byte) {
 }
 
 func (k *link) Filled(id uint64, peer, size int) {
-	s := k.takeBack(id)
+	s := k.reclaimReceive(id)
 	if s == nil {
 		return
 	}
 	if size < 0 || size > len(s.mem) {
-		size = 0 // a false length
+		size = 0 // so that onPacket refuses it
 	}
 	k.Packet(peer, s.mem[:size])
 }
 
 func (k *link) Signaled(id uint64, peer int) {
 	if id != 0 {
-		k.takeBack(id)
+		k.reclaimReceive(id)
 	}
 	if c := k.from(peer); c != nil {
 		c.onSignal()
@@ -128,7 +137,7 @@ func (k *link) Place(peer int, head []byte, size uint64) []byte {
 		return nil
 	}
 	if err := c.place(head, size); err != nil {
-		c.broken(err)
+		c.protocolError(err)
 		return nil
 	}
 	return c.streaming.mem
@@ -137,7 +146,7 @@ func (k *link) Place(peer int, head []byte, size uint64) []byte {
 func (k *link) Placed(peer int) {
 	if c := k.from(peer); c != nil && c.state != dead {
 		if err := c.placed(); err != nil {
-			c.broken(err)
+			c.protocolError(err)
 		}
 	}
 }
@@ -145,21 +154,22 @@ func (k *link) Placed(peer int) {
 var errNoWork = errors.New("a completion of work that was not posted")
 
 func (k *link) Done(id uint64) {
-	row := k.flights.find(id)
+	row := k.posted.find(id)
 	if row == nil {
 		k.Failed(-1, errNoWork)
 		return
 	}
 	f := *row
-	k.flights.remove(id)
-	k.flying--
-	f.conn.flying--
+	k.posted.remove(id)
+	k.inFlight--
+	f.conn.inFlight--
 	if f.slot != nil {
 		k.sends.put(f.slot)
 	}
-	if j := f.job; j != nil {
-		if j.flying--; j.step == stepNone {
-			f.conn.done(j)
+	if t := f.task; t != nil {
+		t.inFlight--
+		if t.step == stepNone {
+			f.conn.finishStep(t)
 		}
 	}
 }

@@ -10,12 +10,12 @@ import (
 // of a sync.Mutex costs a locked instruction.
 type spinLock struct {
 	held    uint32
-	waiting atomic.Int32 // goroutines that need the lock
-	parked  atomic.Int32
-	freed   chan struct{} // of capacity 1
+	waiting atomic.Int32  // goroutines in wait
+	parked  atomic.Int32  // those of them that have stopped spinning
+	freed   chan struct{} // wakes one that is parked; its capacity is 1
 }
 
-// tryLock gives way to those that wait.
+// tryLock fails while any goroutine waits in lock, so that pollers cannot starve it.
 func (s *spinLock) tryLock() bool { return s.waiting.Load() == 0 && s.take() }
 
 func (s *spinLock) take() bool {

@@ -22,7 +22,8 @@ type Port struct {
 	last  lastRing
 }
 
-// A localMessage is one that a process sends to itself.
+// A localMessage is whole and in this process, and waits for a poll to deliver it.
+// The process sent it to itself, or it came outside a packet.
 type localMessage struct {
 	lane int
 	buf  *mempool.Buffer
@@ -58,7 +59,7 @@ func (p *Port) SendBuffer(peer, lane int, b *mempool.Buffer) {
 		return
 	}
 	l.sendLater(peer, lane, b)
-	l.settle()
+	l.runDeferred()
 	l.unlock()
 }
 
@@ -87,27 +88,27 @@ func (l *Layer) sendSmall(peer, lane int, data []byte) bool {
 	if len(data) <= c.out.direct && c.out.Put(uint32(b), data) {
 		c.link.mapper.Nudge(peer)
 		l.count.ringSent++
-	} else if len(data) > c.small || c.queue.head != nil || !c.emit(b, nil, data, false) {
+	} else if len(data) > c.maxSmall || c.queue.head != nil || !c.sendPacket(b, nil, data, false) {
 		return false
 	}
-	l.count.messagesSent++
-	l.count.bytesSent += uint64(len(data))
+	l.count.addSent(len(data))
 	return true
 }
 
+// sendLater queues a message, and takes one count of b. runDeferred sends it.
 func (l *Layer) sendLater(peer, lane int, b *mempool.Buffer) {
-	l.count.messagesSent++
-	l.count.bytesSent += uint64(len(b.Bytes()))
+	l.count.addSent(len(b.Bytes()))
 	if peer == l.cfg.Rank {
 		l.local = append(l.local, localMessage{lane, b})
 		l.wakeOne()
 		return
 	}
 	c := l.connect(peer)
-	j := c.newJob(stepChoose)
-	j.lane, j.buf, j.data = uint16(lane), b, b.Bytes()
-	c.charge(j, len(j.data))
-	c.push(j)
+	t := c.newTask(stepChoose)
+	t.lane = uint16(lane)
+	t.setBuffer(b)
+	c.addUnsent(t, len(t.data))
+	c.push(t)
 }
 
 // Throttle reports whether so much is unsent to peer that the caller should poll
@@ -135,20 +136,21 @@ func (p *Port) Advance() bool {
 	return p.poll(false)
 }
 
-// poll releases the lock. If hasty, a message in a ring does not wait for the
-// devices to be polled.
-func (p *Port) poll(hasty bool) (busy bool) {
+// poll is called with the lock, and releases it. With ringsFirst it skips the
+// devices if a ring had a message, so that the caller gets to that sooner.
+func (p *Port) poll(ringsFirst bool) (busy bool) {
 	l := p.l
-	if l.port != p {
+	if l.port != p { // storing a pointer can cost a write barrier
 		l.port = p
 	}
 	l.polling = true
 	for _, c := range l.rings {
 		if c.in.Ready() {
-			// The line after a lone record may be on its way to the sender, and looking
-			// at it would hold up the answer. Batches are for a ring that stays busy.
+			// Take one record, unless the last poll found one too. Looking for a second
+			// reads a cache line that the sender may be fetching to write, which would
+			// delay the answer to the first.
 			count := 1
-			if c.in.lastPoll+1 == l.polls || !hasty {
+			if c.in.lastPoll+1 == l.polls || !ringsFirst {
 				count = c.link.tune.PollBatch
 			}
 			c.in.lastPoll = l.polls
@@ -156,18 +158,18 @@ func (p *Port) poll(hasty bool) (busy bool) {
 			p.last.note(c, count == 1)
 		}
 	}
-	if (!busy || !hasty) && !l.closed {
+	if (!busy || !ringsFirst) && !l.closed {
 		for _, k := range l.links {
 			if k.used && k.dev.Poll() {
 				busy = true
-				k.replenish()
+				k.repostReceives()
 			} else {
 				k.burst = 0
 			}
 		}
 	}
-	if len(l.backlog) > 0 || l.rankings.due || l.loans.Due() || len(l.memory.unused) > 0 {
-		busy = l.settle() || busy
+	if len(l.backlog) > 0 || l.ringReview.due || l.loans.Due() || len(l.memory.unused) > 0 {
+		busy = l.runDeferred() || busy
 	}
 	if len(l.local) > 0 {
 		busy = true

@@ -26,12 +26,21 @@ var (
 // A Handle names a region to any process of the job. It holds no pointer, and may
 // be copied as bytes. The zero Handle names nothing.
 type Handle struct {
-	id    uint64 // never used twice; the low three bits are those of the address, and the next is readOnly
+	id    uint64 // never used twice
 	size  uint64
 	owner uint64
 }
 
-const readOnly = 1 << 3
+// A region's id lets any process check an access without asking the owner:
+//
+//	bits 0-2 those of the region's address    bit 3 readOnly    bits 4-63 a serial number
+const (
+	readOnly    = 1 << 3
+	serialShift = 4
+
+	_ = uint(readOnly - 8)                // it is above the bits that show an atomic word's alignment
+	_ = uint(1<<serialShift - 2*readOnly) // and below the serial number
+)
 
 // Owner returns the rank of the process that has the memory.
 func (h Handle) Owner() int { return int(h.owner) }
@@ -41,13 +50,13 @@ func (h Handle) Size() int { return int(h.size) }
 
 // A Region is memory that the job's processes may read and write.
 type Region struct {
-	attachment // the owner's own
+	attachment // through which the owner accesses its own region
 	handle     Handle
-	buf        *mempool.Buffer // if the pool has the memory
+	buf        *mempool.Buffer // holds the memory of a region from Allocate; otherwise nil
 	pinner     runtime.Pinner
 	registered map[*link]mempool.Registration
-	peers      []*conn // attached
-	withdrawn  Notify
+	peers      []*conn // those that are attached
+	withdrawn  Notify  // hears when a withdrawal is complete
 }
 
 // Handle returns the region's name.
@@ -64,27 +73,29 @@ func (r *Region) Buffer() *mempool.Buffer { return r.buf }
 type attachment struct {
 	id, size uint64
 	ready    bool   // the owner has answered
-	direct   bool   // mem is the region
+	direct   bool   // loads and stores reach the region, at mem
 	revoked  bool   // no more accesses may start
-	users    int    // accesses that have
-	mem      []byte // if direct
-	addr     uint64 // for the device, or 0
-	key      []byte
+	users    int    // unfinished accesses and open views
+	mem      []byte // the region, if direct
+	addr     uint64 // the region's address for the device; 0 if the owner could not register it
+	key      []byte // the remote key that goes with addr
 	views    []*View
-	waiting  queue // accesses, until it is ready
+	waiting  queue // accesses that began before it was ready
 
-	conn   *conn   // to the owner, or
-	region *Region // this process is the owner
+	// Exactly one of these is set.
+	conn   *conn   // the connection to the owner
+	region *Region // the region, if this process is the owner
 }
 
+// remoteMemory is a layer's state for regions and accesses.
 type remoteMemory struct {
-	regions  map[uint64]*Region
-	byAddr   []*Region // those not withdrawn, in order of address
-	last     *attachment
-	lastPeer uint64
-	nextID   uint64
-	finished []outcome
-	unused   []*Region // withdrawn, and to be freed
+	regions  map[uint64]*Region // this process's, by id, until they are freed
+	byAddr   []*Region          // those not withdrawn, in order of address
+	last     *attachment        // the one that attach last returned, to save a lookup
+	lastPeer uint64             // the owner of last
+	nextID   uint64             // the latest serial number
+	finished []outcome          // for the next poll to report
+	unused   []*Region          // withdrawn and out of use, for runDeferred to free
 }
 
 // Expose opens mem to the job until [Port.Withdraw]. It may be any memory that
@@ -110,22 +121,23 @@ func (l *Layer) expose(mem []byte, b *mempool.Buffer, flags uint64) *Region {
 	defer l.unlock()
 	m := &l.memory
 	if m.regions == nil {
-		m.regions, m.nextID = map[uint64]*Region{}, rand.Uint64()>>5 // unlike those of an earlier job
+		m.regions = map[uint64]*Region{}
+		m.nextID = rand.Uint64() >> (serialShift + 1) // so that an earlier job's handles are stale
 	}
 	m.nextID++
 	r := &Region{buf: b}
-	r.handle = Handle{id: m.nextID<<4 | flags | ring.Address(mem)%8, size: uint64(len(mem)), owner: uint64(l.cfg.Rank)}
+	r.handle = Handle{id: m.nextID<<serialShift | flags | ring.Address(mem)%8, size: uint64(len(mem)), owner: uint64(l.cfg.Rank)}
 	r.attachment = attachment{id: r.handle.id, size: r.handle.size, ready: true, direct: true, mem: slices.Clip(mem), region: r}
 	if len(mem) > 0 && len(l.links) > 0 && !l.closed {
 		r.pinner.Pin(&mem[0])
 	}
 	m.regions[r.id] = r
-	m.byAddr = slices.Insert(m.byAddr, m.above(ring.Address(mem)), r)
+	m.byAddr = slices.Insert(m.byAddr, m.indexAfter(ring.Address(mem)), r)
 	return r
 }
 
-// above returns the index of the first region that starts after addr.
-func (m *remoteMemory) above(addr uint64) int {
+// indexAfter returns the index of the first region that starts after addr.
+func (m *remoteMemory) indexAfter(addr uint64) int {
 	i, _ := slices.BinarySearchFunc(m.byAddr, addr, func(r *Region, addr uint64) int {
 		if ring.Address(r.mem) <= addr {
 			return -1
@@ -135,11 +147,11 @@ func (m *remoteMemory) above(addr uint64) int {
 	return i
 }
 
-// holding returns a region in which data lies, or nil. Where regions overlap it
+// containing returns a region in which data lies, or nil. Where regions overlap it
 // may miss one, which costs only a copy.
-func (m *remoteMemory) holding(data []byte) *Region {
+func (m *remoteMemory) containing(data []byte) *Region {
 	addr := ring.Address(data)
-	if i := m.above(addr) - 1; i >= 0 {
+	if i := m.indexAfter(addr) - 1; i >= 0 {
 		if r := m.byAddr[i]; within(addr-ring.Address(r.mem), uint64(len(data)), r.size) {
 			return r
 		}
@@ -160,18 +172,19 @@ func (p *Port) Withdraw(r *Region, done Notify) (finished bool, err error) {
 	l.revoke(&r.attachment)
 	l.memory.byAddr = slices.DeleteFunc(l.memory.byAddr, func(other *Region) bool { return other == r })
 	if l.closed || len(r.peers) == 0 && r.users == 0 {
-		l.free(r)
+		l.freeRegion(r)
 		return true, nil
 	}
 	r.withdrawn = done
 	for _, c := range r.peers {
-		c.tell(kindDetach, 0, nil, r.id)
+		c.queueControl(kindDetach, 0, nil, r.id)
 	}
-	l.settle()
+	l.runDeferred()
 	return false, nil
 }
 
-func (l *Layer) free(r *Region) {
+// freeRegion completes the withdrawal of a region that nobody uses.
+func (l *Layer) freeRegion(r *Region) {
 	delete(l.memory.regions, r.id)
 	for _, reg := range r.registered {
 		reg.Release()
@@ -180,7 +193,7 @@ func (l *Layer) free(r *Region) {
 	if r.buf != nil && !l.closed {
 		l.cache.Put(r.buf)
 	}
-	l.finish(outcome{Notify: r.withdrawn})
+	l.queueOutcome(outcome{Notify: r.withdrawn})
 }
 
 func (m *remoteMemory) unpinAll() {
@@ -193,17 +206,26 @@ func (m *remoteMemory) unpinAll() {
 // release ends one use of an attachment.
 func (l *Layer) release(a *attachment) {
 	a.users--
-	l.retire(a)
+	l.detachIfUnused(a)
 }
 
-// retire gives up a revoked attachment once it is out of use.
-func (l *Layer) retire(a *attachment) {
+// releaseAndDetach is release for a caller that is not in a poll. If the owner is
+// withdrawing the region, it hears now, and not at the next poll.
+func (l *Layer) releaseAndDetach(a *attachment) {
+	l.release(a)
+	if a.revoked {
+		l.runDeferred()
+	}
+}
+
+// detachIfUnused gives up a revoked attachment once it is out of use.
+func (l *Layer) detachIfUnused(a *attachment) {
 	switch {
 	case !a.revoked || !a.ready || a.users > 0:
 	case a.conn != nil:
 		delete(a.conn.attached, a.id)
-		a.conn.tell(kindDetached, 0, nil, a.id)
-	case len(a.region.peers) == 0: // a device may be polling, so it waits for settle
+		a.conn.queueControl(kindDetached, 0, nil, a.id)
+	case len(a.region.peers) == 0: // this may be inside a device's poll, so runDeferred frees it
 		l.memory.unused = append(l.memory.unused, a.region)
 	}
 }
@@ -220,7 +242,7 @@ func (r *Region) registration(k *link) (mempool.Registration, bool) {
 	}
 	reg, err := k.Register(r.mem, rights)
 	if err != nil {
-		k.refused(err)
+		k.noteRefusal(err)
 		return reg, false
 	}
 	if r.registered == nil {
@@ -246,34 +268,38 @@ func (l *Layer) attach(h Handle) *attachment {
 		}
 	default:
 		c := l.connect(h.Owner())
-		if a = c.attached[h.id]; a == nil {
+		a = c.attached[h.id]
+		if a == nil {
 			if c.attached == nil {
 				c.attached = map[uint64]*attachment{}
 			}
 			a = &attachment{id: h.id, conn: c}
 			c.attached[h.id] = a
-			c.tell(kindAttach, 0, nil, h.id)
+			c.queueControl(kindAttach, 0, nil, h.id)
 		}
 	}
 	if a == nil || a.revoked {
 		return nil
 	}
-	m.last, m.lastPeer = a, h.owner
+	m.last = a
+	m.lastPeer = h.owner
 	return a
 }
 
 func (c *conn) onAttach(_ int, f fields, _ []byte) error {
-	j := c.newJob(stepAttach)
-	j.peerID = f[0]
-	c.pushControl(j)
+	t := c.newTask(stepAttach)
+	t.peerID = f[0]
+	c.pushControl(t)
 	return nil
 }
 
-func (c *conn) admit(j *job) bool {
-	r := c.l.memory.regions[j.peerID]
+// answerAttach attaches the peer to the region t.peerID, or refuses.
+func (c *conn) answerAttach(t *task) bool {
+	r := c.l.memory.regions[t.peerID]
 	if r == nil || r.revoked || slices.Contains(r.peers, c) {
-		c.tell(kindRefused, 0, nil, j.peerID)
-		return c.done(j)
+		c.queueControl(kindRefused, 0, nil, t.peerID)
+		c.finishStep(t)
+		return true
 	}
 	r.peers = append(r.peers, c)
 	var offset, addr uint64
@@ -286,70 +312,77 @@ func (c *conn) admit(j *job) bool {
 	if ok {
 		addr = ring.Address(r.mem)
 	}
-	c.tell(kindAttached, 0, slices.Clone(reg.Remote), r.id, r.size, offset, addr)
-	return c.done(j)
+	c.queueControl(kindAttached, 0, slices.Clone(reg.Remote), r.id, r.size, offset, addr)
+	c.finishStep(t)
+	return true
 }
 
 func (c *conn) onAttached(_ int, f fields, key []byte) error {
-	a := c.attached[f[0]]
+	region, size, offsetPlusOne, addr := f[0], f[1], f[2], f[3]
+	a := c.attached[region]
 	if a == nil || a.ready {
-		return errUnknown
+		return errUnsolicited
 	}
-	a.ready, a.size, a.addr, a.key = true, f[1], f[3], slices.Clone(key)
-	if f[2] != 0 && c.can&CanMap != 0 {
-		mem, err := c.link.mapper.Map(c.peer, f[2]-1, a.size, true)
+	a.ready = true
+	a.size = size
+	a.addr = addr
+	a.key = slices.Clone(key)
+	if offsetPlusOne != 0 && c.can&CanMap != 0 {
+		mem, err := c.link.mapper.Map(c.peer, offsetPlusOne-1, a.size, true)
 		if err != nil || ring.Address(mem)%8 != a.id%8 {
-			return fmt.Errorf("a region that cannot be mapped: %w", errors.Join(errShort, err))
+			return fmt.Errorf("a region that cannot be mapped: %w", errors.Join(errMalformed, err))
 		}
-		a.mem, a.direct = mem, true
+		a.mem = mem
+		a.direct = true
 	}
-	a.users++
-	a.eachWaiting(func(j *job) {
-		if j.access.size == a.size {
-			c.push(j)
+	a.users++ // so that a failed access does not detach before the rest are queued
+	a.drainWaiting(func(t *task) {
+		if t.access.size == a.size {
+			c.push(t)
 		} else {
-			c.complete(j, ErrStale)
+			c.complete(t, ErrStale)
 		}
 	})
 	c.l.release(a)
 	return nil
 }
 
-func (a *attachment) eachWaiting(do func(*job)) {
+// drainWaiting takes each access out of a.waiting, and passes it to do.
+func (a *attachment) drainWaiting(do func(*task)) {
 	for a.waiting.head != nil {
-		j := a.waiting.head
-		a.waiting.head = j.next
-		do(j)
+		t := a.waiting.head
+		a.waiting.head = t.next
+		do(t)
 	}
 }
 
 func (c *conn) onRefused(_ int, f fields, _ []byte) error {
 	a := c.attached[f[0]]
 	if a == nil || a.ready {
-		return errUnknown
+		return errUnsolicited
 	}
 	a.revoked = true
 	delete(c.attached, a.id)
-	a.eachWaiting(func(j *job) { c.complete(j, ErrStale) })
+	a.drainWaiting(func(t *task) { c.complete(t, ErrStale) })
 	return nil
 }
 
 func (c *conn) onDetach(_ int, f fields, _ []byte) error {
 	a := c.attached[f[0]]
 	if a == nil || a.revoked {
-		return errUnknown
+		return errUnsolicited
 	}
 	c.l.revoke(a)
-	c.l.retire(a)
+	c.l.detachIfUnused(a)
 	return nil
 }
 
 func (c *conn) onDetached(_ int, f fields, _ []byte) error {
 	r := c.l.memory.regions[f[0]]
 	if r == nil || !r.revoked || !slices.Contains(r.peers, c) {
-		return errUnknown
+		return errUnsolicited
 	}
 	r.peers = slices.DeleteFunc(r.peers, func(other *conn) bool { return other == c })
-	c.l.retire(&r.attachment)
+	c.l.detachIfUnused(&r.attachment)
 	return nil
 }

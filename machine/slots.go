@@ -11,19 +11,19 @@ import (
 // A slot is registered memory for one packet.
 type slot struct {
 	mem    []byte
-	local  uint64
-	id     uint64
-	posted bool
+	local  uint64 // Work.Local
+	id     uint64 // Work.ID, as a receive
+	posted bool   // the device has it as a receive
 }
 
-// receiveID keeps the ids of receives apart from those of other work.
+// receiveID is the id of the first receive. Other work has a table's ids, all lower.
 const receiveID = 1 << idBits
 
 // slots is a pool of slots that only grows.
 type slots struct {
 	all  []*slot
 	free []*slot
-	full bool // memory for more was refused
+	full bool // it cannot grow: memory was refused, or it has its share of the limit
 }
 
 func (p *slots) put(s *slot) { p.free = append(p.free, s) }
@@ -34,28 +34,31 @@ func (p *slots) take() *slot {
 	return s
 }
 
-// plenty reports whether lazy work may hold another slot.
-func (p *slots) plenty() bool { return !p.full && len(p.free) > 0 || len(p.free) > len(p.all)/2 }
+// canSpare reports whether lazy work, which may keep its slot for long, may have one.
+func (p *slots) canSpare() bool { return !p.full && len(p.free) > 0 || len(p.free) > len(p.all)/2 }
 
 // grow adds up to count slots, and fewer if memory is short.
 func (k *link) grow(p *slots, count int) error {
 	stride := (k.tune.PacketBytes + 63) &^ 63
-	if k.lockLimit > 0 { // half is left for large messages, rings and regions
+	if k.lockLimit > 0 { // sends and receives get a quarter each; the rest is for large messages, rings and regions
 		if most := max(int(k.lockLimit/4)/stride, 1) - len(p.all); most <= count {
-			count, p.full = most, true
+			count = most
+			p.full = true
 		}
 	}
 	for ; count > 0; count /= 2 {
 		b, reg, err := k.dedicated(count*stride, 0)
 		if err != nil {
-			if p.full = true; count == 1 || !errors.Is(err, syscall.ENOMEM) {
+			p.full = true
+			if count == 1 || !errors.Is(err, syscall.ENOMEM) {
 				return err
 			}
 			continue
 		}
 		for i := range count {
 			s := &slot{mem: b.Bytes()[i*stride:][:k.tune.PacketBytes], local: reg.Local, id: receiveID + uint64(len(p.all))}
-			p.all, p.free = append(p.all, s), append(p.free, s)
+			p.all = append(p.all, s)
+			p.free = append(p.free, s)
 		}
 		break
 	}
@@ -98,9 +101,9 @@ func (k *link) growOrLog(p *slots, count int) {
 	}
 }
 
-// takeBack notes that the device has used a receive. Its memory is not posted
+// reclaimReceive notes that the device has used a receive. Its memory is not posted
 // again before the poll is over.
-func (k *link) takeBack(id uint64) *slot {
+func (k *link) reclaimReceive(id uint64) *slot {
 	i := id - receiveID
 	if i >= uint64(len(k.receives.all)) || !k.receives.all[i].posted {
 		k.Failed(-1, errNoWork)
@@ -113,9 +116,9 @@ func (k *link) takeBack(id uint64) *slot {
 	return s
 }
 
-// replenish posts receives again, a batch at a time. The pool doubles when a
+// repostReceives posts used receives again, a batch at a time. The pool doubles when a
 // burst of packets has gone right through it.
-func (k *link) replenish() {
+func (k *link) repostReceives() {
 	p := &k.receives
 	if len(p.free) < max(min(len(p.all)/8, 32), 1) {
 		return
@@ -126,7 +129,7 @@ func (k *link) replenish() {
 		k.growOrLog(p, min(len(p.all), k.tune.MaxReceives-len(p.all)))
 	}
 	k.l.count.receiveRefills++
-	k.held, k.l.held = true, true
+	k.markUnflushed()
 	for len(p.free) > 0 {
 		s := p.take()
 		s.posted = true
@@ -152,7 +155,8 @@ func (k *link) dedicated(size int, access mempool.Access) (*mempool.Buffer, *mem
 	return b, reg, nil
 }
 
-// Register is the device's, within the limit on locked memory.
+// Register registers mem with the device, unless that would pass the limit on
+// locked memory.
 func (k *link) Register(mem []byte, access mempool.Access) (mempool.Registration, error) {
 	size := int64(len(mem))
 	if k.lockLimit > 0 && k.lockedBytes.Load()+size > k.lockLimit {
@@ -165,7 +169,8 @@ func (k *link) Register(mem []byte, access mempool.Access) (mempool.Registration
 	k.lockedBytes.Add(size)
 	release := reg.Release
 	reg.Release = func() {
-		if k.lockedBytes.Add(-size); release != nil {
+		k.lockedBytes.Add(-size)
+		if release != nil {
 			release()
 		}
 	}
@@ -186,19 +191,21 @@ func (k *link) registerOrTrim(b *mempool.Buffer, access mempool.Access) *mempool
 	reg, err := b.Registration(k, access)
 	if errors.Is(err, syscall.ENOMEM) && (k.lockLimit == 0 || int64(len(b.Bytes())) < k.lockLimit) {
 		l.cache.Trim()
-		l.landing.Trim()
+		l.writableCache.Trim()
 		l.cfg.Pool.Trim()
 		reg, err = b.Registration(k, access)
 	}
 	if err != nil {
-		k.refused(err)
+		k.noteRefusal(err)
 	}
 	return reg
 }
 
-// refused says once why large transfers are slow.
-func (k *link) refused(err error) {
-	if k.l.count.registrationsRefused++; k.l.count.registrationsRefused == 1 {
+// noteRefusal counts a registration that failed. The first time, it warns that
+// large transfers will be slow.
+func (k *link) noteRefusal(err error) {
+	k.l.count.registrationsRefused++
+	if k.l.count.registrationsRefused == 1 {
 		k.l.cfg.Log.Warn().Err(err).Str("device", k.info.Name).Int64("memlock", lockLimit()).
 			Msg("memory cannot be registered, so some large transfers go in packets; see ulimit -l")
 	}

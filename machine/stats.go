@@ -18,6 +18,12 @@ type counters struct {
 	direct, native, emulated                  uint64
 }
 
+// addSent counts one message of that size.
+func (n *counters) addSent(bytes int) {
+	n.messagesSent++
+	n.bytesSent += uint64(bytes)
+}
+
 // Stats is a list of counters. Those of a device begin with its name.
 type Stats []Counter
 
@@ -70,7 +76,8 @@ func (s Stats) String() string {
 	for i, c := range s {
 		group, name, _ := strings.Cut(c.Name, ".")
 		if group != last {
-			if last = group; i > 0 {
+			last = group
+			if i > 0 {
 				out.WriteByte('\n')
 			}
 			out.WriteString(group + ":")

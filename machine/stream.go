@@ -2,34 +2,42 @@ package machine
 
 import "encoding/binary"
 
-// A stream's head is a label below a checksum, then three fields. The label is of
-// kindMessage, kindPut or kindGot.
-const streamHeadBytes = 4 * 8
+// A stream's head is a word with a label in its low half and a checksum in its high
+// half, then the fields that a packet of that kind would have. The kind is
+// kindMessage, which uses no field, kindPut or kindGot.
+const (
+	streamHeadBytes = 8 + 8*pieceFields
+
+	_ = uint(64 - streamHeadBytes) // the limit of Work.Head
+)
 
 // inStream is the stream that a peer is sending.
 type inStream struct {
-	kind    kind // 0 for none
+	kind    kind // 0 between streams
 	head    fields
-	mem     []byte
+	mem     []byte // where the data goes
 	sum     uint64
-	message *job
+	message *task // for kindMessage, the task that owns mem
 }
 
-func (c *conn) stream(j *job) bool {
+// stream posts t.data as one stream.
+func (c *conn) stream(t *task) bool {
 	k := c.link
 	if !c.hasToken(false) {
 		return false
 	}
-	k.work = Work{Op: OpStream, Head: k.headOf(j), Data: j.data}
-	if c.post(flight{job: j}) == Busy {
+	k.work = Work{Op: OpStream, Head: k.headOf(t), Data: t.data}
+	if c.post(postedWork{task: t}) == Busy {
 		return false
 	}
 	c.l.count.streams++
-	return c.done(j)
+	c.finishStep(t)
+	return true
 }
 
-func (k *link) headOf(j *job) []byte {
-	for i, word := range [...]uint64{j.sum<<32 | uint64(j.label), j.head[0], j.head[1], j.head[2]} {
+// headOf encodes the head of t's stream. It is valid until the next call.
+func (k *link) headOf(t *task) []byte {
+	for i, word := range [...]uint64{t.sum<<32 | uint64(t.label), t.head[0], t.head[1], t.head[2]} {
 		binary.LittleEndian.PutUint64(k.streamHead[8*i:], word)
 	}
 	return k.streamHead[:]
@@ -42,22 +50,21 @@ func (c *conn) streamParts(lane int, head, body []byte) bool {
 		c.sumBytes != 0 || c.queue.head != nil || !c.hasToken(false) {
 		return false
 	}
-	j := c.newJob(stepNone)
-	j.label = labelOf(kindMessage, lane)
-	k.work = Work{Op: OpStream, Head: k.headOf(j), Prefix: head, Data: body, Brief: true}
-	status := c.post(flight{job: j})
+	t := c.newTask(stepNone)
+	t.label = labelOf(kindMessage, lane)
+	k.work = Work{Op: OpStream, Head: k.headOf(t), Prefix: head, Data: body, Brief: true}
+	status := c.post(postedWork{task: t})
 	k.work = Work{}
 	if status == Pending {
-		c.charge(j, size)
+		c.addUnsent(t, size)
 	} else {
-		c.end(j)
+		c.freeTask(t)
 	}
 	if status == Busy {
 		return false
 	}
 	c.l.count.streams++
-	c.l.count.messagesSent++
-	c.l.count.bytesSent += uint64(size)
+	c.l.count.addSent(size)
 	return true
 }
 
@@ -65,28 +72,31 @@ func (c *conn) streamParts(lane int, head, body []byte) bool {
 func (c *conn) place(head []byte, size uint64) (err error) {
 	s := &c.streaming
 	if len(head) != streamHeadBytes || size == 0 || s.kind != 0 {
-		return errShort
+		return errMalformed
 	}
 	word := binary.LittleEndian.Uint64(head)
-	s.kind, s.sum = label(word).kind(), word>>32
-	for i := range 3 {
+	s.kind = label(word).kind()
+	s.sum = word >> 32
+	for i := range pieceFields {
 		s.head[i] = binary.LittleEndian.Uint64(head[8+8*i:])
 	}
 	switch s.kind {
 	case kindMessage:
-		if s.message, err = c.expect(c.l.port.cache, label(word).lane(), size, 0); err == nil {
+		s.message, err = c.newIncoming(c.l.port.cache, label(word).lane(), size, 0)
+		if err == nil {
 			s.mem = s.message.data
 		}
 	case kindPut:
-		s.mem, err = c.target(s.head, size, true)
+		s.mem, err = c.requestedMemory(s.head, size, true)
 	case kindGot:
-		_, s.mem, err = c.destination(s.head, size)
+		_, s.mem, err = c.answeredGet(s.head, size)
 	default:
-		err = errUnknown
+		err = errUnsolicited
 	}
 	return err
 }
 
+// placed ends the incoming stream, all of whose data has arrived.
 func (c *conn) placed() error {
 	s := c.streaming
 	c.streaming = inStream{}
@@ -95,15 +105,15 @@ func (c *conn) placed() error {
 	}
 	switch s.kind {
 	case kindMessage:
-		c.handOver(s.message)
+		c.queueDelivery(s.message)
 	case kindPut:
-		c.tell(kindStored, 0, nil, s.head[0], uint64(len(s.mem)))
+		c.queueControl(kindStored, 0, nil, s.head[0], uint64(len(s.mem)))
 	default:
-		j := c.awaiting(s.head[0], kindGet)
-		if j == nil {
-			return errUnknown
+		t := c.awaiting(s.head[0], kindGet)
+		if t == nil {
+			return errUnsolicited
 		}
-		return c.answered(j, uint64(len(s.mem)))
+		return c.countAnswer(t, uint64(len(s.mem)))
 	}
 	return nil
 }

@@ -1,9 +1,12 @@
 package machine
 
-// An id is an index below a generation, so that a stale one finds nothing.
+// An id has the index of a row in its low bits, and above them a generation that
+// changes at each reuse of the row, so that a stale id finds nothing.
 const (
 	indexBits = 24
 	idBits    = 40
+
+	_ = uint(idBits - indexBits - 16) // a row is reused 65,535 times before an id repeats
 )
 
 // A table gives reusable values ids that can cross the wire. No id is 0.
@@ -18,11 +21,12 @@ type row[T any] struct {
 	live  bool
 }
 
-// add returns a value as its last user left it.
+// add takes a free row, and returns its value and its new id. The value is not
+// cleared: it is as the row's last user left it.
 func (t *table[T]) add() (*T, uint64) {
 	var r *row[T]
 	if last := len(t.free) - 1; last >= 0 {
-		r, t.free = t.free[last], t.free[:last]
+		r, t.free = t.free[last], t.free[:last] // as two statements, add is too large to inline
 	} else {
 		if len(t.rows) == 1<<indexBits {
 			panic("machine: more than 16 million transfers are outstanding")
@@ -30,7 +34,8 @@ func (t *table[T]) add() (*T, uint64) {
 		r = &row[T]{id: uint64(len(t.rows))}
 		t.rows = append(t.rows, r)
 	}
-	if r.id += 1 << indexBits; r.id >= 1<<idBits {
+	r.id += 1 << indexBits
+	if r.id >= 1<<idBits {
 		r.id = r.id%(1<<indexBits) + 1<<indexBits
 	}
 	r.live = true

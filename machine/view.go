@@ -10,9 +10,9 @@ import (
 type View struct {
 	Mem []byte // the whole region, until CloseView or the layer's Close
 
-	revoked atomic.Bool
-	to      *attachment // nil once closed
-	tell    Notify
+	revoked  atomic.Bool
+	to       *attachment // nil once closed
+	onRevoke Notify
 }
 
 // Revoked reports whether the owner is waiting for [Port.CloseView].
@@ -23,7 +23,7 @@ func (v *View) Revoked() bool { return v.revoked.Load() }
 // revoked completes when the owner starts to withdraw the region.
 func (p *Port) OpenView(h Handle, revoked Notify) *View {
 	l := p.l
-	a, err := l.reach(h, 0, 0, true)
+	a, err := l.lockAndAttach(h, 0, 0, true)
 	if err != nil {
 		return nil
 	}
@@ -31,7 +31,7 @@ func (p *Port) OpenView(h Handle, revoked Notify) *View {
 	if !a.direct {
 		return nil
 	}
-	v := &View{Mem: a.mem, to: a, tell: revoked}
+	v := &View{Mem: a.mem, to: a, onRevoke: revoked}
 	a.users++
 	a.views = append(a.views, v)
 	return v
@@ -46,17 +46,16 @@ func (p *Port) CloseView(v *View) {
 	if a == nil {
 		return
 	}
-	v.to, a.views = nil, slices.DeleteFunc(a.views, func(other *View) bool { return other == v })
-	if l.release(a); a.revoked {
-		l.settle()
-	}
+	v.to = nil
+	a.views = slices.DeleteFunc(a.views, func(other *View) bool { return other == v })
+	l.releaseAndDetach(a)
 }
 
-// revoke lets no more accesses start.
+// revoke lets no more accesses start, and asks the holders of views to close them.
 func (l *Layer) revoke(a *attachment) {
 	a.revoked = true
 	for _, v := range a.views {
 		v.revoked.Store(true)
-		l.finish(outcome{Notify: v.tell})
+		l.queueOutcome(outcome{Notify: v.onRevoke})
 	}
 }

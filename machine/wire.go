@@ -8,9 +8,13 @@ import (
 	"math"
 )
 
-// A packet is a label and a body. A ring keeps the label in a record's header; a
-// device gets a header word, with the label below the body's size. The body is
-// some 64-bit fields, then data, then with +checksum a CRC of all that and the label.
+// A packet is a label and a body. An eager ring keeps the label in its record's
+// header. A packet that goes through a device starts with one little-endian word:
+//
+//	bits 0-31 label    bits 32-63 size of the body
+//
+// The body is some 64-bit fields, then data, then with +checksum a CRC-32C of the
+// label, the fields and the data.
 const (
 	headerBytes = 8
 	sumBytes    = 4
@@ -19,37 +23,61 @@ const (
 	maxMessageBytes = min(1<<46, math.MaxInt/2) // more than any machine holds
 )
 
-// A label is a kind, below a lane of 16 bits.
+// A label says what a packet is, and which of the receiver's lanes it is for:
+//
+//	bits 0-7 kind    bits 8-23 lane
 type label uint32
 
-func labelOf(k kind, lane int) label { return label(k) | label(uint16(lane))<<8 }
+const (
+	kindBits      = 8
+	laneBits      = 16
+	ringLabelBits = 24 // the room for a label in the header of a ring's record
+)
+
+// The limits of the layout. A constant that becomes negative does not compile.
+const (
+	_ = uint(ringLabelBits - (kindBits + laneBits))                       // a label fits in a ring
+	_ = uint(1<<kindBits - int(kinds))                                    // every kind fits in a label
+	_ = uint(MinPacket - (headerBytes + 8*maxFields + MaxKey + sumBytes)) // any control packet fits, with a key
+	_ = uint(-(headerBytes % 8))                                          // a body is as aligned as its packet
+	_ = uint(maxFields - fragmentFields)
+	_ = uint(maxFields - pieceFields)
+	_ = uint(maxFields - putNoteFields)
+)
+
+func labelOf(k kind, lane int) label { return label(k) | label(uint16(lane))<<kindBits }
 func (b label) kind() kind           { return kind(b) }
-func (b label) lane() int            { return int(uint16(b >> 8)) }
+func (b label) lane() int            { return int(uint16(b >> kindBits)) }
 
 type kind uint8
 
-// The kinds of packet, with their fields and data. An id names a job at the side
-// that started, and a peer id one at the other side.
+// The kinds of packet. Each comment lists the fields, then after a semicolon the
+// data. "id" names a task of the process that began the exchange, and "peer id" one
+// of the other process. "sum" is the checksum of a message, or 0 without +checksum.
 const (
-	kindMessage  kind = iota + 1 // a whole message
-	kindFragment                 // id, size, offset; part of a message
+	// Messages that travel in packets.
+	kindMessage  kind = iota + 1 // no fields; a whole message
+	kindFragment                 // message number, size, offset; part of a message
 
-	kindLend    // id, size, sum, offset in the pool, whether to answer with kindSeen
-	kindSeen    // id
-	kindOffer   // id, size, sum, address; key. The receiver is to read
-	kindRepay   // id. The source is free
-	kindAsk     // id, size, sum. The sender wants to write
-	kindGrant   // id, peer id, address; key
-	kindWritten // peer id
-	kindResend  // id. The receiver wants fragments instead
+	// Lending and rendezvous, for large messages (large.go).
+	kindLend    // id, size, sum, offset in the sender's pool, whether to answer with kindSeen
+	kindSeen    // id. The receiver has taken the loan, and may still be using it
+	kindOffer   // id, size, sum, address; key. The receiver is to read the message
+	kindRepay   // id. The sender may free the buffer that it lent or offered
+	kindAsk     // id, size, sum. The sender wants memory to write the message into
+	kindGrant   // id, peer id, address; key. The receiver provides that memory
+	kindWritten // peer id. The granted memory holds the message
+	kindResend  // id. The receiver cannot read or grant, and wants fragments instead
 
+	// Eager rings (eager.go).
 	kindRingOffer  // size, mode, address or offset; key
 	kindRingAccept // address for the consumed count; key
-	kindRingState  // number: odd pauses, even resumes
-	kindRingPaused // number, position
+	kindRingState  // request number: an odd one pauses the ring, and an even one resumes it
+	kindRingPaused // request number, the position at which the sender stopped
 
+	// Remote memory (region.go and emulate.go).
 	kindAttach   // region
-	kindAttached // region, size, offset in the pool+1 or 0, address or 0; key
+	kindAttached // region, size, 1 + offset in the pool (0 if not there), address (0 if not registered); key
 	kindRefused  // region
 	kindDetach   // region
 	kindDetached // region
@@ -64,6 +92,13 @@ const (
 	kinds
 )
 
+// The number of fields in the packets whose data is cut to fit after them.
+const (
+	fragmentFields = 3 // kindFragment
+	pieceFields    = 3 // kindPut and kindGot
+	putNoteFields  = 4 // kindPutNote
+)
+
 // fields are the numbers at the start of a body.
 type fields [maxFields]uint64
 
@@ -75,10 +110,10 @@ type handler struct {
 
 var handlers [kinds]handler
 
-// The table is filled here because the handlers refer to it.
+// The handlers can lead back to this table, so an initialiser would be a cycle.
 func init() {
 	handlers = [kinds]handler{
-		kindFragment:   {3, (*conn).onFragment},
+		kindFragment:   {fragmentFields, (*conn).onFragment},
 		kindLend:       {5, (*conn).onLend},
 		kindSeen:       {1, (*conn).onSeen},
 		kindOffer:      {4, (*conn).onOffer},
@@ -96,33 +131,35 @@ func init() {
 		kindRefused:    {1, (*conn).onRefused},
 		kindDetach:     {1, (*conn).onDetach},
 		kindDetached:   {1, (*conn).onDetached},
-		kindPut:        {3, (*conn).onPut},
-		kindPutNote:    {4, (*conn).onPutNote},
+		kindPut:        {pieceFields, (*conn).onPut},
+		kindPutNote:    {putNoteFields, (*conn).onPutNote},
 		kindStored:     {2, (*conn).onStored},
 		kindGet:        {4, (*conn).onGet},
-		kindGot:        {3, (*conn).onGot},
+		kindGot:        {pieceFields, (*conn).onGot},
 		kindAtomic:     {5, (*conn).onAtomic},
 		kindFetched:    {2, (*conn).onFetched},
 	}
 }
 
+// The ways in which a peer can break the protocol.
 var (
-	errShort    = errors.New("a packet of a false length")
-	errUnknown  = errors.New("an answer to nothing that was asked")
-	errChecksum = errors.New("a payload that fails its checksum")
+	errMalformed   = errors.New("a packet of a false length")
+	errUnsolicited = errors.New("an answer to nothing that was asked")
+	errChecksum    = errors.New("a payload that fails its checksum")
 )
 
 // onPacket takes a packet from a device.
 func (c *conn) onPacket(packet []byte) {
 	c.l.count.packetsReceived++
 	if len(packet) < headerBytes || int64(binary.LittleEndian.Uint32(packet[4:])) != int64(len(packet)-headerBytes) {
-		c.broken(errShort)
+		c.protocolError(errMalformed)
 		return
 	}
-	c.warm()
+	c.countPacket()
 	c.dispatch(label(binary.LittleEndian.Uint32(packet)), packet[headerBytes:])
 }
 
+// dispatch verifies a packet from a device or a ring, and delivers or handles it.
 func (c *conn) dispatch(b label, body []byte) {
 	if c.state == dead {
 		return
@@ -130,7 +167,7 @@ func (c *conn) dispatch(b label, body []byte) {
 	if c.sumBytes != 0 {
 		end := len(body) - sumBytes
 		if end < 0 || binary.LittleEndian.Uint32(body[end:]) != crc32.Update(uint32(b), castagnoli(), body[:end]) {
-			c.broken(errChecksum)
+			c.protocolError(errChecksum)
 			return
 		}
 		body = body[:end]
@@ -139,17 +176,19 @@ func (c *conn) dispatch(b label, body []byte) {
 		c.l.count.messagesReceived++
 		c.l.port.sink.Packet(b.lane(), body)
 	} else if err := c.handle(b, body); err != nil {
-		c.broken(err)
+		c.protocolError(err)
 	}
 }
 
+// handle decodes the fields of a packet that is not a whole message, and calls
+// the handler of its kind.
 func (c *conn) handle(b label, body []byte) error {
 	if b.kind() >= kinds || handlers[b.kind()].take == nil {
 		return fmt.Errorf("a packet of unknown kind %d", b.kind())
 	}
 	h := handlers[b.kind()]
 	if len(body) < 8*h.fields {
-		return errShort
+		return errMalformed
 	}
 	var f fields
 	for i := range h.fields {
@@ -158,7 +197,8 @@ func (c *conn) handle(b label, body []byte) error {
 	return h.take(c, b.lane(), f, body[8*h.fields:])
 }
 
-// encode fills body, which has exactly the room.
+// encode writes the fields, the data and any checksum into body, which has
+// exactly their size.
 func (c *conn) encode(body []byte, b label, head []uint64, data []byte) {
 	for i, v := range head {
 		binary.LittleEndian.PutUint64(body[8*i:], v)

@@ -26,15 +26,15 @@ type conn struct {
 	ids        []uint64
 	done, next uint64
 
-	address rdma.Address
-	path    rdma.Path
-	ah      verbs.AH
-	psn     uint32
-	shake   rdma.Handshake
-	inOrder bool          // writes to this end land in order
-	owed    bool          // it is in greeter.owed
-	waited  time.Duration // the pauses between hellos; time that this process stood still does not count
-	repeat  time.Time     // when to send the next hello
+	address   rdma.Address
+	path      rdma.Path
+	ah        verbs.AH
+	psn       uint32 // this end's first packet sequence number
+	handshake rdma.Handshake
+	inOrder   bool          // the bytes of a write to this end land in order
+	needsSlot bool          // it is in handshaker.needSlot
+	waited    time.Duration // the sum of the pauses between hellos; unlike a clock, it stops while the process does
+	repeat    time.Time     // when to send the next hello
 }
 
 func (c *conn) outstanding() int { return int(c.next - c.done) }
@@ -46,18 +46,19 @@ func (c *conn) close() error {
 	return errors.Join(c.qp.Close(), c.ah.Close())
 }
 
-// A greeter carries the handshakes. Its memory has slots to receive into, then as
-// many to send from; a slot's number is its work request's id.
-type greeter struct {
-	qp      *verbs.QP
-	memory  []byte
-	lkey    uint32
-	free    []int   // slots to send from
-	owed    []*conn // waiting for such a slot
-	waiting []*conn // not yet established
-	timeout time.Duration
-	timer   *time.Timer
-	due     atomic.Bool // the timer has fired
+// A handshaker sends and receives the hellos that set up connections, as datagrams.
+// Its memory has slots to receive into, then as many to send from; a slot's number
+// is its work request's id.
+type handshaker struct {
+	qp       *verbs.QP
+	memory   []byte
+	lkey     uint32
+	free     []int   // slots to send from
+	needSlot []*conn // those whose hello waits for such a slot
+	waiting  []*conn // those not yet established
+	timeout  time.Duration
+	timer    *time.Timer
+	due      atomic.Bool // the timer has fired
 }
 
 const (
@@ -68,38 +69,40 @@ const (
 // helloSlots is a number for which a burst of connections seldom loses a hello.
 func helloSlots(processes int) int { return min(max(processes, 16), 256) }
 
-func (g *greeter) slot(i int) []byte { return g.memory[i*slotBytes:][:slotBytes] }
+func (h *handshaker) slot(i int) []byte { return h.memory[i*slotBytes:][:slotBytes] }
 
-func (g *greeter) listen(slot int) error {
-	return g.qp.PostReceive(verbs.Receive{ID: uint64(slot), Addr: fabric.Address(g.slot(slot)), Length: slotBytes, LKey: g.lkey})
+func (h *handshaker) listen(slot int) error {
+	return h.qp.PostReceive(verbs.Receive{ID: uint64(slot), Addr: fabric.Address(h.slot(slot)), Length: slotBytes, LKey: h.lkey})
 }
 
-func (g *greeter) close() error {
-	if g.timer != nil {
-		g.timer.Stop()
+func (h *handshaker) close() error {
+	if h.timer != nil {
+		h.timer.Stop()
 	}
-	if g.qp == nil {
+	if h.qp == nil {
 		return nil
 	}
-	return g.qp.Close()
+	return h.qp.Close()
 }
 
-func (d *device) openGreeter(slots int) (err error) {
-	g := &d.greeter
-	if g.qp, err = d.adapter.CreateDatagram(slots, slots); err != nil {
+func (d *device) openHandshaker(slots int) (err error) {
+	h := &d.handshaker
+	h.qp, err = d.adapter.CreateDatagram(slots, slots)
+	if err != nil {
 		return explainQueue(err)
 	}
-	if g.memory, err = fabric.Map(2 * slots * slotBytes); err != nil {
-		return err
-	}
-	keys, err := d.Register(g.memory, 0)
+	h.memory, err = fabric.Map(2 * slots * slotBytes)
 	if err != nil {
 		return err
 	}
-	g.lkey = uint32(keys.Local)
+	keys, err := d.Register(h.memory, 0)
+	if err != nil {
+		return err
+	}
+	h.lkey = uint32(keys.Local)
 	for i := range slots {
-		g.free = append(g.free, slots+i)
-		if err := g.listen(i); err != nil {
+		h.free = append(h.free, slots+i)
+		if err := h.listen(i); err != nil {
 			return err
 		}
 	}
@@ -108,12 +111,12 @@ func (d *device) openGreeter(slots int) (err error) {
 
 func (d *device) Connect(peer int) {
 	if d.conns[peer] == nil && !d.broken {
-		d.greet(d.begin(peer))
+		d.sendHello(d.newConn(peer))
 	}
 }
 
-// begin makes the queue pair for a peer, whichever side is starting.
-func (d *device) begin(peer int) *conn {
+// newConn makes the queue pair for a peer, whichever side is starting.
+func (d *device) newConn(peer int) *conn {
 	c := &conn{peer: peer, psn: rand.Uint32N(1 << 24), waited: firstRepeat, repeat: time.Now().Add(firstRepeat)}
 	d.conns[peer] = c
 	if err := d.create(c); err != nil {
@@ -123,21 +126,25 @@ func (d *device) begin(peer int) *conn {
 	d.byQPNWrites.Lock()
 	d.byQPN[c.qp.Number] = c
 	d.byQPNWrites.Unlock()
-	if d.greeter.waiting = append(d.greeter.waiting, c); len(d.greeter.waiting) == 1 {
+	d.handshaker.waiting = append(d.handshaker.waiting, c)
+	if len(d.handshaker.waiting) == 1 {
 		d.setTimer()
 	}
 	return c
 }
 
 func (d *device) create(c *conn) (err error) {
-	if c.address, c.path, err = d.pathTo(c.peer); err != nil {
+	c.address, c.path, err = d.pathTo(c.peer)
+	if err != nil {
 		return err
 	}
-	if c.ah, err = d.adapter.CreateAH(c.path.Route); err != nil {
+	c.ah, err = d.adapter.CreateAH(c.path.Route)
+	if err != nil {
 		return fmt.Errorf("no route to the peer's port: %w", err)
 	}
 	for {
-		if c.qp, err = d.queues.CreateReliable(d.info.PeerDepth, d.inlineBytes); err == nil {
+		c.qp, err = d.queues.CreateReliable(d.info.PeerDepth, d.inlineBytes)
+		if err == nil {
 			c.ids = make([]uint64, d.info.PeerDepth)
 			return nil
 		}
@@ -149,99 +156,104 @@ func (d *device) create(c *conn) (err error) {
 }
 
 func (d *device) setTimer() {
-	g := &d.greeter
-	if g.timer != nil {
-		g.timer.Reset(firstRepeat)
+	h := &d.handshaker
+	if h.timer != nil {
+		h.timer.Reset(firstRepeat)
 		return
 	}
-	g.timer = time.AfterFunc(firstRepeat, func() {
-		g.due.Store(true)
+	h.timer = time.AfterFunc(firstRepeat, func() {
+		h.due.Store(true)
 		d.events.Wake()
 	})
 }
 
-// repeatHellos greets the peers that have not answered, less often as time goes by.
+// repeatHellos sends again to the peers that have not answered, less often as time goes by.
 func (d *device) repeatHellos() {
-	g, now := &d.greeter, time.Now()
-	g.due.Store(false)
-	g.waiting = slices.DeleteFunc(g.waiting, func(c *conn) bool { return c.lost || c.shake.Established })
-	for _, c := range g.waiting {
+	h, now := &d.handshaker, time.Now()
+	h.due.Store(false)
+	h.waiting = slices.DeleteFunc(h.waiting, func(c *conn) bool { return c.lost || c.handshake.Established })
+	for _, c := range h.waiting {
 		if now.Before(c.repeat) {
 			continue
 		}
-		if c.waited > g.timeout {
-			d.lose(c, fmt.Errorf("no answer to the handshake in %v (+ibv-connect-timeout): the peer is dead, or the fabric does not connect the two ports", g.timeout))
+		if c.waited > h.timeout {
+			d.lose(c, fmt.Errorf("no answer to the handshake in %v (+ibv-connect-timeout): the peer is dead, or the fabric does not connect the two ports", h.timeout))
 			continue
 		}
 		pause := min(c.waited, time.Second)
-		c.waited, c.repeat = c.waited+pause, now.Add(pause)
-		d.greet(c)
+		c.waited = c.waited + pause
+		c.repeat = now.Add(pause)
+		d.sendHello(c)
 	}
-	if len(g.waiting) > 0 {
+	if len(h.waiting) > 0 {
 		d.setTimer()
 	}
 }
 
-// greet sends c's hello, as soon as there is a slot to send it from.
-func (d *device) greet(c *conn) {
-	g := &d.greeter
+// sendHello sends c's hello, as soon as there is a slot to send it from.
+func (d *device) sendHello(c *conn) {
+	h := &d.handshaker
 	switch {
-	case c.lost || c.owed:
+	case c.lost || c.needsSlot:
 		return
-	case len(g.free) == 0:
-		c.owed, g.owed = true, append(g.owed, c)
+	case len(h.free) == 0:
+		c.needsSlot = true
+		h.needSlot = append(h.needSlot, c)
 		return
 	}
-	slot := g.free[len(g.free)-1]
-	g.free = g.free[:len(g.free)-1]
-	hello := c.shake.Hello(d.env.Rank, c.qp.Number, c.psn)
+	slot := h.free[len(h.free)-1]
+	h.free = h.free[:len(h.free)-1]
+	hello := c.handshake.Hello(d.env.Rank, c.qp.Number, c.psn)
 	hello.InOrder = c.inOrder
-	size := copy(g.slot(slot), hello.Seal(d.env.Secret, c.address))
+	size := copy(h.slot(slot), hello.Seal(d.env.Secret, c.address))
 	r := verbs.Request{
 		ID: uint64(slot), Opcode: verbs.Send, Flags: verbs.Signaled,
-		Addr: fabric.Address(g.slot(slot)), Length: uint32(size), LKey: g.lkey,
+		Addr: fabric.Address(h.slot(slot)), Length: uint32(size), LKey: h.lkey,
 	}
 	d.quiet = false
-	if err := g.qp.PostDatagram(r, c.ah, c.address.QPN); err != nil {
+	if err := h.qp.PostDatagram(r, c.ah, c.address.QPN); err != nil {
 		d.fail(err)
 	}
 }
 
 func (d *device) completeHello(wc *verbs.Completion) {
-	g, slot := &d.greeter, int(wc.ID)
+	h, slot := &d.handshaker, int(wc.ID)
 	if err := wc.Err(); err != nil {
 		d.fail(fmt.Errorf("handshake: %w", err))
 		return
 	}
 	if !wc.Received() {
-		g.free = append(g.free, slot)
-		for len(g.owed) > 0 && len(g.free) > 0 {
-			c := g.owed[0]
-			c.owed, g.owed = false, g.owed[1:]
-			d.greet(c)
+		h.free = append(h.free, slot)
+		for len(h.needSlot) > 0 && len(h.free) > 0 {
+			c := h.needSlot[0]
+			c.needsSlot = false
+			h.needSlot = h.needSlot[1:]
+			d.sendHello(c)
 		}
 		return
 	}
-	datagram := g.slot(slot)[verbs.GRHBytes:min(max(wc.Length, verbs.GRHBytes), slotBytes)]
+	datagram := h.slot(slot)[verbs.GRHBytes:min(max(wc.Length, verbs.GRHBytes), slotBytes)]
 	hello, ok := rdma.OpenHello(d.env.Secret, d.local.Address, datagram)
-	if err := g.listen(slot); err != nil {
+	if err := h.listen(slot); err != nil {
 		d.fail(err)
 	}
 	if ok && hello.From < uint32(len(d.cards)) {
-		d.answer(hello)
+		d.onHello(hello)
 	}
 }
 
-func (d *device) answer(hello rdma.Hello) {
+// onHello takes a peer's hello: it connects the queue pair, answers, and reports
+// the connection, each when the handshake calls for it.
+func (d *device) onHello(hello rdma.Hello) {
 	c := d.conns[int(hello.From)]
 	if c == nil {
-		c = d.begin(int(hello.From))
+		c = d.newConn(int(hello.From))
 	}
 	if c.lost {
 		return
 	}
-	known := c.shake.Established
-	connect, answer := c.shake.Receive(hello)
+	known := c.handshake.Established
+	connect, answer := c.handshake.Receive(hello)
 	if connect {
 		if err := c.qp.Connect(c.path, c.psn, hello.QPN, hello.PSN); err != nil {
 			d.lose(c, err)
@@ -250,9 +262,9 @@ func (d *device) answer(hello rdma.Hello) {
 		c.inOrder = d.queues.WritesInOrder(c.qp)
 	}
 	if answer {
-		d.greet(c)
+		d.sendHello(c)
 	}
-	if known || !c.shake.Established {
+	if known || !c.handshake.Established {
 		return
 	}
 	can := machine.CanRead | machine.CanWrite | machine.CanSignal

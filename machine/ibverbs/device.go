@@ -59,20 +59,21 @@ type device struct {
 	conns       map[int]*conn
 	byQPN       map[uint32]*conn
 	byQPNWrites sync.Mutex // also held to read byQPN outside the layer's calls
-	greeter     greeter
+	handshaker  handshaker
 	inlineBytes int // to ask of the next queue pair
 
-	held        []verbs.Request
-	outstanding int // requests, held or posted, whose completion has not been seen
-	refill      []verbs.Receive
-	posted      int // receives in the shared queue
+	held        []verbs.Request // for Flush to post
+	outstanding int             // requests, held or posted, whose completion has not been seen
+	refill      []verbs.Receive // to be posted with a later poll
+	posted      int             // receives in the shared queue
 	batch       []verbs.Completion
 	taken       int // completions in batch that are yet to be reported
 
-	notices, alarms *fabric.Watcher
-	armed           atomic.Bool // a Wake will follow the next completion
-	quiet           bool        // the queue was empty once armed, and no answer is expected
-	broken          bool
+	notices     *fabric.Watcher // of the completion channel
+	asyncEvents *fabric.Watcher // of asynchronous events
+	armed       atomic.Bool     // a Wake will follow the next completion
+	quiet       bool            // the completion queue was empty after arming, and nothing was sent since
+	broken      bool
 }
 
 type counts struct {
@@ -101,7 +102,7 @@ func open(env machine.Env, cfg Config, wrap func(*verbs.Adapter) queues) (machin
 		env: env, port: choice.Port, adapter: adapter, queues: wrap(adapter),
 		conns: map[int]*conn{}, byQPN: map[uint32]*conn{}, inlineBytes: wantedInlineBytes,
 	}
-	d.greeter.timeout = cmp.Or(cfg.ConnectTimeout, time.Minute)
+	d.handshaker.timeout = cmp.Or(cfg.ConnectTimeout, time.Minute)
 	if err := d.prepare(choice.GID, tuning); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", d.port, err), d.Close())
 	}
@@ -140,12 +141,12 @@ func (d *device) prepare(gid rdma.GID, tuning rdma.Tuning) error {
 	if err := d.queues.CreateQueues(d.info.TotalDepth+d.info.MaxReceives+2*hellos, d.info.MaxReceives); err != nil {
 		return explainQueue(err)
 	}
-	if err := d.openGreeter(hellos); err != nil {
+	if err := d.openHandshaker(hellos); err != nil {
 		return err
 	}
 	d.local = rdma.Local{
 		Address: rdma.Address{
-			GID: gid.Raw, GIDType: gid.Type, QPN: d.greeter.qp.Number, LID: d.port.LID, MTU: mtu,
+			GID: gid.Raw, GIDType: gid.Type, QPN: d.handshaker.qp.Number, LID: d.port.LID, MTU: mtu,
 			Link: d.port.Link, Global: limits.NeedsGRH, Reads: uint8(min(limits.ResponderReads, maxReads)),
 			CoherentAtomics: limits.CoherentAtomics,
 		},
@@ -161,7 +162,8 @@ func (d *device) Info() machine.Info { return d.info }
 func (d *device) Card() []byte { return d.local.Marshal() }
 
 func (d *device) Start(cards [][]byte, events machine.Events) error {
-	d.cards, d.events = cards, events
+	d.cards = cards
+	d.events = events
 	for peer, card := range cards {
 		if _, _, err := d.pathTo(peer); card != nil && err != nil {
 			d.env.Log.Warn().Err(err).Int("peer", peer).Msg("ibverbs cannot reach every process")
@@ -223,13 +225,14 @@ func (d *device) Close() error {
 		return nil
 	}
 	d.notices.Close()
-	d.alarms.Close()
-	errs := []error{d.greeter.close()}
+	d.asyncEvents.Close()
+	errs := []error{d.handshaker.close()}
 	for _, c := range d.conns {
 		errs = append(errs, c.close())
 	}
-	errs = append(errs, d.registry.Close(), fabric.Unmap(d.greeter.memory), d.adapter.Close())
-	d.adapter, d.broken = nil, true
+	errs = append(errs, d.registry.Close(), fabric.Unmap(d.handshaker.memory), d.adapter.Close())
+	d.adapter = nil
+	d.broken = true
 	return errors.Join(errs...)
 }
 

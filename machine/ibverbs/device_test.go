@@ -256,7 +256,7 @@ func TestIdleMakesNoCallsUntilWoken(t *testing.T) {
 	a, b := pair(t, opener(Config{}, nil))
 	b.Post(b.to(-1, b, machine.OpReceive, 9, 100))
 	// The handshake leaves a timer and completions behind.
-	until(t, []*end{a, b}, func() bool { return len(b.Device.(*device).greeter.waiting) == 0 && b.Arm() })
+	until(t, []*end{a, b}, func() bool { return len(b.Device.(*device).handshaker.waiting) == 0 && b.Arm() })
 	before := b.count("cgo-calls")
 	for range 1000 {
 		b.Flush()

@@ -22,7 +22,7 @@ const (
 	maxReads          = 16
 	maxPacketBytes    = 64 << 10
 	refillBatch       = 16
-	longestRun        = 16 // of requests that wanted a completion and share one
+	longestRun        = 16 // the most inline requests that share one completion; see hold
 )
 
 // describe fits the queues to the adapter's limits, and the defaults to a memlock

@@ -14,18 +14,20 @@ import (
 
 // watch starts to wait for the completion channel and for asynchronous events.
 func (d *device) watch() (err error) {
-	notices, alarms := d.adapter.NoticeFD(), d.adapter.EventFD()
-	if err := errors.Join(unix.SetNonblock(notices, true), unix.SetNonblock(alarms, true)); err != nil {
+	notices, asyncEvents := d.adapter.NoticeFD(), d.adapter.EventFD()
+	if err := errors.Join(unix.SetNonblock(notices, true), unix.SetNonblock(asyncEvents, true)); err != nil {
 		return err
 	}
-	if d.notices, err = fabric.Watch(notices, d.notice); err != nil {
+	d.notices, err = fabric.Watch(notices, d.onNotice)
+	if err != nil {
 		return err
 	}
-	if d.alarms, err = fabric.Watch(alarms, d.alarm); err != nil {
+	d.asyncEvents, err = fabric.Watch(asyncEvents, d.onAsyncEvent)
+	if err != nil {
 		return err
 	}
 	d.notices.Arm()
-	d.alarms.Arm()
+	d.asyncEvents.Arm()
 	return nil
 }
 
@@ -33,7 +35,7 @@ func (d *device) Arm() bool {
 	switch {
 	case d.broken:
 		return true
-	case d.taken > 0 || d.greeter.due.Load():
+	case d.taken > 0 || d.handshaker.due.Load():
 		return false
 	case !d.armed.Swap(true):
 		d.counts.cgoCalls++
@@ -44,13 +46,13 @@ func (d *device) Arm() bool {
 	case d.quiet:
 		return true
 	}
-	// A completion from before the request brings no notice.
-	d.taken = d.exchange(d.batch)
+	// A completion from before the arming brings no notice, so poll once more.
+	d.taken = d.refillAndPoll(d.batch)
 	d.quiet = d.taken == 0
 	return d.quiet
 }
 
-func (d *device) notice() (again bool) {
+func (d *device) onNotice() (again bool) {
 	if d.adapter.TakeNotices() {
 		d.armed.Store(false)
 		d.events.Wake()
@@ -58,7 +60,7 @@ func (d *device) notice() (again bool) {
 	return true
 }
 
-func (d *device) alarm() (again bool) {
+func (d *device) onAsyncEvent() (again bool) {
 	for {
 		event, ok := d.adapter.TakeEvent()
 		if !ok {

@@ -25,7 +25,7 @@ func (d *device) Post(w *machine.Work) machine.Status {
 	switch {
 	case c != nil && c.lost:
 		return machine.Pending
-	case c == nil || !c.shake.Established || c.outstanding() == len(c.ids) || d.outstanding == d.info.TotalDepth:
+	case c == nil || !c.handshake.Established || c.outstanding() == len(c.ids) || d.outstanding == d.info.TotalDepth:
 		return machine.Busy
 	}
 	r, err := d.request(c, w)
@@ -36,7 +36,8 @@ func (d *device) Post(w *machine.Work) machine.Status {
 	c.ids[c.next%uint64(len(c.ids))] = w.ID
 	c.next++
 	d.outstanding++
-	// Work that fills a queue must complete, or nothing could follow it.
+	// Lazy work that fills a queue needs a completion too, since no later work
+	// could be posted to bring one.
 	if !w.Lazy || c.outstanding() == len(c.ids) || d.outstanding == d.info.TotalDepth {
 		r.Flags |= verbs.Signaled
 		d.counts.signaled++
@@ -75,17 +76,23 @@ func (d *device) request(c *conn, w *machine.Work) (verbs.Request, error) {
 	outbound := false
 	switch w.Op {
 	case machine.OpSend:
-		r.Opcode, outbound = verbs.Send, true
+		r.Opcode = verbs.Send
+		outbound = true
 	case machine.OpWrite:
-		r.Opcode, outbound = verbs.Write, true
+		r.Opcode = verbs.Write
+		outbound = true
 	case machine.OpWriteSignal:
-		r.Opcode, outbound = verbs.WriteImmediate, true
+		r.Opcode = verbs.WriteImmediate
+		outbound = true
 	case machine.OpRead:
 		r.Opcode = verbs.Read
 	case machine.OpFetchAdd:
-		r.Opcode, r.CompareAdd = verbs.FetchAdd, w.Operand
+		r.Opcode = verbs.FetchAdd
+		r.CompareAdd = w.Operand
 	case machine.OpCompareSwap:
-		r.Opcode, r.CompareAdd, r.Swap = verbs.CompareSwap, w.Compare, w.Operand
+		r.Opcode = verbs.CompareSwap
+		r.CompareAdd = w.Compare
+		r.Swap = w.Operand
 	default:
 		return r, fmt.Errorf("verbs has no operation %d", w.Op)
 	}
@@ -100,9 +107,10 @@ func (d *device) Flush() {
 	if d.broken {
 		return
 	}
-	// Receives ride with the next poll, which saves a call, unless most are held.
+	// Receives are posted by the next poll, which saves a cgo call, unless more are
+	// waiting here than the adapter has.
 	if len(d.refill) > d.posted {
-		d.exchange(nil)
+		d.refillAndPoll(nil)
 	}
 	if len(d.held) == 0 {
 		return
@@ -116,11 +124,12 @@ func (d *device) Flush() {
 	d.held = d.held[:0]
 }
 
-// exchange posts the held receives if they make a batch, and takes completions.
-func (d *device) exchange(out []verbs.Completion) int {
+// refillAndPoll posts the held receives if they make a batch, and takes completions.
+func (d *device) refillAndPoll(out []verbs.Completion) int {
 	var refill []verbs.Receive
 	if len(d.refill) >= min(refillBatch, d.posted/2) {
-		refill, d.refill = d.refill, d.refill[:0]
+		refill = d.refill
+		d.refill = d.refill[:0]
 	}
 	d.posted += len(refill)
 	d.counts.receives += uint64(len(refill))
@@ -139,7 +148,7 @@ func (d *device) Poll() bool {
 	if d.broken {
 		return false
 	}
-	if d.greeter.due.Load() {
+	if d.handshaker.due.Load() {
 		d.repeatHellos()
 	}
 	if d.quiet && d.armed.Load() {
@@ -148,7 +157,7 @@ func (d *device) Poll() bool {
 	d.quiet = false
 	n := d.taken
 	if n == 0 {
-		n = d.exchange(d.batch)
+		n = d.refillAndPoll(d.batch)
 	}
 	d.taken = 0
 	d.counts.completions += uint64(n)
@@ -159,7 +168,7 @@ func (d *device) Poll() bool {
 }
 
 func (d *device) complete(wc *verbs.Completion) {
-	if wc.QPN == d.greeter.qp.Number {
+	if wc.QPN == d.handshaker.qp.Number {
 		d.completeHello(wc)
 		return
 	}

@@ -52,7 +52,8 @@ func (d *injector) Register(mem []byte, access mempool.Access) (mempool.Registra
 	d.registered.Add(1)
 	release := reg.Release
 	reg.Release = func() {
-		if d.registered.Add(-1); release != nil {
+		d.registered.Add(-1)
+		if release != nil {
 			release()
 		}
 	}
@@ -65,7 +66,8 @@ func (d *injector) Post(w *machine.Work) machine.Status {
 		return machine.Busy
 	}
 	if w.Op == machine.OpSend || w.Op == machine.OpStream {
-		if d.sent++; d.sent == d.faults.Corrupt {
+		d.sent++
+		if d.sent == d.faults.Corrupt {
 			w.Data[len(w.Data)-1] ^= 0x10
 		}
 	}

@@ -37,7 +37,7 @@ type checker struct {
 	polling  bool
 	peers    map[int]*peerState
 	pending  map[uint64]int // the peer of each work, or -1 for a receive
-	flying   int
+	inFlight int
 	receives int
 
 	mu     sync.Mutex
@@ -47,7 +47,7 @@ type checker struct {
 type peerState struct {
 	dialed, connected bool
 	can               machine.Capability
-	flying            int
+	inFlight          int
 }
 
 func (c *checker) require(ok bool, format string, args ...any) {
@@ -96,7 +96,8 @@ func (c *checker) Register(mem []byte, access mempool.Access) (mempool.Registrat
 		c.mu.Lock()
 		c.require(c.memory[&inner] != nil, "a second Release")
 		delete(c.memory, &inner)
-		if c.mu.Unlock(); inner.Release != nil {
+		c.mu.Unlock()
+		if inner.Release != nil {
 			inner.Release()
 		}
 	}
@@ -142,8 +143,8 @@ func (c *checker) Post(w *machine.Work) machine.Status {
 	p := c.peer(peer)
 	c.require(p.connected, "work for %d, which is not connected", peer)
 	c.require(w.Op == machine.OpSend || p.can&needs[w.Op] != 0, "work %d without the capability", w.Op)
-	c.require(under(p.flying, c.info.PeerDepth), "more than %d works for one peer", c.info.PeerDepth)
-	c.require(under(c.flying, c.info.TotalDepth), "more than %d works", c.info.TotalDepth)
+	c.require(under(p.inFlight, c.info.PeerDepth), "more than %d works for one peer", c.info.PeerDepth)
+	c.require(under(c.inFlight, c.info.TotalDepth), "more than %d works", c.info.TotalDepth)
 	switch w.Op {
 	case machine.OpSend:
 		c.require(len(w.Data) <= c.info.MaxPacket, "a packet of %d bytes", len(w.Data))
@@ -157,8 +158,8 @@ func (c *checker) Post(w *machine.Work) machine.Status {
 	status := c.Device.Post(w)
 	if status == machine.Pending {
 		c.pending[id] = peer
-		p.flying++
-		c.flying++
+		p.inFlight++
+		c.inFlight++
 	}
 	return status
 }
@@ -191,7 +192,8 @@ type checkedEvents struct {
 func (e checkedEvents) Connected(peer int, can machine.Capability) {
 	p := e.c.peer(peer)
 	e.c.require(e.c.polling && !p.connected, "Connected(%d) again, or outside Poll", peer)
-	p.connected, p.can = true, can
+	p.connected = true
+	p.can = can
 	e.Events.Connected(peer, can)
 }
 
@@ -221,10 +223,11 @@ func (e checkedEvents) complete(id uint64, receive bool) {
 	c := e.c
 	peer, ok := c.pending[id]
 	c.require(c.polling && ok && receive == (peer < 0), "a completion of %d, which is not pending, or outside Poll", id)
-	if delete(c.pending, id); receive {
+	delete(c.pending, id)
+	if receive {
 		c.receives--
 	} else {
-		c.flying--
-		c.peer(peer).flying--
+		c.inFlight--
+		c.peer(peer).inFlight--
 	}
 }

@@ -45,15 +45,16 @@ func send(n *testnet.Node, peer, lane, size int) {
 	clear(data)
 }
 
-// rally bounces small messages between two processes without sleep, so that each
+// pingPong bounces small messages between two processes without sleep, so that each
 // gets a ring if the device can have one.
-func (s *suite) rally(n *testnet.Node, peer, rounds int) {
+func (s *suite) pingPong(n *testnet.Node, peer, rounds int) {
 	for range rounds {
 		want := n.Received + 1
 		if n.Rank < peer {
 			send(n, peer, 0, 8)
 		}
-		if n.Spin(func() bool { return n.Received >= want }); n.Rank > peer {
+		n.Spin(func() bool { return n.Received >= want })
+		if n.Rank > peer {
 			send(n, peer, 0, 8)
 		}
 	}
@@ -70,7 +71,7 @@ func (s *suite) sizes() {
 	read := setting{name: "read", tuning: machine.Tuning{NoLending: true}}
 	write := setting{name: "write", tuning: machine.Tuning{WriteRendezvous: true, Checksum: true}}
 	cut := setting{name: "small packets", tuning: machine.Tuning{PacketBytes: machine.MinPacket, RendezvousBytes: 3000}}
-	s.each(2, []setting{plain, summed, read, write, cut, sendOnly}, func(s *suite, j *testnet.Job) {
+	s.each(2, []setting{plain, checksummed, read, write, cut, sendOnly}, func(s *suite, j *testnet.Job) {
 		t := j.Nodes[0].Layer.Tuning(1)
 		sizes := around(1, 56, t.RingMessage, t.PacketBytes-12, t.PacketBytes-8, 2*(t.PacketBytes-32), t.RendezvousBytes, 64<<10)
 		if most := s.info.MaxTransfer; most > 0 && most <= 4<<20 {
@@ -79,13 +80,14 @@ func (s *suite) sizes() {
 		sizes = append(sizes, scaled(5<<20)+3)
 		j.Run(func(n *testnet.Node) {
 			s.verify(n, nil)
-			s.rally(n, 1-n.Rank, 2*t.RingAfter+8)
+			s.pingPong(n, 1-n.Rank, 2*t.RingAfter+8)
 			before := n.Received
 			for i, size := range sizes {
 				if n.Rank == 0 {
 					send(n, 1, 1<<16-1-i, size)
 				}
-				if n.Spin(func() bool { return n.Received > before+i }); n.Rank == 1 {
+				n.Spin(func() bool { return n.Received > before+i })
+				if n.Rank == 1 {
 					send(n, 0, i, size)
 				}
 			}
@@ -106,7 +108,8 @@ func (s *suite) firstUse() {
 	for range scaled(10) {
 		j := s.start(5, plain)
 		j.Run(func(n *testnet.Node) {
-			if s.verify(n, nil); n.Rank < 4 { // all four at once, and the fifth never
+			s.verify(n, nil)
+			if n.Rank < 4 { // all four at once, and the fifth never
 				for peer := range 4 {
 					send(n, peer, peer, 100)
 				}
@@ -127,14 +130,15 @@ func (s *suite) sleep() {
 	s.start(2, plain).Run(func(n *testnet.Node) {
 		s.verify(n, nil)
 		for round := range scaled(10) {
-			s.rally(n, 1-n.Rank, 40)
+			s.pingPong(n, 1-n.Rank, 40)
 			for _, size := range []int{8, 100_000} {
 				want := n.Received + 1
 				if n.Rank == 0 {
 					time.Sleep(time.Millisecond)
 					send(n, 1, round, size)
 				}
-				if n.Await(want); n.Rank == 1 {
+				n.Await(want)
+				if n.Rank == 1 {
 					send(n, 0, round, size)
 				}
 			}
@@ -172,8 +176,11 @@ func (s *suite) allToAll(j *testnet.Job, count int) {
 
 func (s *suite) flood() {
 	written, cut := starved, starved
-	written.name, written.tuning.WriteRendezvous, written.tuning.Checksum = "starved, writing", true, true
-	cut.name, cut.faults.Without = "starved, send only", everything
+	written.name = "starved, writing"
+	written.tuning.WriteRendezvous = true
+	written.tuning.Checksum = true
+	cut.name = "starved, send only"
+	cut.faults.Without = everything
 	least := setting{name: "least", tuning: machine.Tuning{Tokens: 2, Receives: 1, MaxReceives: 1, PollBatch: 1, NoLending: true}}
 	s.each(4, []setting{plain, starved, written, cut, least}, func(s *suite, j *testnet.Job) {
 		t := j.Nodes[0].Layer.Tuning(1)
@@ -241,7 +248,7 @@ func (s *suite) backPressure() {
 	const size, highWater = 40_000, 200_000
 	tight := setting{tuning: machine.Tuning{HighWaterBytes: highWater, Receives: 8, MaxReceives: 8}}
 	j := s.start(2, tight)
-	j.Run(func(n *testnet.Node) { s.verify(n, nil); s.rally(n, 1-n.Rank, 1) })
+	j.Run(func(n *testnet.Node) { s.verify(n, nil); s.pingPong(n, 1-n.Rank, 1) })
 
 	// Process 1 is not polling, so its sender is soon held back.
 	sender, sent := j.Nodes[0], 0
@@ -273,7 +280,8 @@ func (s *suite) fullRing() {
 	j := s.start(2, setting{tuning: machine.Tuning{RingBytes: 1024}})
 	j.Run(func(n *testnet.Node) {
 		s.verify(n, nil)
-		if s.rally(n, 1-n.Rank, 200); n.Rank == 0 {
+		s.pingPong(n, 1-n.Rank, 200)
+		if n.Rank == 0 {
 			for lane := range count {
 				send(n, 1, lane, 200)
 			}
@@ -306,7 +314,8 @@ func (s *suite) busiestPeer() {
 		before := j.Nodes[busy].Count("ring.sent")
 		var through atomic.Bool
 		j.Run(func(n *testnet.Node) {
-			switch s.verify(n, nil); n.Rank {
+			s.verify(n, nil)
+			switch n.Rank {
 			case 0:
 				for answered := n.Received; !through.Load(); {
 					n.Spin(func() bool { return n.Received > answered || through.Load() })
@@ -341,7 +350,8 @@ func (s *suite) steadyState() {
 				if n.Rank == 0 {
 					send(n, 1, round, 70_000)
 				}
-				if n.Await(round + 1); n.Rank == 1 {
+				n.Await(round + 1)
+				if n.Rank == 1 {
 					send(n, 0, round, 70_000)
 				}
 			}
@@ -389,7 +399,7 @@ func (s *suite) checksum() {
 
 func (s *suite) deadPeer() {
 	j := s.start(2, plain)
-	j.Run(func(n *testnet.Node) { s.verify(n, nil); s.rally(n, 1-n.Rank, 1) })
+	j.Run(func(n *testnet.Node) { s.verify(n, nil); s.pingPong(n, 1-n.Rank, 1) })
 	if err := j.Nodes[1].Layer.Close(); err != nil {
 		s.Fatal(err)
 	}

@@ -67,7 +67,7 @@ func (s *suite) expect(n *testnet.Node, what string, o *op, want error) *op {
 
 // eachRegion runs a test on process 0's Go memory and on its pool's, in each setting.
 func (s *suite) eachRegion(nodes, size int, test func(*suite, *testnet.Job, *machine.Region)) {
-	s.each(nodes, []setting{plain, summed, starved, sendOnly}, func(s *suite, j *testnet.Job) {
+	s.each(nodes, []setting{plain, checksummed, starved, sendOnly}, func(s *suite, j *testnet.Job) {
 		owner := j.Nodes[0].Layer
 		allocated, err := owner.Allocate(size)
 		if err != nil {
@@ -99,7 +99,8 @@ func (s *suite) readWrite() {
 					n.Wait(func() bool { return o.free })
 					clear(src)
 					s.expect(n, "write", o, nil)
-					if s.expect(n, "read", read(n, h, offset, dst), nil); !bytes.Equal(dst, want[offset:][:count]) {
+					s.expect(n, "read", read(n, h, offset, dst), nil)
+					if !bytes.Equal(dst, want[offset:][:count]) {
 						s.Errorf("%d bytes written at %d read back wrong", count, offset)
 					}
 				}

@@ -57,10 +57,10 @@ type setting struct {
 const everything = ^machine.Capability(0)
 
 var (
-	plain    = setting{name: "default"}
-	summed   = setting{name: "checksum", tuning: machine.Tuning{Checksum: true}}
-	sendOnly = setting{name: "send only", faults: Faults{Without: everything}}
-	starved  = setting{
+	plain       = setting{name: "default"}
+	checksummed = setting{name: "checksum", tuning: machine.Tuning{Checksum: true}}
+	sendOnly    = setting{name: "send only", faults: Faults{Without: everything}}
+	starved     = setting{
 		name:   "starved and reordered",
 		tuning: machine.Tuning{Tokens: 8, Receives: 8, MaxReceives: 8, RingBytes: 2048, RingPeers: 2, RingAfter: 4, HighWaterBytes: 256 << 10},
 		faults: Faults{Busy: 0.1, Delay: 0.2},
@@ -114,6 +114,7 @@ func scaled(n int) int {
 	return n
 }
 
+// A spy records in its suite the capabilities that connections report.
 type spy struct {
 	wrapper
 	s *suite

@@ -169,7 +169,7 @@ func (l *library) Register(mem []byte, access mempool.Access) (mempool.Registrat
 	}
 	var r C.struct_region
 	result := C.int(-C.FI_ENOKEY)
-	for try := 0; try < 100 && result == -C.FI_ENOKEY; try++ { // the key is taken
+	for try := 0; try < 100 && result == -C.FI_ENOKEY; try++ { // until a random key is not in use
 		key := rand.Uint64() >> (64 - 8*min(l.e.info.domain_attr.mr_key_size, 8))
 		result = C.endpoint_register(l.e, C.uintptr_t(fabric.Address(mem)), C.size_t(len(mem)), rights, C.uint64_t(key), &r)
 	}

@@ -21,11 +21,11 @@ type peer struct {
 	pid   int
 	can   machine.Capability
 	conn  *net.UnixConn
-	fd    int      // conn's
-	pool  *os.File // nil if the peer's is not shared
-	views [2][]byte
-	maps  [][]byte // every view ever made: buffers may point into old ones
-	stuck int      // the size of a packet that found no room, or 0
+	fd    int       // the descriptor of conn
+	pool  *os.File  // nil if the peer's is not shared
+	views [2][]byte // the latest mappings of pool: read-only, and writable
+	maps  [][]byte  // every mapping of it ever made: buffers may point into old ones
+	stuck int       // the size of a packet that found no room in the queue, or 0
 }
 
 // greet exchanges files with a process that has proved the secret.
@@ -56,7 +56,7 @@ func (d *device) greet(conn net.Conn, rank int) (_ *peer, err error) {
 	if p.pool != nil && len(fds) == 2 {
 		p.can = machine.CanMap
 	}
-	// A security module or a container may forbid these, so try one.
+	// A security module or a container may forbid process_vm_readv, so try it.
 	probe := machine.Work{Op: machine.OpRead, Data: make([]byte, len(name)), Addr: ring.Word(p.mem, addressAt).Load() + nameAt}
 	if p.pid != 0 && p.copy(&probe) == nil && bytes.Equal(probe.Data, name) {
 		p.can |= machine.CanRead | machine.CanWrite
@@ -64,6 +64,7 @@ func (d *device) greet(conn net.Conn, rank int) (_ *peer, err error) {
 	return p, conn.SetDeadline(time.Time{})
 }
 
+// identify finds the peer's pid, and refuses a process of another user.
 func (p *peer) identify() error {
 	raw, err := p.conn.SyscallConn()
 	if err != nil {
@@ -132,7 +133,8 @@ func (p *peer) view(offset, size uint64, writable bool) ([]byte, error) {
 		if err != nil {
 			return nil, os.NewSyscallError("mmap", err)
 		}
-		*view, p.maps = mem, append(p.maps, mem)
+		*view = mem
+		p.maps = append(p.maps, mem)
 	}
 	return (*view)[offset : offset+size : offset+size], nil
 }
@@ -155,15 +157,16 @@ func (p *peer) copy(w *machine.Work) error {
 	return nil
 }
 
+// nudge wakes the peer if it has asked for that.
 func (p *peer) nudge() {
 	if p.asleep.Load() != 0 {
-		p.ring()
+		p.sendWakeup()
 	}
 }
 
-// ring needs no check: a full socket holds a wake-up already, and a closed one is
-// reported by its reader.
-func (p *peer) ring() {
+// sendWakeup writes a byte to the socket, unless another sender has done so. It
+// ignores errors: a full socket holds a wake-up already, and listen reports a closed one.
+func (p *peer) sendWakeup() {
 	if p.asleep.Swap(0) != 0 {
 		unix.Send(p.fd, []byte{0}, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) //nolint:errcheck // see above
 	}
@@ -171,9 +174,9 @@ func (p *peer) ring() {
 
 // listen turns the peer's nudges into wake-ups, until the socket ends.
 func (p *peer) listen(wake func()) error {
-	var bell [16]byte
+	var wakeups [16]byte
 	for {
-		if _, err := p.conn.Read(bell[:]); err != nil {
+		if _, err := p.conn.Read(wakeups[:]); err != nil {
 			return err
 		}
 		wake()

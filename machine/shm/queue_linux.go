@@ -10,19 +10,35 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 )
 
-// A queue's memory holds these words, each with a pair of cache lines to itself,
-// then a ring whose labels are the senders' ranks, then a bit for each rank.
+// A queue's memory holds the fields below, then a ring whose labels are the senders'
+// ranks, then a bit for each rank that waits for room. Each word that changes has a
+// pair of cache lines to itself.
 const (
 	nameAt    = 0   // the owner's socket name, which proves whose memory this is
-	addressAt = 120 // where the owner has mapped it
-	asleepAt  = 128 // the owner wants a wake-up
-	tailAt    = 256 // senders have claimed the ring up to here
-	wantedAt  = 384 // some rank's bit is set: it wants a wake-up when there is room
+	addressAt = 120 // where the owner has mapped the queue
+	asleepAt  = 128 // not 0 if the owner wants a wake-up at the next packet
+	tailAt    = 256 // senders have claimed the ring up to this position
+	wantedAt  = 384 // not 0 if some rank's bit is set
 	ringAt    = 512
 
 	ringSize = 256 << 10
 )
 
+// The limits of the layout. A constant that becomes negative does not compile.
+const (
+	linePair = 128
+
+	_ = uint(asleepAt - (addressAt + 8))
+	_ = uint(tailAt - (asleepAt + linePair))
+	_ = uint(wantedAt - (tailAt + linePair))
+	_ = uint(ringAt - (wantedAt + linePair))
+	_ = uint(-((asleepAt | tailAt | wantedAt | ringAt) % linePair)) // each starts a pair of lines
+	_ = uint(ringSize - ring.MinSize)
+	_ = uint(-(ringSize & (ringSize - 1))) // it is a power of two
+)
+
+// A queue is one process's mapping of a queue: its own, which it reads, or a
+// peer's, which it writes.
 type queue struct {
 	ring.Reader
 	mem                  []byte
@@ -46,7 +62,8 @@ func mapQueue(f *os.File, ranks int) (*queue, error) {
 func (q *queue) room(size int) (pos, end uint64, ok bool) {
 	for {
 		pos = q.tail.Load()
-		if end = q.After(pos, size); q.Room(end, q.consumed) {
+		end = q.After(pos, size)
+		if q.Room(end, q.consumed) {
 			return pos, end, true
 		}
 		consumed := q.Consumed()
@@ -57,6 +74,7 @@ func (q *queue) room(size int) (pos, end uint64, ok bool) {
 	}
 }
 
+// put appends a packet, if there is room. Many processes may do so at once.
 func (q *queue) put(from int, packet []byte) bool {
 	for {
 		pos, end, ok := q.room(len(packet))
@@ -71,18 +89,19 @@ func (q *queue) put(from int, packet []byte) bool {
 	}
 }
 
+// waiters returns the word with the bits of the ranks from 64*word.
 func (q *queue) waiters(word int) *atomic.Uint64 {
 	return ring.Word(q.mem, ringAt+ring.Bytes(ringSize)+8*word)
 }
 
-// want asks the owner for a wake-up when it next makes room.
-func (q *queue) want(rank int) {
+// waitForRoom asks the owner for a wake-up when it next makes room.
+func (q *queue) waitForRoom(rank int) {
 	q.waiters(rank / 64).Or(1 << (rank % 64))
 	q.wanted.Store(1)
 }
 
-// grant calls wake for each rank that has asked.
-func (q *queue) grant(ranks int, wake func(rank int)) {
+// wakeWaiters calls wake for each rank that has called waitForRoom since last time.
+func (q *queue) wakeWaiters(ranks int, wake func(rank int)) {
 	if q.wanted.Load() == 0 {
 		return
 	}

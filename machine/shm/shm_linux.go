@@ -37,12 +37,13 @@ type device struct {
 	events    machine.Events
 	file      *os.File
 	queue     *queue
-	peers     []*peer
-	stuck     []*peer
-	batch     int
-	broken    bool
+	peers     []*peer // by rank; nil until connected
+	stuck     []*peer // those whose queue had no room for a packet
+	batch     int     // the most packets to take in one poll
+	broken    bool    // the queue is corrupt, and is read no more
 	listening sync.WaitGroup
 
+	// For Counters.
 	full, copies       uint64
 	wakeups, strangers atomic.Uint64
 }
@@ -58,23 +59,26 @@ func Open(env machine.Env) (_ machine.Device, err error) {
 	}()
 	name := "@charmgo-" + rand.Text()
 	d.card = append(hostID(env), name...)
-	if d.file, err = memfile.New("charmgo-queue", int64(queueBytes(env.Size))); err != nil {
+	d.file, err = memfile.New("charmgo-queue", int64(queueBytes(env.Size)))
+	if err != nil {
 		return nil, err
 	}
-	if d.queue, err = mapQueue(d.file, env.Size); err != nil {
+	d.queue, err = mapQueue(d.file, env.Size)
+	if err != nil {
 		return nil, err
 	}
 	copy(d.queue.mem[nameAt:], name)
 	ring.Word(d.queue.mem, addressAt).Store(ring.Address(d.queue.mem))
-	if d.listener, err = net.Listen("unix", name); err != nil {
+	d.listener, err = net.Listen("unix", name)
+	if err != nil {
 		return nil, err
 	}
 	return d, nil
 }
 
 // hostID is equal for processes that can reach each other's socket and may share
-// memory. Machines cloned from one snapshot share a boot, but not an address. What
-// cannot be read is left out.
+// memory. It includes the IP address because machines cloned from one snapshot have
+// the same boot id. A part that cannot be read is left out.
 func hostID(env machine.Env) []byte {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	network, _ := os.Readlink("/proc/self/ns/net")
@@ -109,7 +113,8 @@ func (d *device) Register([]byte, mempool.Access) (mempool.Registration, error) 
 }
 
 func (d *device) Start(cards [][]byte, events machine.Events) error {
-	d.cards, d.events = cards, events
+	d.cards = cards
+	d.events = events
 	d.lobby = lobby.Open(lobby.Config[*peer]{
 		Rank: d.env.Rank, Size: d.env.Size, Secret: d.env.Secret, Listener: d.listener,
 		Greet: d.greet, Arrived: events.Wake, Failed: events.Failed,
@@ -161,7 +166,8 @@ func (d *device) Poll() (busy bool) {
 	return d.queue.Ready() && d.receive() || busy
 }
 
-// next returns the packet that is Ready, unless its sender is still in the lobby.
+// next returns the packet that is Ready. ok is false if the queue is corrupt, or if
+// the sender has connected but Poll has not admitted it yet.
 func (d *device) next() (from int, packet []byte, ok bool) {
 	rank, packet, _, valid := d.queue.Peek()
 	if !d.broken && (!valid || int(rank) >= d.env.Size) {
@@ -183,7 +189,7 @@ func (d *device) receive() bool {
 	}
 	if q.Owes() {
 		q.Publish()
-		q.grant(d.env.Size, func(rank int) {
+		q.wakeWaiters(d.env.Size, func(rank int) {
 			if p := d.peers[rank]; p != nil {
 				p.nudge()
 			}
@@ -192,6 +198,7 @@ func (d *device) receive() bool {
 	return count > 0
 }
 
+// admit starts to use a peer that has been greeted, unless it is connected already.
 func (d *device) admit(p *peer) {
 	if d.peers[p.rank] != nil {
 		p.Close()
@@ -211,15 +218,16 @@ func (d *device) admit(p *peer) {
 	d.events.Connected(p.rank, p.can)
 }
 
-// Arm sets its flags first and looks afterwards. A peer does the opposite, so one
-// of the two sees the other.
+// Arm asks for wake-ups first, and then looks for packets and room. A peer first
+// sends or makes room, and then looks for requests, so one of the two sees the other.
 func (d *device) Arm() bool {
 	d.queue.asleep.Store(1)
 	quiet := !d.lobby.Waiting()
 	d.stuck = slices.DeleteFunc(d.stuck, func(p *peer) bool {
-		p.want(d.env.Rank)
+		p.waitForRoom(d.env.Rank)
 		if _, _, ok := p.room(p.stuck); ok {
-			p.stuck, quiet = 0, false
+			p.stuck = 0
+			quiet = false
 		}
 		return p.stuck == 0
 	})

@@ -7,13 +7,27 @@ import (
 	"github.com/charmgo-hpc/charmgo/machine"
 )
 
-// A frame starts with a little-endian word: a size, below one byte that is 0 for
-// a packet, and for a stream one more than the length of its head. A packet is
-// padded to a whole word. A stream's head is followed by its data.
+// A frame is a packet or a stream. It starts with a little-endian word:
+//
+//	bits 0-55   the size of the packet, or of the stream's data
+//	bits 56-63  0 for a packet; for a stream, 1 + the size of its head
+//
+// Then comes the packet, padded to a whole word, or the stream's head and data.
 const (
 	wordBytes = 8
 	sizeBits  = 56
-	maxHead   = 64
+	maxHead   = 64 // the limit of machine.Work.Head
+)
+
+// The limits of the layout. A constant that becomes negative does not compile.
+const (
+	_ = uint(1<<(64-sizeBits) - 1 - (1 + maxHead)) // a head's size fits in the top bits
+	_ = uint64(1<<sizeBits - 1 - maxPacket)        // and a packet's in the rest
+	_ = uint(maxPacket - machine.MinPacket)
+	_ = uint(-(maxPacket % wordBytes)) // the largest packet needs no padding
+	// The staging buffer has room for a read after any frame that a read has cut.
+	_ = uint(stagingBytes - (wordBytes + maxPacket + readBytes))
+	_ = uint(stagingBytes - (wordBytes + maxHead + readBytes))
 )
 
 var errFrame = errors.New("it sent a frame of a false length")
@@ -36,8 +50,8 @@ func appendStreamHead(out, head []byte, size int) []byte {
 type decoder struct {
 	peer   int
 	events machine.Events
-	cut    []byte // the start of a frame
-	stream []byte // what a stream has yet to fill
+	cut    []byte // the start of a frame whose rest has not been read
+	stream []byte // the memory that the current stream has yet to fill
 }
 
 // space returns where the next bytes should go.
@@ -48,7 +62,7 @@ func (d *decoder) space(staging []byte) []byte {
 	return staging[len(d.cut):][:readBytes]
 }
 
-// filled takes n bytes that were put in space.
+// filled decodes n bytes that were read into what space returned.
 func (d *decoder) filled(staging []byte, n int) error {
 	if len(d.stream) > 0 {
 		d.streamed(n)
@@ -76,20 +90,23 @@ func (d *decoder) filled(staging []byte, n int) error {
 		if len(data) < wordBytes+head {
 			break
 		}
-		if d.stream = d.events.Place(d.peer, data[wordBytes:][:head], size); d.stream == nil {
+		d.stream = d.events.Place(d.peer, data[wordBytes:][:head], size)
+		if d.stream == nil {
 			return errFrame
 		}
 		data = data[wordBytes+head:]
 		n := copy(d.stream, data)
 		d.streamed(n)
-		data = staging[:copy(staging, data[n:])] // aligned again
+		data = staging[:copy(staging, data[n:])] // a stream may end anywhere, and packets must be aligned
 	}
 	d.cut = append(d.cut[:0], data...)
 	return nil
 }
 
+// streamed notes that n more bytes of the current stream are in place.
 func (d *decoder) streamed(n int) {
-	if d.stream = d.stream[n:]; len(d.stream) == 0 {
+	d.stream = d.stream[n:]
+	if len(d.stream) == 0 {
 		d.stream = nil
 		d.events.Placed(d.peer)
 	}

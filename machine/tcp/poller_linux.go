@@ -19,31 +19,35 @@ import (
 // one call. More than that are polled through epoll.
 const maxDirect = 2
 
+// A rawPoller is the poller for Linux. Whoever polls makes the system calls itself,
+// and one goroutine, the watcher, waits in poll(2) while the process sleeps.
 type rawPoller struct {
 	wake   func()
 	conns  []*conn
 	epoll  int
-	many   bool // conns are in epoll
+	many   bool // there are more than maxDirect conns, and they are in epoll
 	events [32]unix.EpollEvent
-	ready  []*conn
-	wanted []unix.PollFd
+	ready  []*conn       // reused for the result of readable
+	wanted []unix.PollFd // reused by arm
 
-	kick     int // an eventfd, which interrupts the watcher
-	running  sync.WaitGroup
-	mu       sync.Mutex
-	changed  sync.Cond
-	watching []unix.PollFd // empty unless a wake-up is due
-	closed   bool
+	interruptFD int // an eventfd, which interrupts the watcher
+	running     sync.WaitGroup
+	mu          sync.Mutex // guards the fields below
+	changed     sync.Cond
+	watching    []unix.PollFd // what the watcher waits for; empty unless armed
+	closed      bool
 }
 
 func newSystemPoller(wake func()) (poller, error) {
 	p := &rawPoller{wake: wake}
 	p.changed.L = &p.mu
 	var err error
-	if p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+	p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	if p.kick, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+	p.interruptFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
 		unix.Close(p.epoll)
 		return nil, os.NewSyscallError("eventfd", err)
 	}
@@ -66,9 +70,10 @@ func (p *rawPoller) adopt(conn net.Conn) (socket, error) {
 	return rawSocket(fd), errors.Join(err, os.NewSyscallError("dup", dupErr))
 }
 
-// prepare returns what comes before a socket listens or connects. Loopback has no
-// congestion to avoid, and a default that paces its packets makes it a fifth slower.
-// Elsewhere the kernel bounds the handshake, which is too short to fill a buffer.
+// prepare returns the function that sets a socket's options before it listens or
+// connects. On loopback it picks Reno: there is no congestion to avoid, and a default
+// that paces its packets is a fifth slower. Elsewhere it sets TCP_USER_TIMEOUT, which
+// bounds the handshake; that is too short to fill a buffer and time out by mistake.
 func prepare(hostTimeout time.Duration) func(_, address string, c syscall.RawConn) error {
 	return func(_, address string, c syscall.RawConn) error {
 		return c.Control(func(fd uintptr) {
@@ -95,7 +100,8 @@ func (p *rawPoller) watch(c *conn) error {
 		if len(p.conns) <= maxDirect {
 			return nil
 		}
-		p.many, first = true, 0
+		p.many = true
+		first = 0
 	}
 	for i := first; i < len(p.conns); i++ {
 		if c := p.conns[i]; !c.lost {
@@ -125,7 +131,7 @@ func (p *rawPoller) readable() []*conn {
 
 // arm always succeeds: if there is work already, the watcher finds it at once.
 func (p *rawPoller) arm(stuck []*conn) bool {
-	p.wanted = append(p.wanted[:0], unix.PollFd{Fd: int32(p.kick), Events: unix.POLLIN})
+	p.wanted = append(p.wanted[:0], unix.PollFd{Fd: int32(p.interruptFD), Events: unix.POLLIN})
 	want := func(conns []*conn, events int16) {
 		for _, c := range conns {
 			if !c.lost {
@@ -133,7 +139,8 @@ func (p *rawPoller) arm(stuck []*conn) bool {
 			}
 		}
 	}
-	if want(stuck, unix.POLLOUT); p.many {
+	want(stuck, unix.POLLOUT)
+	if p.many {
 		p.wanted = append(p.wanted, unix.PollFd{Fd: int32(p.epoll), Events: unix.POLLIN})
 	} else {
 		want(p.conns, unix.POLLIN)
@@ -149,10 +156,10 @@ func (p *rawPoller) arm(stuck []*conn) bool {
 }
 
 func (p *rawPoller) interrupt() {
-	unix.Write(p.kick, []byte{1, 0, 0, 0, 0, 0, 0, 0}) //nolint:errcheck // fails only if it is readable already
+	unix.Write(p.interruptFD, []byte{1, 0, 0, 0, 0, 0, 0, 0}) //nolint:errcheck // fails only if it is readable already
 }
 
-// watcher sleeps on behalf of those who have armed.
+// watcher waits for the descriptors that arm has chosen, and then calls wake once.
 func (p *rawPoller) watcher() {
 	var fds []unix.PollFd
 	var count [8]byte
@@ -168,7 +175,7 @@ func (p *rawPoller) watcher() {
 		_, err := unix.Poll(fds, -1)
 		p.mu.Lock()
 		if fds[0].Revents != 0 {
-			unix.Read(p.kick, count[:]) //nolint:errcheck // it is readable, and has no other reader
+			unix.Read(p.interruptFD, count[:]) //nolint:errcheck // it is readable, and has no other reader
 		} else if !errors.Is(err, unix.EINTR) {
 			p.watching = p.watching[:0]
 			p.wake()
@@ -183,6 +190,6 @@ func (p *rawPoller) close() {
 	p.changed.Signal()
 	p.mu.Unlock()
 	p.running.Wait()
-	unix.Close(p.kick)
+	unix.Close(p.interruptFD)
 	unix.Close(p.epoll)
 }

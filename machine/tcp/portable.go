@@ -15,7 +15,7 @@ type pumpPoller struct {
 	wake  func()
 	conns []*conn
 	ready []*conn
-	moved atomic.Bool // a pump has done something since the last poll
+	moved atomic.Bool // a pump has made progress since the last call of arm
 	armed atomic.Bool
 }
 
@@ -32,9 +32,13 @@ func (p *pumpPoller) adopt(conn net.Conn) (socket, error) {
 	return s, nil
 }
 
-func (p *pumpPoller) watch(c *conn) error { p.conns = append(p.conns, c); return nil }
-func (p *pumpPoller) forget(*conn)        {}
-func (p *pumpPoller) close()              {}
+func (p *pumpPoller) watch(c *conn) error {
+	p.conns = append(p.conns, c)
+	return nil
+}
+
+func (p *pumpPoller) forget(*conn) {}
+func (p *pumpPoller) close()       {}
 
 func (p *pumpPoller) readable() []*conn {
 	p.ready = p.ready[:0]
@@ -51,12 +55,16 @@ func (p *pumpPoller) arm([]*conn) bool {
 	return !p.moved.Swap(false) && len(p.readable()) == 0
 }
 
-func (p *pumpPoller) stir() {
-	if p.moved.Store(true); p.armed.Swap(false) {
+// notify notes a pump's progress, and wakes the process if it is armed.
+func (p *pumpPoller) notify() {
+	p.moved.Store(true)
+	if p.armed.Swap(false) {
 		p.wake()
 	}
 }
 
+// A pump is a socket made of a blocking connection. pumpIn reads it into in, and
+// pumpOut writes out to it.
 type pump struct {
 	conn     net.Conn
 	poller   *pumpPoller
@@ -77,7 +85,7 @@ func (s *pump) pumpIn() {
 		s.in = buf[:n]
 		s.readable.Store(true)
 		s.stop(err)
-		s.poller.stir()
+		s.poller.notify()
 		for len(s.in) > 0 && s.err == nil {
 			s.changed.Wait()
 		}
@@ -101,8 +109,9 @@ func (s *pump) pumpOut() {
 			s.changed.Wait()
 			continue
 		}
-		if buf, s.out = s.out, buf[:0]; len(buf) == pumpBytes {
-			s.poller.stir() // a writer may be waiting for room
+		buf, s.out = s.out, buf[:0]
+		if len(buf) == pumpBytes {
+			s.poller.notify() // a writer may be waiting for room
 		}
 		s.mu.Unlock()
 		_, err := s.conn.Write(buf)
@@ -117,7 +126,7 @@ func (s *pump) stop(err error) {
 		s.err = err
 		s.readable.Store(true)
 		s.changed.Broadcast()
-		s.poller.stir()
+		s.poller.notify()
 	}
 }
 
@@ -128,7 +137,8 @@ func (s *pump) read(p []byte) (int, error) {
 		return 0, s.err
 	}
 	n := copy(p, s.in)
-	if s.in = s.in[n:]; len(s.in) == 0 {
+	s.in = s.in[n:]
+	if len(s.in) == 0 {
 		s.readable.Store(s.err != nil)
 		s.changed.Broadcast()
 	}

@@ -39,7 +39,9 @@ type socket interface {
 type poller interface {
 	// adopt takes conn over. It may be called from any goroutine.
 	adopt(conn net.Conn) (socket, error)
+	// watch adds a connection to those that readable and arm look at.
 	watch(c *conn) error
+	// forget removes one that is lost.
 	forget(c *conn)
 	// readable returns connections that may have something to read.
 	readable() []*conn
@@ -54,13 +56,13 @@ type conn struct {
 	lost bool
 	in   decoder
 
-	out      []byte // frames to write, from written on
-	written  int
-	stream   []byte          // to write after out
-	streamID uint64          // 0 if there is no stream
-	rest     *mempool.Buffer // holds stream, if the poster's memory could not
-	listed   bool            // in device.writers
-	stuck    bool            // the last write left something
+	out       []byte // frames to write, from written on
+	written   int
+	stream    []byte          // to write after out
+	streamID  uint64          // the Work.ID to complete when stream is written; 0 if there is none
+	rest      *mempool.Buffer // holds a copy of stream, if its Work was Brief
+	inWriters bool            // in device.writers
+	stuck     bool            // the socket did not take all of the last write
 }
 
 type device struct {
@@ -73,7 +75,7 @@ type device struct {
 	cards    [][]byte
 	conns    []*conn
 	writers  []*conn  // those with something to write
-	finished []uint64 // streams to report
+	finished []uint64 // the ids of written streams, for Poll to report
 	staging  []byte
 	cache    *mempool.Cache
 
@@ -96,7 +98,8 @@ func open(env machine.Env, newPoller func(wake func()) (poller, error)) (machine
 		return nil, err
 	}
 	d := &device{env: env, listener: listener, conns: make([]*conn, env.Size), cache: env.Pool.NewCache()}
-	if d.poller, err = newPoller(func() { d.events.Wake() }); err != nil {
+	d.poller, err = newPoller(func() { d.events.Wake() })
+	if err != nil {
 		listener.Close()
 		return nil, err
 	}
@@ -134,7 +137,8 @@ func (d *device) Register([]byte, mempool.Access) (mempool.Registration, error) 
 }
 
 func (d *device) Start(cards [][]byte, events machine.Events) error {
-	d.cards, d.events = cards, events
+	d.cards = cards
+	d.events = events
 	timeout := d.env.HostTimeout
 	d.watchdog = newWatchdog(timeout, func(peer int) { d.fail(peer, errSilent) })
 	dialer := net.Dialer{Control: prepare(timeout), KeepAliveConfig: keepAlive(timeout)}
@@ -163,19 +167,23 @@ func (d *device) Post(w *machine.Work) machine.Status {
 	if c.stuck || c.lost {
 		return machine.Busy
 	}
-	if !c.listed {
-		c.listed = true
+	if !c.inWriters {
+		c.inWriters = true
 		d.writers = append(d.writers, c)
 	}
 	if w.Op == machine.OpSend {
 		c.out = appendPacket(c.out, w.Data)
 		return machine.Done
 	}
-	c.out, c.stream = append(appendStreamHead(c.out, w.Head, len(w.Prefix)+len(w.Data)), w.Prefix...), w.Data
-	if d.write(c); !c.stuck && !c.lost {
+	c.out = appendStreamHead(c.out, w.Head, len(w.Prefix)+len(w.Data))
+	c.out = append(c.out, w.Prefix...)
+	c.stream = w.Data
+	d.write(c)
+	if !c.stuck && !c.lost {
 		return machine.Done
 	}
-	if c.streamID = w.ID; w.Brief {
+	c.streamID = w.ID
+	if w.Brief {
 		c.rest = d.cache.Get(len(c.stream))
 		copy(c.rest.Bytes(), c.stream)
 		c.stream = c.rest.Bytes()
@@ -185,14 +193,15 @@ func (d *device) Post(w *machine.Work) machine.Status {
 
 func (d *device) Flush() { d.writeAll(false) }
 
+// writeAll writes what is waiting. It tries stuck connections only with retry.
 func (d *device) writeAll(retry bool) (moved bool) {
 	before := d.bytesOut
 	d.writers = slices.DeleteFunc(d.writers, func(c *conn) bool {
 		if retry || !c.stuck {
 			d.write(c)
 		}
-		c.listed = c.stuck
-		return !c.listed
+		c.inWriters = c.stuck
+		return !c.inWriters
 	})
 	return d.bytesOut != before
 }
@@ -211,7 +220,8 @@ func (d *device) write(c *conn) {
 	framed := min(n, len(c.out)-c.written)
 	c.written += framed
 	c.stream = c.stream[n-framed:]
-	if c.stuck = c.written < len(c.out) || len(c.stream) > 0; c.stuck {
+	c.stuck = c.written < len(c.out) || len(c.stream) > 0
+	if c.stuck {
 		return
 	}
 	if c.streamID != 0 {
@@ -220,7 +230,11 @@ func (d *device) write(c *conn) {
 	if c.rest != nil {
 		d.cache.Put(c.rest)
 	}
-	c.out, c.written, c.stream, c.streamID, c.rest = c.out[:0], 0, nil, 0, nil
+	c.out = c.out[:0]
+	c.written = 0
+	c.stream = nil
+	c.streamID = 0
+	c.rest = nil
 }
 
 func (d *device) Poll() (busy bool) {
@@ -243,6 +257,7 @@ func (d *device) Poll() (busy bool) {
 	return busy
 }
 
+// admit starts to use a connection that has proved the secret, unless its peer has one.
 func (d *device) admit(c *conn) {
 	if d.conns[c.peer] != nil {
 		c.Close()
@@ -261,7 +276,8 @@ func (d *device) admit(c *conn) {
 	d.events.Connected(c.peer, machine.CanStream)
 }
 
-// read makes one call for a small message, and goes on only within a stream.
+// read makes one system call, so that a small message is not held up by a second
+// that finds nothing. Only within a stream does it make more.
 func (d *device) read(c *conn) (moved bool) {
 	if c.lost {
 		return false
@@ -278,7 +294,8 @@ func (d *device) read(c *conn) (moved bool) {
 			d.lose(c, err)
 			return true
 		}
-		if total += n; n == 0 || len(c.in.stream) == 0 {
+		total += n
+		if n == 0 || len(c.in.stream) == 0 {
 			return total > 0
 		}
 	}
@@ -289,7 +306,8 @@ func (d *device) lose(c *conn, err error) {
 	if errors.Is(err, io.EOF) {
 		err = errors.New("it closed the connection")
 	}
-	c.lost, c.stuck = true, false
+	c.lost = true
+	c.stuck = false
 	d.poller.forget(c)
 	d.fail(c.peer, err)
 }

@@ -23,15 +23,16 @@ type watchdog struct {
 	timeout time.Duration // 0 watches nothing
 	silent  func(peer int)
 
-	mu     sync.Mutex
-	timer  *time.Timer
-	pulses []*pulse
+	mu      sync.Mutex
+	timer   *time.Timer
+	watched []*activity
 }
 
-type pulse struct {
+// activity is what the watchdog last saw of one connection.
+type activity struct {
 	fd, peer int
-	segments uint32
-	heard    time.Time
+	segments uint32    // received so far
+	heard    time.Time // when that last changed
 }
 
 func newWatchdog(timeout time.Duration, silent func(peer int)) *watchdog {
@@ -46,19 +47,19 @@ func (w *watchdog) watch(c *conn) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pulses = append(w.pulses, &pulse{fd: int(fd), peer: c.peer, heard: time.Now()})
+	w.watched = append(w.watched, &activity{fd: int(fd), peer: c.peer, heard: time.Now()})
 	if w.timer == nil {
-		w.timer = time.AfterFunc(watchPeriod, w.look)
+		w.timer = time.AfterFunc(watchPeriod, w.check)
 	}
 }
 
-func (w *watchdog) look() {
+func (w *watchdog) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.timer == nil {
 		return
 	}
-	w.pulses = slices.DeleteFunc(w.pulses, func(p *pulse) bool {
+	w.watched = slices.DeleteFunc(w.watched, func(p *activity) bool {
 		dead := p.silence() >= w.timeout
 		if dead {
 			w.silent(p.peer)
@@ -68,8 +69,9 @@ func (w *watchdog) look() {
 	w.timer.Reset(watchPeriod)
 }
 
-func (p *pulse) silence() time.Duration {
-	before := time.Now() // this process may be stopped between any two lines
+// silence returns how long no segment has arrived.
+func (p *activity) silence() time.Duration {
+	before := time.Now() // first, so that time for which this process is suspended is not taken for silence
 	info, err := unix.GetsockoptTCPInfo(p.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 	if err != nil || info.Segs_in == 0 { // the kernel does not count
 		return 0
@@ -77,12 +79,13 @@ func (p *pulse) silence() time.Duration {
 	// If both ends wait for the other to read, neither sends keep-alives, and their
 	// window probes grow minutes apart. Silence counts once this end has read.
 	if info.Segs_in != p.segments || p.queued(unix.SIOCINQ) && p.queued(unix.SIOCOUTQ) {
-		p.segments, p.heard = info.Segs_in, time.Now()
+		p.segments = info.Segs_in
+		p.heard = time.Now()
 	}
 	return before.Sub(p.heard)
 }
 
-func (p *pulse) queued(queue uint) bool {
+func (p *activity) queued(queue uint) bool {
 	n, err := unix.IoctlGetUint32(p.fd, queue)
 	return err == nil && n > 0
 }

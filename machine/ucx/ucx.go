@@ -72,7 +72,8 @@ func (l *library) open(env machine.Env) error {
 		for _, p := range ports {
 			devices += fmt.Sprintf(",%s:%d", p.Device, p.Number)
 		}
-		if _, err = prefer(config, "WARN_INVALID_CONFIG", "n"); err == nil { // one of those may be down
+		_, err = prefer(config, "WARN_INVALID_CONFIG", "n") // one of those ports may be down
+		if err == nil {
 			_, err = prefer(config, "NET_DEVICES", devices)
 		}
 	}
@@ -139,7 +140,8 @@ func (l *library) Register(mem []byte, access mempool.Access) (keys mempool.Regi
 	}
 	end = func() error { return check("ucp_mem_unmap", C.worker_unmap(l.w, memh, addr, size)) }
 	if access != 0 {
-		if keys.Remote, err = l.pack(memh); err != nil {
+		keys.Remote, err = l.pack(memh)
+		if err != nil {
 			return keys, nil, errors.Join(err, end())
 		}
 	}

@@ -83,7 +83,8 @@ func Open(name string, port int) (*Adapter, error) {
 		if err := a.query(); err != nil {
 			return nil, errors.Join(err, a.Close())
 		}
-		if a.pd, errno = C.ibv_alloc_pd(context); a.pd == nil {
+		a.pd, errno = C.ibv_alloc_pd(context)
+		if a.pd == nil {
 			return nil, errors.Join(failed("ibv_alloc_pd", errno), a.Close())
 		}
 		return a, nil
@@ -117,14 +118,17 @@ func (a *Adapter) query() error {
 
 // CreateQueues makes the completion queue and the shared receive queue.
 func (a *Adapter) CreateQueues(completions, receives int) (errno error) {
-	if a.channel, errno = C.ibv_create_comp_channel(a.context); a.channel == nil {
+	a.channel, errno = C.ibv_create_comp_channel(a.context)
+	if a.channel == nil {
 		return failed("ibv_create_comp_channel", errno)
 	}
-	if a.cq, errno = C.ibv_create_cq(a.context, C.int(completions), nil, a.channel, 0); a.cq == nil {
+	a.cq, errno = C.ibv_create_cq(a.context, C.int(completions), nil, a.channel, 0)
+	if a.cq == nil {
 		return failed("ibv_create_cq", errno)
 	}
 	init := C.struct_ibv_srq_init_attr{attr: C.struct_ibv_srq_attr{max_wr: C.uint32_t(receives), max_sge: 1}}
-	if a.srq, errno = C.ibv_create_srq(a.pd, &init); a.srq == nil {
+	a.srq, errno = C.ibv_create_srq(a.pd, &init)
+	if a.srq == nil {
 		return failed("ibv_create_srq", errno)
 	}
 	return nil

@@ -32,7 +32,9 @@ type Handle uint64
 func (q *QP) Handle() Handle { return Handle(uintptr(unsafe.Pointer(q.qp))) }
 
 func (a *Adapter) create(init C.struct_ibv_qp_init_attr) (*QP, error) {
-	init.send_cq, init.recv_cq, init.cap.max_send_sge = a.cq, a.cq, 1
+	init.send_cq = a.cq
+	init.recv_cq = a.cq
+	init.cap.max_send_sge = 1
 	qp, errno := C.ibv_create_qp(a.pd, &init)
 	if qp == nil {
 		return nil, failed("ibv_create_qp", errno)
