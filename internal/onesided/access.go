@@ -67,48 +67,53 @@ type Op struct {
 	// Then, if set, is called on completion, outside any other handler.
 	Then func()
 
-	engine *Engine
-	access Access // its Note is the one that is left to send
-	noted  bool   // the machine layer has the note
+	engine    *Engine
+	access    Access // its Note is zero, unless the engine must send it at completion
+	layerNote bool   // the machine layer sends the note, and the scheduler counts it as held
 }
 
 // Start begins an access. If that completes at once, it returns the outcome and
 // no Op. It waits only while too much is queued for the region's process, and
 // runs no handler.
 func (e *Engine) Start(a *Access) (op *Op, old uint64, err error) {
-	noted, finished := false, true
+	layerNote, finished := false, true
 	switch to := &a.To; {
 	case to.ID == 0 || uint64(to.PE) >= uint64(e.s.Node().NumPEs()):
 		err = ErrStale
 	case a.Offset < 0 || int64(a.size()) > to.Bytes-int64(a.Offset):
 		err = ErrBounds
 	case e.layer == nil:
-		return e.ask(a), 0, nil
+		return e.startEmulated(a), 0, nil
 	case a.Kind == Get:
-		finished, err = e.port.Read(*to.machine(), a.Offset, a.Data, e.notify())
+		finished, err = e.port.Read(*to.machine(), a.Offset, a.Data, e.notifySpare())
 	case a.Kind != Put:
-		old, finished, err = e.port.Atomic(*to.machine(), a.Offset, machine.AtomicOp(a.Kind), a.Operand, a.Compare, e.notify())
+		old, finished, err = e.port.Atomic(*to.machine(), a.Offset, machine.AtomicOp(a.Kind), a.Operand, a.Compare, e.notifySpare())
 	case a.Note.Head != 0 && to.machine().Owner() != e.s.Node().Config().Rank:
 		var note machine.Note
 		note.Data, note.Lane = e.s.Record(e.record, int(to.PE), a.Note.Head, a.Note.Payload, a.Note.Priority)
-		e.record, noted = note.Data, true
-		e.s.Hold() // as a send would
-		finished, err = e.port.Write(*to.machine(), a.Offset, a.Data, &note, e.notify())
+		e.record = note.Data
+		layerNote = true
+		e.s.Hold() // counts the note for quiescence, as a send would
+		finished, err = e.port.Write(*to.machine(), a.Offset, a.Data, &note, e.notifySpare())
 	default:
-		finished, err = e.port.Write(*to.machine(), a.Offset, a.Data, nil, e.notify())
+		finished, err = e.port.Write(*to.machine(), a.Offset, a.Data, nil, e.notifySpare())
 	}
 	if finished && e.views != nil {
-		e.review(&a.To, err)
+		e.updateView(&a.To, err)
 	}
 	switch {
 	case !finished:
-		op = e.begin()
-		op.access, op.noted = *a, noted
-		if op.access.Note = (Note{}); !noted {
-			op.access.Note = Note{a.Note.Head, a.Note.Priority, bytes.Clone(a.Note.Payload)}
+		op = e.takeSpare()
+		op.access = *a
+		op.layerNote = layerNote
+		if layerNote {
+			op.access.Note = Note{}
+		} else {
+			op.access.Note.Payload = bytes.Clone(a.Note.Payload)
 		}
 	case err != nil || a.Note.Head != 0:
-		if err = e.conclude(a, noted, err); err != nil || !noted {
+		err = e.finishNote(a, layerNote, err)
+		if err != nil || !layerNote {
 			return nil, old, err
 		}
 	default:
@@ -118,36 +123,41 @@ func (e *Engine) Start(a *Access) (op *Op, old uint64, err error) {
 	return op, old, nil
 }
 
-// conclude settles the note of an access that has ended with err.
-func (e *Engine) conclude(a *Access, noted bool, err error) error {
+// finishNote deals with the note of an access that has ended with err. After a
+// success it sends the note, unless the machine layer does. After a failure there
+// is none to count, and it returns err with what was tried.
+func (e *Engine) finishNote(a *Access, layerNote bool, err error) error {
 	switch {
 	case err != nil:
-		if noted {
+		if layerNote {
 			e.s.Release()
 		}
 		return a.explain(err)
-	case !noted:
-		e.send(int(a.To.PE), a.Note)
+	case !layerNote:
+		e.sendNote(int(a.To.PE), a.Note)
 	}
 	return nil
 }
 
-func (e *Engine) send(to int, n Note) {
+func (e *Engine) sendNote(to int, n Note) {
 	if n.Head != 0 {
 		copy(e.s.ReserveAt(to, n.Head, len(n.Payload), n.Priority), n.Payload)
 		e.s.Commit()
 	}
 }
 
-func (e *Engine) notify() machine.Notify {
+// notifySpare directs the completion of the next operation to e.spare. If that
+// operation does not finish at once, the caller must call takeSpare.
+func (e *Engine) notifySpare() machine.Notify {
 	if e.spare == nil {
 		e.spare = &Op{engine: e}
 	}
 	return machine.Notify{To: (*completer)(e.spare)}
 }
 
-// begin returns the Op that the last notify named.
-func (e *Engine) begin() *Op {
+// takeSpare returns the Op that notifySpare named. It is pending, and holds off
+// quiescence, until complete.
+func (e *Engine) takeSpare() *Op {
 	op := e.spare
 	e.spare = nil
 	e.pending++
@@ -156,10 +166,15 @@ func (e *Engine) begin() *Op {
 }
 
 func (e *Engine) complete(op *Op, old uint64, err error) {
-	op.Old, op.Err = old, e.conclude(&op.access, op.noted, err)
-	op.Freed, op.Done, op.access = true, true, Access{}
+	err = e.finishNote(&op.access, op.layerNote, err)
+	op.Old = old
+	op.Err = err
+	op.Freed = true
+	op.Done = true
+	op.access = Access{}
 	e.pending--
-	if e.s.Release(); op.Then != nil {
+	e.s.Release()
+	if op.Then != nil {
 		op.Then()
 	}
 }
@@ -175,13 +190,13 @@ func (e *Engine) progress() {
 type eventQueue struct {
 	mu     sync.Mutex
 	queued []event
-	taken  []event // the PE's own
-	drain  func()
+	taken  []event // those that drain is handling; only the PE touches it
+	drain  func()  // Engine.drain, bound once so that post does not allocate
 }
 
 type event struct {
 	op   *Op
-	done bool // or only its source is free
+	done bool // false if only the source of a put is free
 	old  uint64
 	err  error
 }
@@ -212,7 +227,8 @@ func (e *Engine) drain() {
 	q.queued, q.taken = q.taken[:0], q.queued
 	q.mu.Unlock()
 	for _, ev := range q.taken {
-		if ev.op.Freed = true; ev.done {
+		ev.op.Freed = true
+		if ev.done {
 			e.complete(ev.op, ev.old, ev.err)
 		}
 	}

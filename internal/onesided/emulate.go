@@ -3,81 +3,88 @@ package onesided
 import (
 	"bytes"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/machine"
 )
 
-// Without a machine layer, an access is a question to the region's PE and its
-// answer. A get's data follows the answer, and a put's the question.
+// Without a machine layer, an access is a request to the region's PE and a reply,
+// both messages of the scheduler. A put's data follows its request, and a get's
+// data follows the reply.
 const (
-	labelQuestion uint16 = iota
-	labelAnswer
+	labelRequest uint16 = iota
+	labelReply
 )
 
-type question struct {
+type request struct {
 	Ticket, Region   uint64
 	From, Kind       int64
 	Offset, Size     int64
 	Operand, Compare uint64
 }
 
-type answer struct{ Ticket, Old, Refusal uint64 }
+type reply struct{ Ticket, Old, Refusal uint64 }
 
-var refusals = [...]error{nil, ErrStale, ErrBounds, machine.ErrAlignment}
+// refusals holds the error for each value of reply.Refusal.
+var refusals = [...]error{refusedStale: ErrStale, refusedBounds: ErrBounds, refusedAlignment: machine.ErrAlignment}
 
-// The values of answer.Refusal.
+// The values of reply.Refusal, which is 0 for success.
 const (
 	refusedStale = iota + 1
 	refusedBounds
 	refusedAlignment
 )
 
-func (e *Engine) ask(a *Access) *Op {
-	e.notify()
-	op, ticket := e.begin(), e.NewID()
+// startEmulated sends the request for an access.
+func (e *Engine) startEmulated(a *Access) *Op {
+	e.notifySpare()
+	op, ticket := e.takeSpare(), e.NewID()
 	op.access = *a
 	op.access.Note.Payload = bytes.Clone(a.Note.Payload)
-	if e.asked == nil {
-		e.asked = map[uint64]*Op{}
+	if e.emulated == nil {
+		e.emulated = map[uint64]*Op{}
 	}
-	e.asked[ticket] = op
+	e.emulated[ticket] = op
 	var data []byte
 	if a.Kind == Put {
 		data = a.Data
 	}
-	q := question{ticket, a.To.ID, int64(e.s.ID()), int64(a.Kind), int64(a.Offset), int64(a.size()), a.Operand, a.Compare}
-	e.tell(int(a.To.PE), labelQuestion, BytesOf(&q), data)
+	q := request{ticket, a.To.ID, int64(e.s.ID()), int64(a.Kind), int64(a.Offset), int64(a.size()), a.Operand, a.Compare}
+	e.sendEmulated(int(a.To.PE), labelRequest, raw.BytesOf(&q), data)
 	return op
 }
 
-func (e *Engine) tell(to int, label uint16, header, data []byte) {
+func (e *Engine) sendEmulated(to int, label uint16, header, data []byte) {
 	b := e.s.Reserve(to, sched.Head(kindEmulated, label), len(header)+len(data))
 	copy(b[copy(b, header):], data)
 	e.s.Commit()
 }
 
 func (e *Engine) onEmulated(label uint16, body []byte) {
-	if label == labelQuestion {
-		q, data := Open[question](body)
+	if label == labelRequest {
+		q, data := raw.Open[request](body)
 		a, data := e.serve(q, data)
-		e.tell(int(q.From), labelAnswer, BytesOf(&a), data)
+		e.sendEmulated(int(q.From), labelReply, raw.BytesOf(&a), data)
 		return
 	}
-	a, data := Open[answer](body)
-	op := e.asked[a.Ticket]
-	delete(e.asked, a.Ticket)
+	a, data := raw.Open[reply](body)
+	op := e.emulated[a.Ticket]
+	delete(e.emulated, a.Ticket)
 	copy(op.access.Data, data)
 	e.complete(op, a.Old, refusals[a.Refusal])
 	e.progress()
 }
 
-func (e *Engine) serve(q question, data []byte) (a answer, _ []byte) {
+// serve carries out a request on a region of this PE, and returns the reply and
+// its data.
+func (e *Engine) serve(q request, data []byte) (a reply, _ []byte) {
 	a.Ticket = q.Ticket
 	r := e.regions[q.Region]
 	if r == nil {
 		a.Refusal = refusedStale
 		return a, nil
-	} else if q.Size > r.Bytes-q.Offset {
+	}
+	if q.Size > r.Bytes-q.Offset {
 		a.Refusal = refusedBounds
 		return a, nil
 	}
@@ -88,7 +95,8 @@ func (e *Engine) serve(q question, data []byte) (a answer, _ []byte) {
 		copy(mem, data)
 	default:
 		var aligned bool
-		if a.Old, aligned = kind.Apply(mem, q.Operand, q.Compare); !aligned {
+		a.Old, aligned = kind.Apply(mem, q.Operand, q.Compare)
+		if !aligned {
 			a.Refusal = refusedAlignment
 		}
 	}

@@ -7,11 +7,13 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/machine"
 )
 
-// This file views values as bytes and back. That is safe because the values
-// hold no pointers: they are this module's own, or their type passed Flat.
+// A region's elements are viewed as bytes, which is safe only for a type without
+// pointers: Flat checks that. The two uses of unsafe here reinterpret memory
+// without pointers as other such memory, of no greater size or alignment.
 
 const wordBytes = 8
 
@@ -59,7 +61,7 @@ func Storable[T any](n int) error {
 }
 
 // SizeOf returns the bytes in a T.
-func SizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+func SizeOf[T any]() int { return raw.SizeOf[T]() }
 
 // Len returns the number of elements of type T in some bytes.
 func Len[T any](bytes int64) int { return int(bytes) / max(SizeOf[T](), 1) }
@@ -75,37 +77,19 @@ func Offset[T any](index int) int {
 }
 
 // Bytes returns the memory of s.
-func Bytes[T any](s []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*SizeOf[T]())
-}
+func Bytes[T any](s []T) []byte { return raw.Bytes(s) }
 
 // BytesOf returns the memory of *v.
-func BytesOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)) }
+func BytesOf[T any](v *T) []byte { return raw.BytesOf(v) }
 
-// Elements is the inverse of Bytes. mem must be aligned for a T.
-func Elements[T any](mem []byte) []T {
-	if len(mem) == 0 {
-		return []T{}
-	}
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(mem))), Len[T](int64(len(mem))))
-}
+// Elements is the inverse of Bytes. mem must be aligned for a T, which must have a size.
+func Elements[T any](mem []byte) []T { return raw.Elements[T](mem) }
 
 // Store writes v at the start of mem, which must be aligned for a T.
-func Store[T any](mem []byte, v T) {
-	if unsafe.Sizeof(v) > 0 {
-		_ = mem[unsafe.Sizeof(v)-1]
-		*(*T)(unsafe.Pointer(&mem[0])) = v
-	}
-}
+func Store[T any](mem []byte, v T) { raw.Store(mem, v) }
 
 // Load is the inverse of Store.
-func Load[T any](mem []byte) (v T) {
-	if unsafe.Sizeof(v) > 0 {
-		_ = mem[unsafe.Sizeof(v)-1]
-		v = *(*T)(unsafe.Pointer(&mem[0]))
-	}
-	return v
-}
+func Load[T any](mem []byte) T { return raw.Load[T](mem) }
 
 // Peek loads a word atomically.
 func Peek[W ~int64 | ~uint64](word *W) W {
@@ -113,16 +97,10 @@ func Peek[W ~int64 | ~uint64](word *W) W {
 }
 
 // Open returns a copy of the header that starts a message, and the rest.
-func Open[H any](body []byte) (header H, rest []byte) {
-	n := SizeOf[H]()
-	copy(BytesOf(&header), body[:n])
-	return header, body[n:]
-}
-
-func address(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }
+func Open[H any](body []byte) (header H, rest []byte) { return raw.Open[H](body) }
 
 // Locate returns the offset of mem in the region, if all of it is there.
 func (r *Region) Locate(mem []byte) (offset int, ok bool) {
-	at := address(mem) - address(r.Mem)
+	at := raw.Address(mem) - raw.Address(r.Mem)
 	return int(at), at <= uintptr(len(r.Mem)) && len(mem) <= len(r.Mem)-int(at)
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/mempool"
@@ -51,11 +52,11 @@ type Engine struct {
 	lastID  uint64
 	views   *[viewSlots]view // nil without KeepViews
 
-	spare   *Op // for the next operation, which keeps it only if it has to wait
-	pending int
-	record  []byte
-	events  eventQueue
-	asked   map[uint64]*Op // over messages, and not answered yet
+	spare    *Op    // for the next operation, which keeps it only if it has to wait
+	pending  int    // operations that have begun and not completed
+	record   []byte // reused to frame a note for the machine layer
+	events   eventQueue
+	emulated map[uint64]*Op // emulated accesses that have no reply yet, by ticket
 
 	// Progress, if set, is called after operations have moved on.
 	Progress func()
@@ -68,7 +69,7 @@ func New(s *sched.PE, layer *machine.Layer) *Engine {
 	if layer == nil {
 		s.Handle(kindEmulated, e.onEmulated)
 	} else {
-		e.port = layer.NewPort(s.Cache(), nil) // messages arrive through the scheduler's
+		e.port = layer.NewPort(s.Cache(), nil) // it needs no sink: messages arrive through the scheduler's port
 		e.events.drain = e.drain
 	}
 	return e
@@ -103,7 +104,7 @@ func (e *Engine) ExposeSource(mem []byte) *Region {
 // Allocate returns a region of zeros that the processes of this host can map.
 func (e *Engine) Allocate(bytes int) (*Region, error) {
 	if e.layer == nil {
-		return e.add(Bytes(make([]uint64, (bytes+7)/8))[:bytes], nil), nil
+		return e.add(raw.Bytes(make([]uint64, (bytes+7)/8))[:bytes], nil), nil
 	}
 	native, err := e.layer.Allocate(bytes)
 	if err != nil {
@@ -144,23 +145,25 @@ func (e *Engine) Withdraw(h Handle) (*Op, error) {
 	if e.views != nil && e.views[h.ID%viewSlots].id == h.ID && e.views[h.ID%viewSlots].View != nil {
 		e.closeView(&e.views[h.ID%viewSlots])
 	}
-	finished, err := e.port.Withdraw(r.native, e.notify())
+	finished, err := e.port.Withdraw(r.native, e.notifySpare())
 	if finished {
 		return nil, err
 	}
-	op := e.begin()
+	op := e.takeSpare()
 	if e.s.Port() == nil {
-		e.await(op)
+		e.pollUntilDone(op)
 	}
 	return op, nil
 }
 
-// await stands in for the scheduler of a one-process job, which never polls the
-// layer. There a withdrawal waits only for another PE's copy or view.
-func (e *Engine) await(op *Op) {
+// pollUntilDone polls the layer between the PE's other work, until a withdrawal
+// completes. It is for a one-process job, whose scheduler never polls the layer.
+// There a withdrawal waits only for another PE's copy or view.
+func (e *Engine) pollUntilDone(op *Op) {
 	var poll sched.Func
 	poll = func() {
-		if e.port.Advance(); !op.Done {
+		e.port.Advance()
+		if !op.Done {
 			e.s.Attend()
 			e.s.GiveWay()
 			e.s.Defer(poll)

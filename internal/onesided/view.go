@@ -27,8 +27,9 @@ func (e *Engine) Mapped(h *Handle, offset, size int) ([]byte, bool) {
 	return v.Mem[offset : offset+size], true
 }
 
-// review follows an access that has ended at once.
-func (e *Engine) review(h *Handle, err error) {
+// updateView follows an access that ended at once, with err. It closes a revoked
+// view in the region's slot, and opens one of the region if the slot is free.
+func (e *Engine) updateView(h *Handle, err error) {
 	v := &e.views[h.ID%viewSlots]
 	if v.View != nil && v.Revoked() {
 		e.closeView(v)
