@@ -3,9 +3,11 @@
 //
 //	go run ./bench
 //	go run ./bench -charm ~/charm/multicore-linux-x86_64,~/charm/mpi-linux-x86_64
+//	go run ./bench -against HEAD~3 -peers=false
 //
 // Open MPI is used if mpicc and mpirun are on the PATH, and UCX if ucx_perftest
-// is. docs/performance.md describes the workloads and the method.
+// is. With -against, every row also has the figure of an older commit, measured in
+// turn with today's. docs/performance.md describes the workloads and the method.
 package main
 
 import (
@@ -20,8 +22,11 @@ import (
 
 // bench is one run of the command.
 type bench struct {
-	dir     string // for binaries
-	systems []system
+	dir     string   // for everything that it builds
+	today   version  // the working tree
+	old     *version // nil without -against
+	noPeers bool
+	peers   []system
 	runs    int
 	pass    time.Duration
 	only    *regexp.Regexp
@@ -33,16 +38,21 @@ func main() {
 	runs := flag.Int("runs", 5, "interleaved runs, of which the median is shown")
 	pass := flag.Duration("pass", 200*time.Millisecond, "how long one pass of a workload should take")
 	only := flag.String("only", "", `a regular expression that picks rows, such as "rate.*tcp"`)
+	against := flag.String("against", "", "a commit of this repository to measure too, in every row")
+	peers := flag.Bool("peers", true, "measure Charm++, Open MPI, UCX and a plain copy too")
 	flag.Parse()
-	if err := run(*charm, *only, &bench{runs: *runs, pass: *pass}); err != nil {
+	if err := run(*charm, *only, *against, &bench{runs: *runs, pass: *pass, noPeers: !*peers}); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(charm, only string, b *bench) (err error) {
+func run(charm, only, against string, b *bench) (err error) {
 	if b.runs < 1 || b.pass <= 0 || flag.NArg() > 0 {
 		return fmt.Errorf("-runs and -pass must be positive, and there are no arguments")
+	}
+	if b.noPeers && charm != "" {
+		return fmt.Errorf("-charm names peers, which -peers=false leaves out")
 	}
 	if b.only, err = regexp.Compile(only); err != nil {
 		return fmt.Errorf("-only: %w", err)
@@ -51,18 +61,34 @@ func run(charm, only string, b *bench) (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
-	if err := b.build(strings.FieldsFunc(charm, func(r rune) bool { return r == ',' })); err != nil {
-		return err
+	if against != "" { // first, since a mistyped commit fails at once
+		if err := b.buildOld(against); err != nil {
+			return fmt.Errorf("-against %s: %w", against, err)
+		}
+	}
+	b.today = version{us, b.binary("today")}
+	if err := b.today.build("."); err != nil {
+		return fmt.Errorf("%w\nrun this from the repository's root", err)
+	}
+	if !b.noPeers {
+		if err := b.buildPeers(strings.FieldsFunc(charm, func(r rune) bool { return r == ',' })); err != nil {
+			return err
+		}
 	}
 	b.table = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer b.table.Flush()
-	b.row("workload", "path", "charmgo", "peers", "fastest peer / charmgo")
-	for _, part := range []func() error{b.messaging, b.granularity, b.behaviour, b.oneSided} {
+	b.heading()
+	for _, part := range b.parts() {
 		if err := part(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// parts returns the functions that each measure some rows.
+func (b *bench) parts() []func() error {
+	return []func() error{b.messaging, b.granularity, b.behaviour, b.oneSided}
 }
 
 // wanted reports whether -only picks a row, and says that it is under way.
@@ -72,6 +98,18 @@ func (b *bench) wanted(name, path string) bool {
 		fmt.Fprintf(os.Stderr, "bench: %s, %s\n", name, path)
 	}
 	return ok
+}
+
+// heading names the columns that compare fills.
+func (b *bench) heading() {
+	cells := []string{"workload", "path", us}
+	if b.old != nil {
+		cells = append(cells, b.old.name, "today / old")
+	}
+	if !b.noPeers {
+		cells = append(cells, "peers", "fastest peer / "+us)
+	}
+	b.row(cells...)
 }
 
 func (b *bench) row(cells ...string) { fmt.Fprintln(b.table, strings.Join(cells, "\t")) }

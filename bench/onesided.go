@@ -19,6 +19,15 @@ ucx_perftest 127.0.0.1 -c 1 -t "$1" -s 8 -n 1000000 -f -v`
 // perftestLine has the iterations, then the typical, mean and overall latency.
 var perftestLine = regexp.MustCompile(`(?m)^\s*\d+,[0-9.]+,[0-9.]+,([0-9.]+),`)
 
+// hasUCX reports whether ucxLatency can run, and otherwise says why not.
+func hasUCX() bool {
+	_, err := output("", "unshare", "-rn", "sh", "-c", "command -v ucx_perftest && command -v ss")
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench: UCX is left out: it needs ucx_perftest, iproute2 and unshare -rn")
+	}
+	return err == nil
+}
+
 func ucxLatency(test string) (float64, error) {
 	out, err := output("", "unshare", "-rn", "sh", "-c", perftest, "sh", test)
 	if err != nil {
@@ -33,13 +42,17 @@ func ucxLatency(test string) (float64, error) {
 }
 
 func (b *bench) oneSided() error {
-	ours := func(workload, name string) func() (float64, error) {
-		return func() (float64, error) {
-			out, err := output("", append(b.launch("onesided", "shm", 2), workload)...)
-			if err != nil {
-				return 0, err
+	// ours runs a workload, and takes the figure of that name. It gives the counts,
+	// since two versions may have different defaults.
+	ours := func(workload, name string) func(version) measure {
+		return func(v version) measure {
+			return func() (float64, error) {
+				out, err := output("", append(v.launch("onesided", "shm", 2), "-n", "1000000", "-transfers", "10000", workload)...)
+				if err != nil {
+					return 0, err
+				}
+				return figure(out, name)
 			}
-			return figure(out, name)
 		}
 	}
 	for _, test := range []string{"put", "am"} {
@@ -47,19 +60,21 @@ func (b *bench) oneSided() error {
 		if !b.wanted(row, "shm") {
 			continue
 		}
-		contenders := []contender{{us, ours(test, test)}}
-		if _, err := output("", "unshare", "-rn", "sh", "-c", "command -v ucx_perftest && command -v ss"); err != nil {
-			fmt.Fprintln(os.Stderr, "bench: UCX is left out: it needs ucx_perftest, iproute2 and unshare -rn")
-		} else {
-			contenders = append(contenders, contender{"UCX", func() (float64, error) { return ucxLatency("ucp_" + test + "_lat") }})
+		var peers []contender
+		if !b.noPeers && hasUCX() {
+			peers = append(peers, contender{"UCX", func() (float64, error) { return ucxLatency("ucp_" + test + "_lat") }})
 		}
-		if err := b.compare(row, "shm", "ns", contenders...); err != nil {
+		if err := b.compare(row, "shm", "ns", ours(test, test), peers...); err != nil {
 			return err
 		}
 	}
 	for _, source := range [][2]string{{"zero-copy 1 MiB", "zerocopy"}, {"zero-copy 1 MiB, heap", "zerocopy-heap"}} {
 		if row := source[0]; b.wanted(row, "shm") {
-			if err := b.compare(row, "shm", "ns", contender{us, ours("zerocopy", source[1])}, contender{"one copy", ours("zerocopy", "copy")}); err != nil {
+			var peers []contender
+			if !b.noPeers {
+				peers = append(peers, contender{"one copy", ours("zerocopy", "copy")(b.today)})
+			}
+			if err := b.compare(row, "shm", "ns", ours("zerocopy", source[1]), peers...); err != nil {
 				return err
 			}
 		}

@@ -27,33 +27,58 @@ var workloads = []workload{
 	{"migrate", "migrate", 1, 500, nil},
 }
 
-// contender is one system's way to get a row's figure.
+// A measure takes one figure, of which less is better.
+type measure func() (float64, error)
+
+// contender is a peer's way to get a row's figure.
 type contender struct {
 	name    string
-	measure func() (float64, error)
+	measure measure
 }
 
-// compare takes the median of each contender's runs, interleaved, and prints
-// the row. The first contender is ours.
-func (b *bench) compare(row, path, unit string, contenders ...contender) error {
-	figures := make([][]float64, len(contenders))
-	for range b.runs {
-		for i, c := range contenders {
-			f, err := c.measure()
+// compare takes the median of interleaved runs of our versions and of the peers,
+// and prints the row. Today's version and the old one take turns at going first.
+func (b *bench) compare(row, path, unit string, ours func(version) measure, peers ...contender) error {
+	measures := []measure{ours(b.today)}
+	if b.old != nil {
+		measures = append(measures, ours(*b.old))
+	}
+	versions := len(measures)
+	for _, p := range peers {
+		measures = append(measures, p.measure)
+	}
+	figures := make([][]float64, len(measures))
+	for run := range b.runs {
+		for i := range measures {
+			if i < versions {
+				i = (i + run) % versions
+			}
+			f, err := measures[i]()
 			if err != nil {
 				return err
 			}
 			figures[i] = append(figures[i], f)
 		}
 	}
-	var peers []string
-	ours, best, ratio := median(figures[0]), math.Inf(1), ""
-	for i, c := range contenders[1:] {
-		f := median(figures[i+1])
-		peers, best = append(peers, c.name+" "+show(f)), min(best, f)
-		ratio = fmt.Sprintf("%.2f", best/ours)
+
+	today := median(figures[0])
+	cells := []string{row, path, show(today) + " " + unit}
+	if b.old != nil {
+		old := median(figures[1])
+		cells = append(cells, show(old)+" "+unit, fmt.Sprintf("%.2f", today/old))
 	}
-	b.row(row, path, show(ours)+" "+unit, strings.Join(peers, ", "), ratio)
+	if !b.noPeers {
+		var shown []string
+		best, ratio := math.Inf(1), ""
+		for i, p := range peers {
+			f := median(figures[versions+i])
+			shown = append(shown, p.name+" "+show(f))
+			best = min(best, f)
+			ratio = fmt.Sprintf("%.2f", best/today)
+		}
+		cells = append(cells, strings.Join(shown, ", "), ratio)
+	}
+	b.row(cells...)
 	return nil
 }
 
@@ -69,21 +94,34 @@ func show(f float64) string {
 	return fmt.Sprintf("%.0f", f)
 }
 
-// timer returns a function that times w. Its first call finds the count that
-// makes a pass as long as asked.
-func (w workload) timer(command []string, pass time.Duration) func() (float64, error) {
-	once := func() (float64, error) { return nanoseconds(command, w.name, append([]int{w.count}, w.size...)...) }
-	calibrated := w.ops == 0
+// A timer times a workload. Its first use finds the count that makes a pass as long
+// as asked, and every later one has that count, whatever the command.
+type timer struct {
+	workload
+	pass       time.Duration
+	calibrated bool
+}
+
+// of returns the measure that runs the workload with a command.
+func (t *timer) of(command []string) measure {
+	once := func() (float64, error) { return nanoseconds(command, t.name, append([]int{t.count}, t.size...)...) }
 	return func() (float64, error) {
-		if !calibrated {
+		if !t.calibrated && t.ops != 0 {
 			ns, err := once()
 			if err != nil {
 				return 0, err
 			}
-			calibrated, w.count = true, max(int(float64(pass)/ns)/w.ops, 2)
+			t.count = max(int(float64(t.pass)/ns)/t.ops, 2)
+			t.calibrated = true
 		}
 		return once()
 	}
+}
+
+// timed returns each version's measure of a workload. They share a timer, and so a count.
+func (b *bench) timed(w workload, path string, pes int) func(version) measure {
+	t := &timer{workload: w, pass: b.pass}
+	return func(v version) measure { return t.of(v.launch("workloads", path, pes)) }
 }
 
 func (b *bench) messaging() error {
@@ -92,11 +130,12 @@ func (b *bench) messaging() error {
 			if !b.wanted(w.row, path) {
 				continue
 			}
-			var contenders []contender
+			var peers []contender
 			for _, s := range b.on(path, w.name) {
-				contenders = append(contenders, contender{s.name, w.timer(s.command, b.pass)})
+				t := &timer{workload: w, pass: b.pass}
+				peers = append(peers, contender{s.name, t.of(s.command)})
 			}
-			if err := b.compare(w.row, path, "ns", contenders...); err != nil {
+			if err := b.compare(w.row, path, "ns", b.timed(w, path, 2), peers...); err != nil {
 				return err
 			}
 		}
@@ -111,22 +150,32 @@ func (b *bench) granularity() error {
 		if !b.wanted("METG", path) {
 			continue
 		}
-		var contenders []contender
-		for _, s := range b.on(path, "stencil") {
-			contenders = append(contenders, contender{s.name, func() (float64, error) { return metg(s.command, b.pass/4) }})
+		counts := map[int]int{}
+		ours := func(v version) measure {
+			return func() (float64, error) { return metg(v.launch("workloads", path, 2), b.pass/4, counts) }
 		}
-		if err := b.compare("METG", path, "ns", contenders...); err != nil {
+		var peers []contender
+		for _, s := range b.on(path, "stencil") {
+			counts := map[int]int{}
+			peers = append(peers, contender{s.name, func() (float64, error) { return metg(s.command, b.pass/4, counts) }})
+		}
+		if err := b.compare("METG", path, "ns", ours, peers...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func metg(command []string, pass time.Duration) (float64, error) {
+// metg runs ever shorter tasks. counts has the number of steps for each amount of
+// work in a task. The first call to reach an amount chooses it, and the others follow.
+func metg(command []string, pass time.Duration, counts map[int]int) (float64, error) {
 	const most = 1 << 16
 	var peak, lastTask, lastEfficiency float64
 	for work, count := most, 4; ; work /= 4 {
-		task, err := nanoseconds(command, "stencil", count, work)
+		if counts[work] == 0 {
+			counts[work] = count
+		}
+		task, err := nanoseconds(command, "stencil", counts[work], work)
 		if err != nil {
 			return 0, err
 		}
@@ -145,34 +194,45 @@ func metg(command []string, pass time.Duration) (float64, error) {
 // behaviour measures what is promised of charmgo alone.
 func (b *bench) behaviour() error {
 	for _, path := range paths {
-		two := b.launch("workloads", path, 2)
+		// onTwo makes a row of a measure that needs the command for two PEs.
+		onTwo := func(take func(command []string) (float64, error)) func(version) measure {
+			return func(v version) measure {
+				return func() (float64, error) { return take(v.launch("workloads", path, 2)) }
+			}
+		}
 		for _, row := range []struct {
 			name, unit string
-			measure    func() (float64, error)
+			ours       func(version) measure
 		}{
-			{"allreduce on 8 PEs", "ns", workload{name: "allreduce", ops: 1, count: 50}.timer(b.launch("workloads", path, 8), b.pass)},
-			{"send, then 1 s of computing", "ns", func() (float64, error) { return nanoseconds(two, "overlap", 1000) }},
-			{"idle job", "% of a core", func() (float64, error) {
-				began := time.Now()
-				_, state, err := execute("", append(two, "idle", "1000"))
-				if err != nil {
-					return 0, err
-				}
-				return 100 * float64(state.UserTime()+state.SystemTime()) / float64(time.Since(began)), nil
-			}},
-			{"start and end", "ms", func() (float64, error) {
-				began := time.Now()
-				_, _, err := execute("", append(two, "start", "1"))
-				return time.Since(began).Seconds() * 1000, err
-			}},
+			{"allreduce on 8 PEs", "ns", b.timed(workload{name: "allreduce", ops: 1, count: 50}, path, 8)},
+			{"send, then 1 s of computing", "ns", onTwo(overlap)},
+			{"idle job", "% of a core", onTwo(idleShare)},
+			{"start and end", "ms", onTwo(startAndEnd)},
 		} {
 			if !b.wanted(row.name, path) {
 				continue
 			}
-			if err := b.compare(row.name, path, row.unit, contender{us, row.measure}); err != nil {
+			if err := b.compare(row.name, path, row.unit, row.ours); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func overlap(command []string) (float64, error) { return nanoseconds(command, "overlap", 1000) }
+
+func idleShare(command []string) (percent float64, err error) {
+	began := time.Now()
+	_, state, err := execute("", append(command, "idle", "1000"))
+	if err != nil {
+		return 0, err
+	}
+	return 100 * float64(state.UserTime()+state.SystemTime()) / float64(time.Since(began)), nil
+}
+
+func startAndEnd(command []string) (milliseconds float64, err error) {
+	began := time.Now()
+	_, _, err = execute("", append(command, "start", "1"))
+	return time.Since(began).Seconds() * 1000, err
 }

@@ -16,25 +16,14 @@ import (
 // paths are the ways in which two PEs can be joined.
 var paths = []string{"process", "shm", "tcp"}
 
-// system is a way to run the workloads on two PEs over one path.
+// system is a peer's way to run the workloads on two PEs over one path.
 type system struct {
 	name, path string
 	command    []string
 	only       []string // the workloads it has, if not all
 }
 
-const us = "charmgo"
-
 func (b *bench) binary(name string) string { return filepath.Join(b.dir, name) }
-
-// launch returns the command that runs one of our programs over a path.
-func (b *bench) launch(program, path string, pes int) []string {
-	p := fmt.Sprint("+p", pes)
-	if path == "process" {
-		return []string{b.binary(program), p}
-	}
-	return []string{b.binary("charmrun"), p, "++local", "+transport", path, b.binary(program)}
-}
 
 func mpirun(path, binary string) []string {
 	btl := map[string]string{"shm": "self,vader", "tcp": "self,tcp"}[path]
@@ -42,20 +31,14 @@ func mpirun(path, binary string) []string {
 		"--mca", "pml", "ob1", "--mca", "btl", btl, "--mca", "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo", binary}
 }
 
-func (b *bench) build(charms []string) error {
-	if _, err := output("", "go", "build", "-o", b.dir+string(filepath.Separator), "./charmrun", "./bench/workloads", "./bench/onesided"); err != nil {
-		return fmt.Errorf("%w\nrun this from the repository's root", err)
-	}
-	for _, path := range paths {
-		b.systems = append(b.systems, system{us, path, b.launch("workloads", path, 2), nil})
-	}
+func (b *bench) buildPeers(charms []string) error {
 	if version, _ := output("", "mpirun", "--version"); !strings.Contains(version, "Open MPI") && !strings.Contains(version, "OpenRTE") {
 		fmt.Fprintln(os.Stderr, "bench: Open MPI's mpirun is not on the PATH, so MPI is left out")
 	} else if _, err := output("", "mpicc", "-O3", "-o", b.binary("mpi"), "bench/peers/workloads_mpi.c"); err != nil {
 		return err
 	} else {
 		for _, path := range paths[1:] {
-			b.systems = append(b.systems, system{"MPI", path, mpirun(path, b.binary("mpi")), []string{"pingpong", "rate"}})
+			b.peers = append(b.peers, system{"MPI", path, mpirun(path, b.binary("mpi")), []string{"pingpong", "rate"}})
 		}
 	}
 	for _, dir := range charms {
@@ -88,18 +71,18 @@ func (b *bench) buildCharm(dir string) error {
 	name, binary := "Charm++/"+layer, filepath.Join(work, "workloads")
 	switch layer {
 	case "multicore":
-		b.systems = append(b.systems, system{name, "process", []string{binary, "+p2"}, nil})
+		b.peers = append(b.peers, system{name, "process", []string{binary, "+p2"}, nil})
 	case "mpi":
-		b.systems = append(b.systems, system{name, "shm", mpirun("shm", binary), nil}, system{name, "tcp", mpirun("tcp", binary), nil})
+		b.peers = append(b.peers, system{name, "shm", mpirun("shm", binary), nil}, system{name, "tcp", mpirun("tcp", binary), nil})
 	case "netlrts":
-		b.systems = append(b.systems, system{name, "tcp", []string{filepath.Join(work, "charmrun"), "+p2", "++local", binary}, nil})
+		b.peers = append(b.peers, system{name, "tcp", []string{filepath.Join(work, "charmrun"), "+p2", "++local", binary}, nil})
 	}
 	return nil
 }
 
-// on returns the systems that have a workload on a path, ours first.
+// on returns the peers that have a workload on a path.
 func (b *bench) on(path, workload string) []system {
-	return slices.DeleteFunc(slices.Clone(b.systems), func(s system) bool {
+	return slices.DeleteFunc(slices.Clone(b.peers), func(s system) bool {
 		return s.path != path || s.only != nil && !slices.Contains(s.only, workload)
 	})
 }
