@@ -52,7 +52,7 @@ func findPointer(t reflect.Type) (path string, leaf reflect.Type) {
 // Storable returns an error unless a region can hold n elements of type T.
 func Storable[T any](n int) error {
 	switch {
-	case SizeOf[T]() == 0:
+	case raw.SizeOf[T]() == 0:
 		return fmt.Errorf("%v has no size, so a region cannot hold it", reflect.TypeFor[T]())
 	case Offset[T](n) < 0:
 		return fmt.Errorf("a region cannot have %d elements of %v", n, reflect.TypeFor[T]())
@@ -64,12 +64,12 @@ func Storable[T any](n int) error {
 func SizeOf[T any]() int { return raw.SizeOf[T]() }
 
 // Len returns the number of elements of type T in some bytes.
-func Len[T any](bytes int64) int { return int(bytes) / max(SizeOf[T](), 1) }
+func Len[T any](bytes int64) int { return int(bytes) / max(raw.SizeOf[T](), 1) }
 
 // Offset returns the place of an element in bytes. It is negative if no region
 // can have that element.
 func Offset[T any](index int) int {
-	size := max(SizeOf[T](), 1)
+	size := max(raw.SizeOf[T](), 1)
 	if index > math.MaxInt/size || index < math.MinInt/size {
 		return math.MinInt
 	}
