@@ -1,142 +1,151 @@
 package chare_test
 
-import (
-	"math/rand/v2"
-	"slices"
-)
-
-// A churnScript is a random program for an array, with the results that a
-// sequential model gives it. The first few keys are permanent; the others are
-// destroyed and inserted again.
+// A churnScript is a random program for an array of cells, with the facts that a
+// sequential model gives it. The first few keys are permanent; the cells at the
+// others are destroyed and inserted again.
 type churnScript struct {
 	Keys, Permanent int
 	Sparse          bool
+	Shadows         int // the keys below this have an element in an array bound to the cells
+	Twins           int // the size of an unbound array of the shadows' type
 	Steps           []churnStep
 
-	Sums   []churnSum // expected, in any order
-	Tokens int
-	Polls  int
+	Uses    []bool  // by kind
+	Moves   bool    // false if no element moves once the script has begun
+	Migrate float64 // for the simulator
+
+	BalancedCells, BalancedShadows bool
+	Balancer                       string
+	Periodic                       bool
+
+	Turns       []int // for each permanent cell, the WhenTag messages that it gets
+	RegionWords []int // and the size of its region
+	Allocate    bool  // its first region comes from Allocate
+	DirectBytes int
+
+	GroupWriter int // the member that writes to member 0 on a channel
+	GroupValues int // how many values member 0 reads in the end
+
+	// These steer around faults of the runtime; see churn_faults_test.go.
+	DirectAcks, VisitorsCallHost, HelperIsGroup bool
+
+	Want churnLedger `chare:"-"`
 }
 
+// A churnStep is what the body does at one time, in the order of the fields.
 type churnStep struct {
-	Sync   bool         // the body first waits for every earlier reduction
-	Guests []churnGuest // and then inserts these from outside
-	Tags   []int        // the reductions that every member joins
-	Poll   bool         // a section is asked too
-	Acts   []churnAct   // by key
-	Bulk   int          // more broadcasts, so that the log gets marks
+	Due        churnProgress // all that the earlier steps have begun
+	Checkpoint bool          // the job is saved once the guests are in, and ends
+	Admit      bool          // the body waits for Due, and makes members of the guests
+	Guests     []churnGuest
+	Rally      churnBall // none if it has no strokes left
+	Stall      bool      // from here to the checkpoint, cell 0 runs no broadcast
+
+	Acts     []churnAct // by key
+	Tags     []int      // the reductions that each cell joins as it acts
+	Priority int        // of the step's broadcasts and callbacks
+
+	// Broadcasts to the cells that are alive after the acts.
+	Fillers    int
+	Words      []churnWordOp
+	Allreduce  bool
+	AtSync     bool
+	Poll       bool // to a section of all keys
+	Ballot     int  // the number of an Allreduce over the permanent cells, or nobody
+	GroupValue int  // for the channel between group members, or nobody
 }
 
-type churnGuest struct {
-	Key, PE int
-	Early   bool // it acts in its init, before it is a member
-}
-
+// nobody is an absent key, PE or number.
 const nobody = -1
 
-type churnAct struct {
-	Child, ChildPE int
-	ChildFirst     bool // the child comes before the contributions, and so makes them too
-	Move           int
-	Token, TokenTo int
-	NotBefore      int // the token is held until that step
-	Sip            bool
-	Die, DieFirst  bool
+// A churnInsert is an insertion. PEs are taken modulo their number, which a restart changes.
+type churnInsert struct {
+	Key, PE, Priority int
+	Threaded          bool // its init waits
 }
 
+// A churnGuest is inserted by the body.
+type churnGuest struct {
+	churnInsert
+	Early bool // it acts in its init, before it is a member
+}
+
+// A churnAct is what one cell does in one step.
+type churnAct struct {
+	Child         churnInsert
+	ChildFirst    bool // the child comes before the contributions, and so makes them too
+	Token, Task   churnTask
+	Receive       bool // it takes a value from its channel
+	Load          int  // in microseconds; 0 leaves it as it is
+	Move          int
+	Die, DieFirst bool // the second skips the contributions
+}
+
+var churnIdle = churnAct{Child: churnInsert{Key: nobody}, Move: nobody}
+
+// A churnTask is some work that a cell starts. Its kind says what the fields mean.
+type churnTask struct {
+	Kind      churnKind
+	ID        int // 0 for no task
+	To        int // a key
+	Size, At  int
+	Variant   int
+	NotBefore int // a step
+	PE        int
+	Priority  int
+}
+
+// A churnTaskType has the model and the code for one kind of task.
+type churnTaskType struct {
+	kind churnKind
+	// draw completes a task that the cell at key starts, and tells g what facts to
+	// expect. It reports false, and does nothing, if the task is not possible now.
+	draw func(g *churnGenerator, key int, t *churnTask) bool
+	run  func(cell *churnCell, c *ctx, t churnTask)
+	// A threaded task is sent to the cell's own key, so its successor may run it.
+	threaded bool
+}
+
+// churnTaskTypes is by kind. The entries of other kinds are zero.
+var churnTaskTypes []churnTaskType
+
+func addChurnTaskTypes(types ...churnTaskType) {
+	if churnTaskTypes == nil {
+		churnTaskTypes = make([]churnTaskType, len(churnKindNames))
+	}
+	for _, t := range types {
+		churnTaskTypes[t.kind] = t
+	}
+}
+
+// Every script has these.
+var (
+	churnSums     = newChurnKind("tagged reduction")
+	churnPolls    = newChurnKind("section poll")
+	churnTokens   = newChurnKind("token")
+	churnFillers  = newChurnKind("plain broadcast")
+	churnChannels = newChurnKind("channel value")
+)
+
+// Each script uses some of these, and of the kinds of task.
+var (
+	churnPriorities    = newChurnKind("priority")
+	churnThreadedInits = newChurnKind("threaded init")
+	churnWords         = newChurnKind("reduction of one word")
+	churnAllreduces    = newChurnKind("Allreduce over the array")
+	churnBallots       = newChurnKind("Allreduce over a section")
+	churnBalancing     = newChurnKind("balancing")
+	churnRallies       = newChurnKind("rally")
+	churnGroupChannel  = newChurnKind("channel in a group")
+)
+
+// churnSum is a cell's part in a tagged reduction, or the sum of several.
 type churnSum struct{ Members, Keys, Steps, Tags int }
 
 func (s churnSum) plus(key, step, tag int) churnSum {
 	return churnSum{s.Members + 1, s.Keys + 1<<key, s.Steps + step, s.Tags + tag}
 }
 
-func newChurnScript(seed uint64, pes, steps int) churnScript {
-	r := rand.New(rand.NewPCG(seed, 1))
-	s := churnScript{Permanent: 1 + r.IntN(3), Sparse: r.IntN(2) == 0}
-	s.Keys = s.Permanent + r.IntN(8)
-	alive := slices.Repeat([]bool{true}, s.Keys)
-	moves, deaths := r.Float64(), r.Float64()/2
-	maybePE := func(chance float64) int {
-		if r.Float64() < chance {
-			return r.IntN(pes)
-		}
-		return nobody
-	}
-	// Two inserts of one index may arrive in either order, so an index is used
-	// again only when a finished reduction proves that its last element was born.
-	bornAt, proven := slices.Repeat([]int{-1}, s.Keys), 0
-	for n := range steps {
-		step := churnStep{Poll: r.IntN(4) == 0, Acts: make([]churnAct, s.Keys)}
-		if r.IntN(3) == 0 {
-			step.Bulk = 1
-		}
-		for tag := range 3 {
-			if r.IntN(2) == 0 {
-				step.Tags = append(step.Tags, tag)
-			}
-		}
-		if step.Poll {
-			s.Polls++
-		}
-		if step.Sync = n > 0 && len(s.Steps[n-1].Tags) > 0 && r.IntN(4) == 0; step.Sync {
-			proven = n - 1
-		}
-		var free []int
-		for key := range s.Keys {
-			if alive[key] || bornAt[key] >= proven {
-				continue
-			}
-			if step.Sync && r.IntN(2) == 0 {
-				alive[key] = true
-				step.Guests = append(step.Guests, churnGuest{key, maybePE(0.5), r.IntN(2) == 0})
-			} else {
-				free = append(free, key)
-			}
-		}
-		var contributors []int
-		for key, living := range slices.Clone(alive) {
-			if !living {
-				continue
-			}
-			a := churnAct{Child: nobody, Move: maybePE(moves), Token: s.Tokens, TokenTo: r.IntN(s.Keys), NotBefore: r.IntN(steps), Sip: r.IntN(4) == 0}
-			s.Tokens++
-			if len(free) > 0 && r.IntN(3) == 0 {
-				a.Child, a.ChildPE, a.ChildFirst, free = free[0], maybePE(0.5), r.IntN(2) == 0, free[1:]
-				if alive[a.Child], bornAt[a.Child] = true, n; a.ChildFirst {
-					contributors = append(contributors, a.Child)
-				}
-			}
-			if key >= s.Permanent && r.Float64() < deaths {
-				a.Die, a.DieFirst, alive[key] = true, r.IntN(2) == 0 && (a.Child == nobody || a.ChildFirst), false
-			}
-			if step.Acts[key] = a; !a.DieFirst {
-				contributors = append(contributors, key)
-			}
-		}
-		for _, tag := range step.Tags {
-			var sum churnSum
-			for _, key := range contributors {
-				sum = sum.plus(key, n, tag)
-			}
-			s.Sums = append(s.Sums, sum)
-		}
-		s.Steps = append(s.Steps, step)
-	}
-	// Every index is filled at the end, so that no message is left parked.
-	rest := slices.Repeat([]churnAct{{Child: nobody, Move: nobody, TokenTo: nobody}}, s.Keys)
-	var all churnSum
-	for key, living := range alive {
-		if living {
-			all = all.plus(key, steps, 0)
-		}
-	}
-	s.Steps, s.Sums = append(s.Steps, churnStep{Tags: []int{0}, Acts: rest}), append(s.Sums, all)
-	last := churnStep{Sync: true, Acts: rest}
-	for key, living := range alive {
-		if !living {
-			last.Guests = append(last.Guests, churnGuest{Key: key, PE: nobody})
-		}
-	}
-	s.Steps = append(s.Steps, last)
-	return s
+func (s churnSum) fact() churnTally {
+	return newChurnFact(churnSums, s.Steps/max(s.Members, 1), s.Members, s.Keys, s.Steps, s.Tags)
 }

@@ -1,289 +1,55 @@
 package chare_test
 
 import (
-	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
-// The churn test mixes sends, held messages, broadcasts, tagged and section
-// reductions, channels, bound elements, migration, insertion, destruction and
-// quiescence, and demands the exact results of a sequential model.
+// The churn tests draw a program from a seed, and demand the exact results of a
+// sequential model. The program mixes the runtime's features on one array, whose
+// elements move, die and are inserted again meanwhile.
+//
+// To read them, begin with churn_script_test.go, which says what a script is. The
+// generator draws one, the body and the cells run it, and the ledger checks it.
+// Each other file has the model and the code of some features. To add a feature,
+// give it a churnKind and a churnTaskType.
 
-var churnPlan = chare.NewReadonly[churnScript]()
-
-type churnWorld struct {
-	Judge   chare.Proxy[churnJudge]
-	Shadows chare.Array[churnShadow]
-}
-
-type churnCell struct {
-	world      churnWorld
-	next       int  // the step that it expects
-	skip       bool // it has acted on that step already
-	sips, took int
-	sipping    bool
-}
-
-type churnBirth struct {
-	World           churnWorld
-	Next            int
-	Contribute, Act bool
-}
-
-type churnToken struct{ N, NotBefore int }
-
-type churnPoll struct {
-	Section chare.Section[churnCell]
-	Result  chare.Callback[[]int]
-}
-
-// churnShadow is bound to the permanent cell of its index.
-type churnShadow struct{ steps int }
-
-type churnJudge struct {
-	Sums   []churnSum
-	Tokens []int
-	Polls  [][]int
-}
-
-func init() {
-	chare.Entry((*churnCell).Init)
-	chare.Entry((*churnCell).Bind)
-	chare.Entry((*churnCell).Step)
-	chare.Entry((*churnCell).Fill)
-	chare.Entry((*churnCell).Poll)
-	chare.Entry((*churnCell).Sip).Threaded().When(func(cell *churnCell, _ chare.None) bool { return !cell.sipping })
-	chare.Entry((*churnCell).Token).When(func(cell *churnCell, t churnToken) bool { return cell.next >= t.NotBefore })
-	chare.Callable((*churnCell).Took)
-	chare.Entry((*churnShadow).Init)
-	chare.Entry((*churnJudge).Init)
-	chare.Entry((*churnJudge).Sum)
-	chare.Entry((*churnJudge).Token)
-	chare.Entry((*churnJudge).Poll)
-	chare.Callable((*churnJudge).Verdict).When(func(j *churnJudge, sums int) bool { return len(j.Sums) >= sums })
-}
-
-func (*churnShadow) Init(c *chare.Ctx, ready chare.Callback[chare.None]) { chare.Arrive(c, ready) }
-
-func (*churnJudge) Init(*chare.Ctx, chare.None)             {}
-func (j *churnJudge) Sum(_ *chare.Ctx, s churnSum)          { j.Sums = append(j.Sums, s) }
-func (j *churnJudge) Token(_ *chare.Ctx, n int)             { j.Tokens = append(j.Tokens, n) }
-func (j *churnJudge) Poll(_ *chare.Ctx, keys []int)         { j.Polls = append(j.Polls, keys) }
-func (j *churnJudge) Verdict(*chare.Ctx, int) churnJudge    { return *j }
-func (*churnCell) Fill(*chare.Ctx, chare.None)              {}
-func (cell *churnCell) Took(*chare.Ctx, chare.None) [2]int  { return [2]int{cell.sips, cell.took} }
-func (cell *churnCell) Bind(_ *chare.Ctx, world churnWorld) { cell.world = world }
-func (cell *churnCell) Poll(c *chare.Ctx, p churnPoll) {
-	chare.Gather(c, c.Index()[0], p.Result, chare.Over(p.Section))
-}
-
-func (cell *churnCell) Token(c *chare.Ctx, t churnToken) {
-	chare.Send(c, cell.world.Judge, (*churnJudge).Token, t.N)
-}
-
-func (cell *churnCell) Init(c *chare.Ctx, b churnBirth) {
-	cell.world, cell.next = b.World, b.Next
-	switch {
-	case b.Contribute:
-		cell.contribute(c, b.Next-1)
-	case b.Act:
-		cell.Step(c, b.Next)
-		cell.skip = true
-	case b.Next == 0:
-		c.MigrateTo((c.Index()[0] * 3) % c.NumPEs()) // before the shadows are made
-	}
-}
-
-func (cell *churnCell) contribute(c *chare.Ctx, n int) {
-	for _, tag := range churnPlan.Get(c).Steps[n].Tags {
-		sum := churnSum{}.plus(c.Index()[0], n, tag)
-		chare.Contribute(c, sum, chare.Sum[churnSum](), chare.To(cell.world.Judge, (*churnJudge).Sum), chare.Tag(tag))
-	}
-}
-
-func onPE(pe int) []chare.Option {
-	if pe == nobody {
-		return nil
-	}
-	return []chare.Option{chare.OnPE(pe)}
-}
-
-func (cell *churnCell) Step(c *chare.Ctx, n int) {
-	// A guest that acted early, and its child, still get that step's broadcast.
-	if cell.skip && n == cell.next-1 {
-		cell.skip = false
-		return
-	}
-	if n != cell.next {
-		c.Abort(fmt.Errorf("got step %d, want %d", n, cell.next))
-	}
-	cell.next++
-	script, key, cells := churnPlan.Get(c), c.Index()[0], chare.ArrayOf[churnCell](c)
-	a := script.Steps[n].Acts[key]
-	early := slices.ContainsFunc(script.Steps[n].Guests, func(g churnGuest) bool { return g.Key == key && g.Early })
-	bear := func(first bool) {
-		if a.Child != nobody && a.ChildFirst == first {
-			init := (*churnCell).Init
-			if early {
-				init = (*churnCell).InitOfGuest
-			}
-			chare.Insert(c, cells.At(a.Child), init, churnBirth{World: cell.world, Next: n + 1, Contribute: first}, onPE(a.ChildPE)...)
-		}
-	}
-	if bear(true); !a.DieFirst {
-		cell.contribute(c, n)
-	}
-	if bear(false); a.TokenTo != nobody {
-		chare.Send(c, cells.At(a.TokenTo), (*churnCell).Token, churnToken{a.Token, a.NotBefore})
-	}
-	if key < script.Permanent {
-		cell.stepPermanent(c, n, a.Sip)
-	}
-	if a.Move != nobody {
-		c.MigrateTo(a.Move)
-	}
-	if a.Die {
-		c.Destroy()
-	}
-}
-
-func init() { chare.Entry((*churnCell).InitOfGuest) }
-
-func (cell *churnCell) InitOfGuest(c *chare.Ctx, b churnBirth) {
-	cell.Init(c, b)
-	cell.skip = true
-}
-
-func (cell *churnCell) channel(c *chare.Ctx, offset int) chare.Channel[int] {
-	n, key := churnPlan.Get(c).Permanent, c.Index()[0]
-	return chare.NewChannel[int](c, chare.ArrayOf[churnCell](c).At((key+n+offset)%n), 7)
-}
-
-func (cell *churnCell) stepPermanent(c *chare.Ctx, n int, sip bool) {
-	shadow := cell.world.Shadows.AtIndex(c.Index()).Local(c)
-	if shadow == nil || shadow.steps != n {
-		c.Abort(fmt.Errorf("at step %d the bound element is %v", n, shadow))
-	}
-	shadow.steps++
-	if cell.channel(c, 1).Send(c, n); sip {
-		cell.sips++
-		chare.Send(c, chare.Self[churnCell](c), (*churnCell).Sip, chare.None{})
-	}
-}
-
-func (cell *churnCell) Sip(c *chare.Ctx, _ chare.None) {
-	cell.sipping = true
-	if got := cell.channel(c, -1).Recv(c); got != cell.took {
-		c.Abort(fmt.Errorf("the channel gave %d, want %d", got, cell.took))
-	}
-	cell.took, cell.sipping = cell.took+1, false
-}
-
-// churn runs a script, and checks its results.
-func churn(c *chare.Ctx, script churnScript) error {
-	churnPlan.Set(c, script)
-	world := churnWorld{Judge: chare.New(c, (*churnJudge).Init, chare.None{})}
-	cells := newChurnCells(c, script, &world)
-	members, order := make([]chare.Index, script.Keys), make([]int, script.Keys)
-	for i := range members {
-		order[i] = script.Keys - 1 - i
-		members[i][0] = order[i]
-	}
-	poll := churnPoll{cells.Section(c, members), chare.To(world.Judge, (*churnJudge).Poll)}
-	sums := 0
-	for n, step := range script.Steps {
-		if step.Sync {
-			// Guests join the oldest unfinished reduction, so the model needs to know which that is.
-			chare.Call(c, world.Judge, (*churnJudge).Verdict, sums).Get(c)
-			for _, g := range step.Guests {
-				chare.Insert(c, cells.At(g.Key), (*churnCell).Init, churnBirth{World: world, Next: n, Act: g.Early}, onPE(g.PE)...)
-			}
-			cells.DoneInserting(c)
-		}
-		chare.Broadcast(c, cells, (*churnCell).Step, n)
-		for range step.Bulk * 5 {
-			chare.Broadcast(c, cells, (*churnCell).Fill, chare.None{})
-		}
-		if sums += len(step.Tags); step.Poll {
-			chare.Broadcast(c, poll.Section, (*churnCell).Poll, poll)
-		}
-	}
-	chare.WaitQuiescence(c)
-	poll.Section.Free(c)
-	for key := range script.Permanent {
-		if n := chare.Call(c, cells.At(key), (*churnCell).Took, chare.None{}).Get(c); n[0] != n[1] {
-			return fmt.Errorf("cell %d asked its channel %d times, and got %d values", key, n[0], n[1])
-		}
-	}
-	chare.WaitQuiescence(c)
-	return script.check(chare.Call(c, world.Judge, (*churnJudge).Verdict, 0).Get(c), order)
-}
-
-func newChurnCells(c *chare.Ctx, script churnScript, world *churnWorld) (cells chare.Array[churnCell]) {
-	shape, birth := chare.Shape{script.Keys}, churnBirth{World: *world}
-	if script.Sparse {
-		cells = chare.NewSparseArray[churnCell](c, shape)
-		for key := range script.Keys {
-			chare.Insert(c, cells.At(key), (*churnCell).Init, birth)
-		}
-		cells.DoneInserting(c)
-	} else {
-		cells = chare.NewArray(c, shape, (*churnCell).Init, birth)
-	}
-	ready := chare.NewFuture[chare.None](c)
-	world.Shadows = chare.NewArray(c, shape, (*churnShadow).Init, ready.Callback(), chare.BoundTo(cells))
-	ready.Get(c)
-	chare.Broadcast(c, cells, (*churnCell).Bind, *world)
-	return cells
-}
-
-func (s churnScript) check(got churnJudge, order []int) error {
-	sorted := func(sums []churnSum) []churnSum {
-		return slices.SortedFunc(slices.Values(sums), func(a, b churnSum) int {
-			return cmp.Or(a.Steps-b.Steps, a.Keys-b.Keys, a.Tags-b.Tags)
-		})
-	}
-	if got, want := sorted(got.Sums), sorted(s.Sums); !slices.Equal(got, want) {
-		return fmt.Errorf("reductions gave\n%v, want\n%v", got, want)
-	}
-	slices.Sort(got.Tokens)
-	for i := range max(s.Tokens, len(got.Tokens)) {
-		if len(got.Tokens) != s.Tokens || got.Tokens[i] != i {
-			return fmt.Errorf("of %d tokens, these came: %v", s.Tokens, got.Tokens)
-		}
-	}
-	if len(got.Polls) != s.Polls || slices.ContainsFunc(got.Polls, func(keys []int) bool { return !slices.Equal(keys, order) }) {
-		return fmt.Errorf("%d polls of the section gave %v", s.Polls, got.Polls)
-	}
-	return nil
-}
+const churnDefaultSeeds = 300
 
 // TestChurn takes CHARETEST_SEEDS for a longer run, and CHARETEST_SEED to replay one.
 func TestChurn(t *testing.T) {
-	first, seeds := uint64(1), uint64(300)
+	first, seeds := uint64(1), uint64(churnDefaultSeeds)
 	if n, err := strconv.ParseUint(os.Getenv("CHARETEST_SEED"), 10, 64); err == nil {
 		first, seeds = n, 1
 	} else if n, err := strconv.ParseUint(os.Getenv("CHARETEST_SEEDS"), 10, 64); err == nil {
 		seeds = n
 	}
-	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is tiny, and nearly all garbage
+	gcPercent := debug.SetGCPercent(800) // the heap is tiny, and nearly all garbage
+	defer debug.SetGCPercent(gcPercent)
 	var taken atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for n := taken.Add(1) - 1; n < seeds && !t.Failed(); n = taken.Add(1) - 1 {
-				if err := simulateChurn(first + n); err != nil {
+			for !t.Failed() {
+				n := taken.Add(1) - 1
+				if n >= seeds {
+					return
+				}
+				err := simulateChurn(first + n)
+				if err != nil {
 					t.Errorf("seed %d failed; replay it with CHARETEST_SEED=%[1]d\n%v", first+n, err)
 				}
 			}
@@ -292,23 +58,119 @@ func TestChurn(t *testing.T) {
 	workers.Wait()
 }
 
-func simulateChurn(seed uint64) error {
-	ppn := 1 + int(seed%2)
-	cfg := charetest.Config{PEs: ppn * (1 + int(seed/2%5)), PEsPerNode: ppn, Migrate: float64(seed%3) / 10}
-	cfg.Args = [][]string{nil, {"+fanout", "1"}, {"+fanout", "2"}, {"+tree", "hypercube"}}[seed/10%4]
+// newSimulatedChurn returns a seed's script, and the job for each of its runs.
+func newSimulatedChurn(seed uint64) (churnScript, []charetest.Config) {
+	r := rand.New(rand.NewPCG(seed, 2))
+	drawJob := func() charetest.Config {
+		ppn := 1 + r.IntN(2)
+		tree := [][]string{nil, {"+fanout", "1"}, {"+fanout", "2"}, {"+tree", "hypercube"}}[r.IntN(4)]
+		return charetest.Config{PEs: ppn * (1 + r.IntN(5)), PEsPerNode: ppn, Args: tree, MaxSteps: 5_000_000}
+	}
+	jobs := []charetest.Config{drawJob()}
+	if seed%6 == 0 { // checkpoints sync files, which is slow
+		jobs = append(jobs, drawJob())
+	}
+	if seed%24 == 0 {
+		jobs = append(jobs, jobs[0])
+	}
 	steps := 12
 	if seed%61 == 0 {
 		steps = 250 // long enough for the log to be trimmed
 	}
-	script := newChurnScript(seed, cfg.PEs, steps)
-	return charetest.Simulate(cfg, seed, func(c *chare.Ctx) error { return churn(c, script) })
+	var pes []int
+	for _, job := range jobs {
+		pes = append(pes, job.PEs)
+	}
+	return newChurnScript(seed, steps, pes...), jobs
+}
+
+// options returns the runtime options for one run of a script. period is for
+// +LBPeriod, since simulated time is not real time.
+func (s *churnScript) options(run int, dir, period string) (args []string) {
+	if s.Balancer != "" {
+		args = append(args, "+balancer", s.Balancer)
+	}
+	if s.Periodic {
+		args = append(args, "+LBPeriod", period)
+	}
+	if run > 0 {
+		args = append(args, "+restart", dir)
+	}
+	return args
+}
+
+const (
+	churnSimulatedPeriod = "0.0005"
+	churnRealPeriod      = "0.005"
+)
+
+func simulateChurn(seed uint64) (err error) {
+	script, jobs := newSimulatedChurn(seed)
+	var dir string
+	if len(jobs) > 1 {
+		dir, err = os.MkdirTemp("", "churn")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+	}
+	for run, job := range jobs {
+		job.Migrate = script.Migrate
+		job.Args = slices.Concat(job.Args, script.options(run, dir, churnSimulatedPeriod))
+		err = charetest.Simulate(job, seed, func(c *ctx) error { return churn(c, script, dir) })
+		if err != nil {
+			return fmt.Errorf("in run %d of %d, on %d PEs with %v: %w", run+1, len(jobs), job.PEs, job.Args, err)
+		}
+	}
+	return nil
 }
 
 func TestChurnOnRealPEs(t *testing.T) {
-	for seed := range uint64(12) {
-		pes := 1 + int(seed%4)
-		if err := chare.Run(chare.Config{PEs: pes}, func(c *chare.Ctx) error { return churn(c, newChurnScript(seed, pes, 250)) }); err != nil {
-			t.Fatalf("script %d: %v", seed, err)
+	for seed := range uint64(24) {
+		pes := []int{1 + int(seed%4)}
+		if seed%3 == 0 {
+			pes = append(pes, 1+int(seed/3%4))
 		}
+		script, dir := newChurnScript(seed, 100, pes...), t.TempDir()
+		for run := range pes {
+			cfg := chare.Config{PEs: pes[run], Args: script.options(run, dir, churnRealPeriod)}
+			err := chare.Run(cfg, func(c *ctx) error { return churn(c, script, dir) })
+			if err != nil {
+				t.Fatalf("script %d, run %d on %d PEs: %v", seed, run+1, cfg.PEs, err)
+			}
+		}
+	}
+}
+
+// churnLayouts are the runs of a script on processes.
+var churnLayouts = []string{"+p4 ++ppn 2", "+p3"}
+
+func newChurnScriptForProcesses(seed uint64) churnScript { return newChurnScript(seed, 60, 4, 3) }
+
+func init() {
+	programs["churn"] = func() { // its arguments are a seed and a folder
+		chare.Main(func(c *ctx) error {
+			seed, err := strconv.ParseUint(os.Args[1], 10, 64)
+			if err != nil {
+				return err
+			}
+			return churn(c, newChurnScriptForProcesses(seed), os.Args[2])
+		})
+	}
+}
+
+// TestChurnRestartsOnProcesses adds checkpoints to the scripts that TestScenariosOnProcesses runs.
+func TestChurnRestartsOnProcesses(t *testing.T) {
+	for i, transport := range jobtest.Transports() {
+		t.Run(transport, func(t *testing.T) {
+			for _, seed := range []int{2 * i, 2*i + 1} {
+				script, dir := newChurnScriptForProcesses(uint64(seed)), t.TempDir()
+				for run, layout := range churnLayouts {
+					args := slices.Concat(strings.Fields(layout), script.options(run, dir, churnRealPeriod))
+					args = append(args, "+transport", transport, strconv.Itoa(seed), dir)
+					jobtest.Run(t, jobtest.Job{Program: "churn", Args: args}).OK(t)
+				}
+			}
+		})
 	}
 }

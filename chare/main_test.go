@@ -88,7 +88,7 @@ var programs = map[string]func(){"scenarios": func() {
 			chare.WaitQuiescence(c)
 		}
 		for seed := range uint64(3) {
-			if err := churn(c, newChurnScript(seed, c.NumPEs(), 100)); err != nil {
+			if err := churn(c, newChurnScript(seed, 100, c.NumPEs()), ""); err != nil {
 				return err
 			}
 		}

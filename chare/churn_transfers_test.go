@@ -1,0 +1,320 @@
+package chare_test
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/chare"
+)
+
+// This file has the one-sided transfers. Any cell begins them, and permanent cells
+// are at their other end.
+
+var (
+	churnAccesses   = newChurnKind("Put and Get")
+	churnFetchAdds  = newChurnKind("FetchAdd")
+	churnLoans      = newChurnKind("loan")
+	churnDirectPuts = newChurnKind("direct put")
+	churnRegions    = newChurnKind("final contents of a region")
+)
+
+func (s *churnScript) usesRegions() bool { return s.Uses[churnAccesses] || s.Uses[churnFetchAdds] }
+
+func (s *churnScript) usesTransfers() bool {
+	return s.usesRegions() || s.Uses[churnLoans] || s.Uses[churnDirectPuts]
+}
+
+func init() {
+	addChurnTaskTypes(
+		churnTaskType{kind: churnAccesses, draw: drawChurnAccess, run: (*churnCell).putAndGet, threaded: true},
+		churnTaskType{kind: churnFetchAdds, draw: drawChurnFetchAdd, run: (*churnCell).fetchAdd, threaded: true},
+		churnTaskType{kind: churnLoans, draw: drawChurnLoan, run: (*churnCell).lend, threaded: true},
+		churnTaskType{kind: churnDirectPuts, draw: drawChurnDirectPut, run: (*churnCell).queueDirectPut},
+	)
+	chare.Entry((*churnCell).StartTransfers)
+	chare.Callable((*churnCell).Region)
+	chare.Entry((*churnCell).TakeLoan).Threaded()
+	chare.Entry((*churnCell).Connect)
+	chare.Entry((*churnCell).PutDone)
+	chare.Entry((*churnCell).Landed)
+	chare.Entry((*churnCell).Acknowledged)
+}
+
+// churnTransfers is a permanent cell's one-sided state.
+type churnTransfers struct {
+	memory []int64 // word 0 is for FetchAdd
+	region chare.Region[int64]
+
+	// The direct channel from the cell before it in the ring:
+	inbox        []byte
+	in           chare.Direct[byte]
+	offers, read int
+
+	// And that to the next:
+	outbox                     []byte
+	offer                      churnOffer // the newest
+	out                        chare.Source
+	queued, sent, acknowledged int
+	putting                    bool
+	reconnected                bool // since the last put began
+}
+
+type churnOffer struct {
+	Version int
+	Channel chare.Direct[byte]
+}
+
+func (cell *churnCell) StartTransfers(c *ctx, exposed chare.Callback[none]) {
+	chare.Arrive(c, exposed)
+	if !cell.permanent(c) {
+		return
+	}
+	script, x := churnScriptOf(c), cell.transferState(c)
+	if script.usesRegions() && script.Allocate {
+		x.region, x.memory = chare.Allocate[int64](c, script.RegionWords[cell.key])
+	} else if script.usesRegions() {
+		x.memory = make([]int64, script.RegionWords[cell.key])
+		x.region = chare.Expose(c, x.memory)
+	}
+	if script.Uses[churnDirectPuts] {
+		x.inbox = make([]byte, script.DirectBytes)
+		cell.offerChannel(c)
+	}
+}
+
+// transferState makes the state if need be, since an offer may come before StartTransfers.
+func (cell *churnCell) transferState(c *ctx) *churnTransfers {
+	if cell.transfers == nil {
+		cell.transfers = &churnTransfers{outbox: make([]byte, churnScriptOf(c).DirectBytes)}
+	}
+	return cell.transfers
+}
+
+// Arrived opens again what a move or a restart has closed.
+func (cell *churnCell) Arrived(c *ctx) {
+	x := cell.transfers
+	if x == nil {
+		return
+	}
+	if x.memory != nil {
+		x.region = chare.Expose(c, x.memory)
+	}
+	if x.inbox != nil {
+		cell.offerChannel(c)
+	}
+	if x.offer.Version > 0 {
+		cell.Connect(c, x.offer)
+	}
+}
+
+// Each Put has words of its own in the region, so their order does not matter.
+
+func (cell *churnCell) Region(*ctx, none) chare.Region[int64] { return cell.transfers.region }
+
+// accessRegion repeats an access until it reaches the region before its owner moves.
+func (t churnTask) accessRegion(c *ctx, access func(chare.Region[int64]) error) {
+	for {
+		err := access(chare.Call(c, churnCellAt(c, t.To), (*churnCell).Region, none{}).Get(c))
+		if !errors.Is(err, chare.ErrStale) {
+			expect(c, "the outcome of an access", err, nil)
+			return
+		}
+	}
+}
+
+// churnAwaitTransfer begins a transfer, and waits for its outcome.
+func churnAwaitTransfer[V any](c *ctx, begin func(done chare.Callback[V])) V {
+	done := chare.NewFuture[V](c)
+	begin(done.Callback())
+	return done.Get(c)
+}
+
+func drawChurnAccess(g *churnGenerator, _ int, t *churnTask) bool {
+	t.To = g.permanentKey()
+	t.At = 1 + len(g.regions[t.To])
+	t.Size = g.IntN(20)
+	for i := range t.Size {
+		g.regions[t.To] = append(g.regions[t.To], churnHash(t.ID, i))
+	}
+	g.expect(t.Kind, t.ID)
+	return true
+}
+
+func (cell *churnCell) putAndGet(c *ctx, t churnTask) {
+	put, got := make([]int64, t.Size), make([]int64, t.Size)
+	for i := range put {
+		put[i] = int64(churnHash(t.ID, i))
+	}
+	t.accessRegion(c, func(r chare.Region[int64]) error {
+		return churnAwaitTransfer(c, func(done chare.Callback[error]) { r.Put(c, t.At, put, done) })
+	})
+	t.accessRegion(c, func(r chare.Region[int64]) error {
+		return churnAwaitTransfer(c, func(done chare.Callback[error]) { r.Get(c, t.At, got, done) })
+	})
+	expect(c, "what was put", got, put)
+	cell.note(c, t.Kind, t.ID)
+}
+
+func drawChurnFetchAdd(g *churnGenerator, _ int, t *churnTask) bool {
+	t.To = g.permanentKey()
+	g.expect(t.Kind, t.To, g.adds[t.To]) // some task finds each count, though maybe not this one
+	g.adds[t.To]++
+	return true
+}
+
+func (cell *churnCell) fetchAdd(c *ctx, t churnTask) {
+	var fetched chare.Fetched[int64]
+	t.accessRegion(c, func(r chare.Region[int64]) error {
+		fetched = churnAwaitTransfer(c, func(done chare.Callback[chare.Fetched[int64]]) { chare.FetchAdd(c, r, 0, 1, done) })
+		return fetched.Err
+	})
+	cell.note(c, t.Kind, t.To, int(fetched.Old))
+}
+
+func (g *churnGenerator) expectRegions() {
+	if !g.script.usesRegions() {
+		return
+	}
+	for key, put := range g.regions {
+		words := slices.Concat([]int{g.adds[key]}, put)
+		g.script.RegionWords = append(g.script.RegionWords, len(words))
+		for i, word := range words {
+			g.expect(churnRegions, key, i, word)
+		}
+	}
+}
+
+func (cell *churnCell) noteRegion(c *ctx) {
+	if cell.transfers == nil {
+		return
+	}
+	for i, word := range cell.transfers.memory {
+		cell.note(c, churnRegions, cell.key, i, int(word))
+	}
+}
+
+// A loan goes to one permanent cell or, if To is nobody, to all of them.
+
+type churnLoan struct {
+	ID   int
+	Data chare.Loan[byte]
+}
+
+func drawChurnLoan(g *churnGenerator, _ int, t *churnTask) bool {
+	t.To = g.IntN(g.script.Permanent+1) - 1
+	t.Size = g.payloadSize()
+	for key := range g.script.Permanent {
+		if t.To == key || t.To == nobody {
+			g.expect(t.Kind, t.ID, key, t.Size)
+		}
+	}
+	g.expect(t.Kind, t.ID) // the lender is told
+	return true
+}
+
+func (cell *churnCell) lend(c *ctx, t churnTask) {
+	data := bytes.Clone(churnPayload(uint16(t.ID), t.Size))
+	free := chare.NewFuture[none](c)
+	if t.To == nobody {
+		loan := churnLoan{t.ID, chare.Lend(c, data, churnScriptOf(c).Permanent, free.Callback())}
+		chare.Broadcast(c, churnWorldOf(c).Permanent, (*churnCell).TakeLoan, loan, churnPriority(t.Priority)...)
+	} else {
+		loan := churnLoan{t.ID, chare.Lend(c, data, 1, free.Callback())}
+		chare.Send(c, churnCellAt(c, t.To), (*churnCell).TakeLoan, loan, churnPriority(t.Priority)...)
+	}
+	free.Get(c)
+	clear(data) // a reader that is not done would see this
+	cell.note(c, t.Kind, t.ID)
+}
+
+func (cell *churnCell) TakeLoan(c *ctx, loan churnLoan) {
+	data := make([]byte, loan.Data.Len())
+	err := churnAwaitTransfer(c, func(done chare.Callback[error]) { loan.Data.Take(c, data, done) })
+	expect(c, "the outcome of Take", err, nil)
+	checkChurnPayload(c, data, uint16(loan.ID))
+	cell.note(c, churnLoans, loan.ID, cell.key, len(data))
+}
+
+// Each permanent cell puts a series of payloads to the next in the ring. The
+// receiver offers a new channel after each move, and a stale put is repeated.
+
+func drawChurnDirectPut(g *churnGenerator, key int, t *churnTask) bool {
+	if key >= g.script.Permanent {
+		return false
+	}
+	t.Size = 1 + g.IntN(4)
+	for range t.Size {
+		g.expect(t.Kind, (key+1)%g.script.Permanent, g.puts[key])
+		g.puts[key]++
+	}
+	return true
+}
+
+func churnDirectSeed(receiver, n int) uint16 { return uint16(churnHash(receiver, n)) }
+
+func (cell *churnCell) offerChannel(c *ctx) {
+	x := cell.transfers
+	x.in = chare.NewDirect(c, chare.Expose(c, x.inbox), 0, len(x.inbox), chare.To(cell.self(c), (*churnCell).Landed))
+	x.offers++
+	chare.Send(c, cell.neighbour(c, -1), (*churnCell).Connect, churnOffer{x.offers, x.in})
+}
+
+func (cell *churnCell) Connect(c *ctx, offer churnOffer) {
+	x := cell.transferState(c)
+	if offer.Version < x.offer.Version {
+		return
+	}
+	x.offer = offer
+	x.out = offer.Channel.From(c, x.outbox)
+	x.reconnected = true
+	cell.putNext(c)
+}
+
+func (cell *churnCell) queueDirectPut(c *ctx, t churnTask) {
+	cell.transfers.queued += t.Size
+	cell.putNext(c)
+}
+
+func (cell *churnCell) putNext(c *ctx) {
+	x := cell.transfers
+	unread := churnScriptOf(c).DirectAcks && x.acknowledged < x.sent
+	if x.putting || x.sent == x.queued || x.offer.Version == 0 || unread {
+		return
+	}
+	receiver := cell.neighbour(c, 1).Index()[0]
+	copy(x.outbox, churnPayload(churnDirectSeed(receiver, x.sent), len(x.outbox)))
+	x.putting = true
+	x.reconnected = false
+	x.out.Put(c, chare.To(cell.self(c), (*churnCell).PutDone))
+}
+
+func (cell *churnCell) PutDone(c *ctx, err error) {
+	x := cell.transfers
+	x.putting = false
+	switch {
+	case err == nil:
+		x.sent++
+		cell.putNext(c)
+	case !errors.Is(err, chare.ErrStale):
+		c.Abort(err)
+	case x.reconnected: // otherwise a new offer is on its way
+		cell.putNext(c)
+	}
+}
+
+func (cell *churnCell) Landed(c *ctx, _ none) {
+	x := cell.transfers
+	checkChurnPayload(c, x.inbox, churnDirectSeed(cell.key, x.read))
+	cell.note(c, churnDirectPuts, cell.key, x.read)
+	x.read++
+	x.in.Ready(c)
+	if churnScriptOf(c).DirectAcks {
+		chare.Send(c, cell.neighbour(c, -1), (*churnCell).Acknowledged, none{})
+	}
+}
+
+func (cell *churnCell) Acknowledged(c *ctx, _ none) {
+	cell.transfers.acknowledged++
+	cell.putNext(c)
+}
