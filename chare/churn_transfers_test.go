@@ -35,6 +35,7 @@ func init() {
 	chare.Entry((*churnCell).StartTransfers)
 	chare.Callable((*churnCell).Region)
 	chare.Entry((*churnCell).TakeLoan).Threaded()
+	chare.Callable((*churnCell).Channel)
 	chare.Entry((*churnCell).Connect)
 	chare.Entry((*churnCell).PutDone)
 	chare.Entry((*churnCell).Landed)
@@ -47,22 +48,16 @@ type churnTransfers struct {
 	region chare.Region[int64]
 
 	// The direct channel from the cell before it in the ring:
-	inbox        []byte
-	in           chare.Direct[byte]
-	offers, read int
+	inbox []byte
+	in    chare.Direct[byte]
+	read  int
 
 	// And that to the next:
 	outbox                     []byte
-	offer                      churnOffer // the newest
 	out                        chare.Source
 	queued, sent, acknowledged int
-	putting                    bool
-	reconnected                bool // since the last put began
-}
-
-type churnOffer struct {
-	Version int
-	Channel chare.Direct[byte]
+	connected                  bool // as far as it knows
+	busy                       bool // a put or a request for the channel is under way
 }
 
 func (cell *churnCell) StartTransfers(c *ctx, exposed chare.Callback[none]) {
@@ -70,7 +65,8 @@ func (cell *churnCell) StartTransfers(c *ctx, exposed chare.Callback[none]) {
 	if !cell.permanent(c) {
 		return
 	}
-	script, x := churnScriptOf(c), cell.transferState(c)
+	script, x := churnScriptOf(c), new(churnTransfers)
+	cell.transfers = x
 	if script.usesRegions() && script.Allocate {
 		x.region, x.memory = chare.Allocate[int64](c, script.RegionWords[cell.key])
 	} else if script.usesRegions() {
@@ -79,16 +75,9 @@ func (cell *churnCell) StartTransfers(c *ctx, exposed chare.Callback[none]) {
 	}
 	if script.Uses[churnDirectPuts] {
 		x.inbox = make([]byte, script.DirectBytes)
-		cell.offerChannel(c)
+		x.outbox = make([]byte, script.DirectBytes)
+		cell.openChannel(c)
 	}
-}
-
-// transferState makes the state if need be, since an offer may come before StartTransfers.
-func (cell *churnCell) transferState(c *ctx) *churnTransfers {
-	if cell.transfers == nil {
-		cell.transfers = &churnTransfers{outbox: make([]byte, churnScriptOf(c).DirectBytes)}
-	}
-	return cell.transfers
 }
 
 // Arrived opens again what a move or a restart has closed.
@@ -101,10 +90,7 @@ func (cell *churnCell) Arrived(c *ctx) {
 		x.region = chare.Expose(c, x.memory)
 	}
 	if x.inbox != nil {
-		cell.offerChannel(c)
-	}
-	if x.offer.Version > 0 {
-		cell.Connect(c, x.offer)
+		cell.openChannel(c)
 	}
 }
 
@@ -236,8 +222,9 @@ func (cell *churnCell) TakeLoan(c *ctx, loan churnLoan) {
 	cell.note(c, churnLoans, loan.ID, cell.key, len(data))
 }
 
-// Each permanent cell puts a series of payloads to the next in the ring. The
-// receiver offers a new channel after each move, and a stale put is repeated.
+// Each permanent cell puts a series of payloads to the next in the ring. When a put
+// is stale, it asks for the channel again and repeats the put. Were Arrived to send
+// the new channel instead, each periodic balancing step would cause another.
 
 func drawChurnDirectPut(g *churnGenerator, key int, t *churnTask) bool {
 	if key >= g.script.Permanent {
@@ -253,23 +240,12 @@ func drawChurnDirectPut(g *churnGenerator, key int, t *churnTask) bool {
 
 func churnDirectSeed(receiver, n int) uint16 { return uint16(churnHash(receiver, n)) }
 
-func (cell *churnCell) offerChannel(c *ctx) {
+func (cell *churnCell) openChannel(c *ctx) {
 	x := cell.transfers
 	x.in = chare.NewDirect(c, chare.Expose(c, x.inbox), 0, len(x.inbox), chare.To(cell.self(c), (*churnCell).Landed))
-	x.offers++
-	chare.Send(c, cell.neighbour(c, -1), (*churnCell).Connect, churnOffer{x.offers, x.in})
 }
 
-func (cell *churnCell) Connect(c *ctx, offer churnOffer) {
-	x := cell.transferState(c)
-	if offer.Version < x.offer.Version {
-		return
-	}
-	x.offer = offer
-	x.out = offer.Channel.From(c, x.outbox)
-	x.reconnected = true
-	cell.putNext(c)
-}
+func (cell *churnCell) Channel(*ctx, none) chare.Direct[byte] { return cell.transfers.in }
 
 func (cell *churnCell) queueDirectPut(c *ctx, t churnTask) {
 	cell.transfers.queued += t.Size
@@ -279,28 +255,39 @@ func (cell *churnCell) queueDirectPut(c *ctx, t churnTask) {
 func (cell *churnCell) putNext(c *ctx) {
 	x := cell.transfers
 	unread := churnScriptOf(c).DirectAcks && x.acknowledged < x.sent
-	if x.putting || x.sent == x.queued || x.offer.Version == 0 || unread {
+	if x.busy || x.sent == x.queued || unread {
 		return
 	}
-	receiver := cell.neighbour(c, 1).Index()[0]
-	copy(x.outbox, churnPayload(churnDirectSeed(receiver, x.sent), len(x.outbox)))
-	x.putting = true
-	x.reconnected = false
+	x.busy = true
+	receiver := cell.neighbour(c, 1)
+	if !x.connected {
+		chare.Call(c, receiver, (*churnCell).Channel, none{}).Then(c, chare.To(cell.self(c), (*churnCell).Connect))
+		return
+	}
+	copy(x.outbox, churnPayload(churnDirectSeed(receiver.Index()[0], x.sent), len(x.outbox)))
 	x.out.Put(c, chare.To(cell.self(c), (*churnCell).PutDone))
+}
+
+func (cell *churnCell) Connect(c *ctx, channel chare.Direct[byte]) {
+	x := cell.transfers
+	x.out = channel.From(c, x.outbox)
+	x.connected = true
+	x.busy = false
+	cell.putNext(c)
 }
 
 func (cell *churnCell) PutDone(c *ctx, err error) {
 	x := cell.transfers
-	x.putting = false
 	switch {
 	case err == nil:
 		x.sent++
-		cell.putNext(c)
-	case !errors.Is(err, chare.ErrStale):
+	case errors.Is(err, chare.ErrStale):
+		x.connected = false
+	default:
 		c.Abort(err)
-	case x.reconnected: // otherwise a new offer is on its way
-		cell.putNext(c)
 	}
+	x.busy = false
+	cell.putNext(c)
 }
 
 func (cell *churnCell) Landed(c *ctx, _ none) {
