@@ -43,7 +43,7 @@ func (g *churnGenerator) drawBroadcasts(step *churnStep) {
 	}
 	// A second AtSync in a stall would stall every cell, also those that must die
 	// before the checkpoint to make room for guests.
-	if g.uses(churnBalancing) && !g.syncedInStall && (g.oneIn(5) || g.stalled && g.oneIn(2)) {
+	if g.uses(churnBalancing) && !g.syncedInStall && (g.stalled || g.oneIn(5)) {
 		step.AtSync = true
 		g.syncedInStall = g.stalled
 		g.expectBalancing()

@@ -35,19 +35,45 @@ func TestChurnDrawsEverything(t *testing.T) {
 			traits.countStep(&script, n)
 		}
 	}
-	for name, n := range traits {
-		if n == 0 {
-			t.Errorf("never drawn: %s", name)
-		}
-	}
+	traits.check(t)
 	if n := traits[churnUnobserved]; n < churnDefaultSeeds/3 {
 		t.Errorf("only %d scripts run with %s", n, churnUnobserved)
 	}
 }
 
+// The few scripts that run on real PEs and on processes must have every kind too.
+func TestChurnDrawsEveryKindForRealJobs(t *testing.T) {
+	t.Run("PEs", func(t *testing.T) {
+		traits := churnTraits{}
+		for seed := range uint64(churnRealSeeds) {
+			script, _ := newChurnForRealPEs(seed)
+			traits.countKinds(&script)
+		}
+		traits.check(t)
+	})
+	t.Run("processes", func(t *testing.T) {
+		traits := churnTraits{}
+		for _, script := range slices.Concat(newChurnScriptsForScenarios(3), newChurnScriptsForScenarios(4)) {
+			traits.countKinds(&script)
+		}
+		delete(traits, churnRestartHelpers.String()) // these scripts have no checkpoint
+		traits.check(t)
+	})
+}
+
+func (traits churnTraits) check(t *testing.T) {
+	t.Helper()
+	for name, n := range traits {
+		if n == 0 {
+			t.Errorf("never drawn: %s", name)
+		}
+	}
+}
+
 const churnUnobserved = "nothing that observes methods"
 
-func (traits churnTraits) countScript(s *churnScript, jobs []charetest.Config) {
+// countKinds also returns, by kind, whether the script has a fact of it.
+func (traits churnTraits) countKinds(s *churnScript) []bool {
 	expected := make([]bool, len(churnKindNames))
 	for subject := range s.Want {
 		expected[subject.Kind] = true
@@ -57,6 +83,11 @@ func (traits churnTraits) countScript(s *churnScript, jobs []charetest.Config) {
 			traits.count(name, expected[kind])
 		}
 	}
+	return expected
+}
+
+func (traits churnTraits) countScript(s *churnScript, jobs []charetest.Config) {
+	expected := traits.countKinds(s)
 	traits.count(churnUnobserved, s.Migrate == 0 && !s.Uses[churnBalancing])
 	traits.count("random moves", s.Migrate > 0)
 	for _, name := range churnBalancers {

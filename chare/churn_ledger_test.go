@@ -165,3 +165,8 @@ func (r *churnRecorder) Polled(_ *ctx, keys []int) {
 func churnAdvance(c *ctx, by churnProgress) {
 	chare.Send(c, churnWorldOf(c).Recorder, (*churnRecorder).Advance, by)
 }
+
+// churnRoundTrip makes a call that is answered at once.
+func churnRoundTrip(c *ctx) chare.Future[none] {
+	return chare.Call(c, churnWorldOf(c).Recorder, (*churnRecorder).Await, churnProgress{})
+}

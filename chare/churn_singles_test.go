@@ -162,7 +162,7 @@ func (*churnVisitor) Init(c *ctx, t churnTask) {
 	if churnScriptOf(c).VisitorsCallHost {
 		t.call(c, (*churnCell).Answer).Get(c)
 	} else {
-		chare.Call(c, churnWorldOf(c).Recorder, (*churnRecorder).Await, churnProgress{}).Get(c)
+		churnRoundTrip(c).Get(c)
 	}
 	host := churnCellAt(c, t.To).Local(c)
 	expect(c, "the host is here", host != nil, true)

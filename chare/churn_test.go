@@ -8,14 +8,11 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
-	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
-	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 // The churn tests draw a program from a seed, and demand the exact results of a
@@ -123,54 +120,4 @@ func simulateChurn(seed uint64) (err error) {
 		}
 	}
 	return nil
-}
-
-func TestChurnOnRealPEs(t *testing.T) {
-	for seed := range uint64(24) {
-		pes := []int{1 + int(seed%4)}
-		if seed%3 == 0 {
-			pes = append(pes, 1+int(seed/3%4))
-		}
-		script, dir := newChurnScript(seed, 100, pes...), t.TempDir()
-		for run := range pes {
-			cfg := chare.Config{PEs: pes[run], Args: script.options(run, dir, churnRealPeriod)}
-			err := chare.Run(cfg, func(c *ctx) error { return churn(c, script, dir) })
-			if err != nil {
-				t.Fatalf("script %d, run %d on %d PEs: %v", seed, run+1, cfg.PEs, err)
-			}
-		}
-	}
-}
-
-// churnLayouts are the runs of a script on processes.
-var churnLayouts = []string{"+p4 ++ppn 2", "+p3"}
-
-func newChurnScriptForProcesses(seed uint64) churnScript { return newChurnScript(seed, 60, 4, 3) }
-
-func init() {
-	programs["churn"] = func() { // its arguments are a seed and a folder
-		chare.Main(func(c *ctx) error {
-			seed, err := strconv.ParseUint(os.Args[1], 10, 64)
-			if err != nil {
-				return err
-			}
-			return churn(c, newChurnScriptForProcesses(seed), os.Args[2])
-		})
-	}
-}
-
-// TestChurnRestartsOnProcesses adds checkpoints to the scripts that TestScenariosOnProcesses runs.
-func TestChurnRestartsOnProcesses(t *testing.T) {
-	for i, transport := range jobtest.Transports() {
-		t.Run(transport, func(t *testing.T) {
-			for _, seed := range []int{2 * i, 2*i + 1} {
-				script, dir := newChurnScriptForProcesses(uint64(seed)), t.TempDir()
-				for run, layout := range churnLayouts {
-					args := slices.Concat(strings.Fields(layout), script.options(run, dir, churnRealPeriod))
-					args = append(args, "+transport", transport, strconv.Itoa(seed), dir)
-					jobtest.Run(t, jobtest.Job{Program: "churn", Args: args}).OK(t)
-				}
-			}
-		})
-	}
 }

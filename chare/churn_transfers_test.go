@@ -39,6 +39,7 @@ func init() {
 	chare.Entry((*churnCell).Connect)
 	chare.Entry((*churnCell).PutDone)
 	chare.Entry((*churnCell).Landed)
+	chare.Entry((*churnCell).ReadInbox)
 	chare.Entry((*churnCell).Acknowledged)
 }
 
@@ -290,7 +291,13 @@ func (cell *churnCell) PutDone(c *ctx, err error) {
 	cell.putNext(c)
 }
 
+// Landed reads after a round trip, so that a put which does not wait for Ready has
+// time to do harm.
 func (cell *churnCell) Landed(c *ctx, _ none) {
+	churnRoundTrip(c).Then(c, chare.To(cell.self(c), (*churnCell).ReadInbox))
+}
+
+func (cell *churnCell) ReadInbox(c *ctx, _ none) {
 	x := cell.transfers
 	checkChurnPayload(c, x.inbox, churnDirectSeed(cell.key, x.read))
 	cell.note(c, churnDirectPuts, cell.key, x.read)

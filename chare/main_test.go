@@ -87,8 +87,8 @@ var programs = map[string]func(){"scenarios": func() {
 			scenarios[name](c)
 			chare.WaitQuiescence(c)
 		}
-		for seed := range uint64(3) {
-			if err := churn(c, newChurnScript(seed, 100, c.NumPEs()), ""); err != nil {
+		for _, script := range newChurnScriptsForScenarios(c.NumPEs()) {
+			if err := churn(c, script, ""); err != nil {
 				return err
 			}
 		}
