@@ -20,7 +20,7 @@ import (
 // elements move, die and are inserted again meanwhile.
 //
 // To read them, begin with churn_script_test.go, which says what a script is. The
-// generator draws one, the body and the cells run it, and the ledger checks it.
+// generator draws one, in steps; the body and the cells run it; the ledger checks it.
 // Each other file has the model and the code of some features. To add a feature,
 // give it a churnKind and a churnTaskType.
 
@@ -64,10 +64,10 @@ func newSimulatedChurn(seed uint64) (churnScript, []charetest.Config) {
 		return charetest.Config{PEs: ppn * (1 + r.IntN(5)), PEsPerNode: ppn, Args: tree, MaxSteps: 5_000_000}
 	}
 	jobs := []charetest.Config{drawJob()}
-	if seed%6 == 0 { // checkpoints sync files, which is slow
+	if seed%8 == 0 { // a checkpoint and a restart cost several times the rest of a seed
 		jobs = append(jobs, drawJob())
 	}
-	if seed%24 == 0 {
+	if seed%32 == 0 {
 		jobs = append(jobs, jobs[0])
 	}
 	steps := 12

@@ -88,7 +88,8 @@ var programs = map[string]func(){"scenarios": func() {
 			chare.WaitQuiescence(c)
 		}
 		for _, script := range newChurnScriptsForScenarios(c.NumPEs()) {
-			if err := churn(c, script, ""); err != nil {
+			err := churn(c, script, "")
+			if err != nil {
 				return err
 			}
 		}
