@@ -14,7 +14,11 @@ import (
 // plainFolders, with their subfolders, are those in which a change of state gets
 // a line of its own.
 var plainFolders = []string{
+	"internal/assembly",
+	"internal/object",
 	"internal/onesided",
+	"internal/sched",
+	"internal/service",
 	"machine",
 }
 

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
+	"github.com/charmgo-hpc/charmgo/internal/service/balancing"
 )
 
 // AtSync says that the running element of a [Balanced] array is ready to be
@@ -15,11 +16,13 @@ import (
 //
 // AtSync returns at once. The method may not wait after it, and the element may
 // not call it again before resume.
-func AtSync[T any](c *Ctx, resume func(*T, *Ctx, None)) { c.raw().AtSync(entryOf[T, None](c, resume)) }
+func AtSync[T any](c *Ctx, resume func(*T, *Ctx, None)) {
+	c.services().Balancing.AtSync(c.core(), entryOf[T, None](c, resume))
+}
 
 // SetLoad gives the balancer the running element's load, in place of the time
 // that its methods take between two steps. It holds until the next SetLoad.
-func (c *Ctx) SetLoad(seconds float64) { c.raw().SetLoad(seconds) }
+func (c *Ctx) SetLoad(seconds float64) { c.services().Balancing.SetLoad(c.chare(), seconds) }
 
 // Load describes an element that a balancer may move, together with those that
 // are bound to it.
@@ -44,7 +47,7 @@ func RegisterBalancer(name string, assign func(elements []Load, background []flo
 	if assign == nil {
 		panic(fmt.Errorf("chare: a nil func was given as balancer %q", name))
 	}
-	err := object.RegisterBalancer(name, func(p *balance.Problem, describe func(int) (string, object.Index)) []int {
+	err := balancing.Register(name, func(p *balance.Problem, describe func(int) (string, ident.Index)) []int {
 		elements := make([]Load, len(p.Objects))
 		for i, o := range p.Objects {
 			elements[i] = Load{PE: o.PE, Seconds: o.Load}

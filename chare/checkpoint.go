@@ -15,7 +15,7 @@ import "github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 // error, such as a full disk, it is intact and the job may go on. If charmrun
 // has been asked to stop or resize the job, Checkpoint does not return.
 func Checkpoint[S any](c *Ctx, dir string, root S) error {
-	return c.raw().Checkpoint(dir, checkpoint.ValueOf(&root))
+	return c.services().Snapshots.Checkpoint(c.core(), dir, checkpoint.ValueOf(&root))
 }
 
 // Restored reports whether the job was started with +restart DIR, and if so
@@ -30,7 +30,7 @@ func Checkpoint[S any](c *Ctx, dir string, root S) error {
 //
 // Member i of n gets the saved members j with j mod n = i, in order.
 func Restored[S any](c *Ctx, root *S) bool {
-	return c.raw().Restored(func() checkpoint.Value {
+	return c.services().Snapshots.Restored(c.core(), func() checkpoint.Value {
 		var zero S
 		*root = zero
 		return checkpoint.ValueOf(root)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/service/seed"
 )
 
 // New makes a single chare, on a PE that the runtime picks: idle PEs steal
@@ -14,38 +16,36 @@ import (
 // T before any other message. Creation never waits, and the result is usable at
 // once. It takes [OnPE] and [Priority].
 func New[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A, opts ...Option) Proxy[T] {
-	if len(opts) == 0 {
-		if ref, ok := object.NewPlain(c.raw(), registry.KeyOf(init), arg); ok {
-			return Proxy[T]{ref: ref}
-		}
+	e := c.core().Lookup(registry.KeyOf(init))
+	if e == nil {
+		refuseEntry[T, A](c, init)
 	}
-	return newSingle(c, init, arg, opts)
-}
-
-//go:noinline
-func newSingle[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A, opts []Option) Proxy[T] {
-	e, s := entryOf[T, A](c, init), c.settings("New", onPE|priority, opts)
-	return Proxy[T]{ref: c.raw().New(e, object.Encode(c.raw(), e.Arg, &arg), s.pe, s.priority)}
+	on, rank := object.AnyPE, int64(0)
+	if len(opts) > 0 {
+		s := c.settings("New", onPE|priority, opts)
+		on, rank = s.pe, s.priority
+	}
+	return Proxy[T]{ref: seed.Make(c.services().Seeds, c.core(), e, arg, on, rank)}
 }
 
 // NewArray makes an element at every index of shape, and runs init on each. It
 // takes [Placed], [BoundTo] and [Balanced].
 func NewArray[T, A any](c *Ctx, shape Shape, init func(*T, *Ctx, A), arg A, opts ...Option) Array[T] {
-	e, spec := entryOf[T, A](c, init), c.arraySpec("NewArray", shape, object.Blocks, opts)
-	return Array[T]{c.raw().NewArray(spec, e, object.Encode(c.raw(), e.Arg, &arg)), spec.Shape}
+	e, spec := entryOf[T, A](c, init), c.arraySpec("NewArray", shape, ident.Blocks, opts)
+	return Array[T]{c.core().NewArray(spec, e, object.Encode(c.core(), e.Arg, &arg)), spec.Shape}
 }
 
 // NewSparseArray makes an array that starts empty; see [Insert]. Its memory
 // follows its elements, not its shape. It takes the options of [NewArray].
 func NewSparseArray[T any](c *Ctx, shape Shape, opts ...Option) Array[T] {
-	spec := c.arraySpec("NewSparseArray", shape, object.Hashed, opts)
-	spec.Sparse, spec.Type = true, c.raw().TypeOf(reflect.TypeFor[T]())
-	return Array[T]{c.raw().NewArray(spec, nil, nil), spec.Shape}
+	spec := c.arraySpec("NewSparseArray", shape, ident.Hashed, opts)
+	spec.Sparse, spec.TypeIndex = true, c.core().TypeOf(reflect.TypeFor[T]())
+	return Array[T]{c.core().NewArray(spec, nil, nil), spec.Shape}
 }
 
-func (c *Ctx) arraySpec(call string, shape Shape, placement object.Placement, opts []Option) object.Spec {
+func (c *Ctx) arraySpec(call string, shape Shape, placement ident.Placement, opts []Option) object.Spec {
 	s := c.settings(call, placed|boundTo|balanced, opts)
-	packed, err := object.PackShape(shape)
+	packed, err := ident.PackShape(shape)
 	switch {
 	case err != nil:
 		c.Abort(err)
@@ -71,17 +71,17 @@ func (c *Ctx) arraySpec(call string, shape Shape, placement object.Placement, op
 // contributions wait until then.
 func Insert[T, A any](c *Ctx, at Proxy[T], init func(*T, *Ctx, A), arg A, opts ...Option) {
 	e, s := entryOf[T, A](c, init), c.settings("Insert", onPE|priority, opts)
-	c.raw().Insert(at.ref, e, object.Encode(c.raw(), e.Arg, &arg), s.pe, s.priority)
+	c.core().Insert(at.ref, e, object.Encode(c.core(), e.Arg, &arg), s.pe, s.priority)
 }
 
 // NewGroup makes one chare on each PE.
 func NewGroup[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A) Group[T] {
 	e := entryOf[T, A](c, init)
-	return Group[T]{c.raw().NewGroup(false, e, object.Encode(c.raw(), e.Arg, &arg))}
+	return Group[T]{c.core().NewGroup(false, e, object.Encode(c.core(), e.Arg, &arg))}
 }
 
 // NewNodeGroup makes one chare in each process. Its entries never overlap.
 func NewNodeGroup[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A) Group[T] {
 	e := entryOf[T, A](c, init)
-	return Group[T]{c.raw().NewGroup(true, e, object.Encode(c.raw(), e.Arg, &arg))}
+	return Group[T]{c.core().NewGroup(true, e, object.Encode(c.core(), e.Arg, &arg))}
 }

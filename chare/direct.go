@@ -1,8 +1,9 @@
 package chare
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
+	"github.com/charmgo-hpc/charmgo/internal/service/transfer"
 )
 
 // Direct is a persistent channel from one chare's buffer to another's. The
@@ -11,23 +12,23 @@ import (
 //
 // A channel closes with its region, so it does when the receiver moves. A put
 // that had landed by then moves with the buffer, and its callback follows.
-type Direct[T any] struct{ raw object.Direct }
+type Direct[T any] struct{ raw transfer.Direct }
 
 // NewDirect makes a channel into elements lo to hi-1 of a region of the running
 // chare. Each put sends landed once its data is there. The channel starts ready.
 func NewDirect[T any](c *Ctx, r Region[T], lo, hi int, landed Callback[None]) Direct[T] {
-	return Direct[T]{c.raw().NewDirect(r.handle, onesided.Offset[T](lo), onesided.Offset[T](hi-lo), landed.raw)}
+	return Direct[T]{c.services().Transfers.NewDirect(c.chare(), r.handle, onesided.Offset[T](lo), onesided.Offset[T](hi-lo), landed.raw)}
 }
 
 // Ready says that the receiver, which calls it, has finished with the last put, so
 // that the next may land. It does nothing if the channel is ready or closed.
-func (d Direct[T]) Ready(c *Ctx) { c.raw().Ready(&d.raw) }
+func (d Direct[T]) Ready(c *Ctx) { c.services().Transfers.Ready(c.chare(), &d.raw) }
 
 // From makes the running chare the channel's one sender, and src what it sends.
 // src may be shorter than the receiver's buffer. A later call replaces the source,
 // and is needed after the sender has moved.
 func (d Direct[T]) From(c *Ctx, src []T) Source {
-	return Source{c.raw().NewSource(&d.raw, onesided.Bytes(src))}
+	return Source{c.services().Transfers.NewSource(c.chare(), &d.raw, raw.Bytes(src))}
 }
 
 // Source is the sender's end of a [Direct] channel.
@@ -39,4 +40,6 @@ type Source struct{ id uint64 }
 //
 // A put that waits for Ready is like a held message: it does not prevent
 // quiescence. It fails with [ErrStale] if either chare moves first.
-func (s Source) Put(c *Ctx, done Callback[error]) { c.raw().DirectPut(s.id, done.raw) }
+func (s Source) Put(c *Ctx, done Callback[error]) {
+	c.services().Transfers.Put(c.chare(), s.id, done.raw)
+}

@@ -3,15 +3,15 @@ package chare
 import (
 	"fmt"
 	"reflect"
-	"unsafe"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 )
 
-// The unsafe.Pointer in this file is always the *T of the entry's own type:
-// handles are typed, so a message reaches only a chare of that type.
+// A state in this file is always a T of the entry's own type: handles are typed,
+// so a message reaches only a chare of that type.
 
 // Method is a registered entry. Its methods say how the entry runs, and each
 // returns its receiver.
@@ -26,20 +26,20 @@ type Method[T, A any] struct{ entry *object.Entry }
 // table, and uses the table both to register and to send.
 func Entry[T, A any](m func(*T, *Ctx, A)) *Method[T, A] {
 	e := describe[T, A](m)
-	e.Invoke = func(e *object.Entry, state unsafe.Pointer, c *object.Context, wire []byte) {
-		var arg A
-		if !e.Borrow(wire, unsafe.Pointer(&arg)) {
-			object.DecodeArg(c, e, wire, &arg)
-		}
-		m((*T)(state), (*Ctx)(c), arg)
-	}
 	if e.Arg.Flat {
-		e.Invoke = func(_ *object.Entry, state unsafe.Pointer, c *object.Context, wire []byte) {
-			m((*T)(state), (*Ctx)(c), object.Flat[A](wire))
+		e.Invoke = func(c *object.Context, state raw.Pointer, wire []byte) {
+			for ; state.At != nil; state, wire = c.Next() {
+				m(raw.As[T](state), (*Ctx)(c), raw.Load[A](wire))
+			}
 		}
-		e.Repeat = func(s *object.Streak, arg unsafe.Pointer) {
-			for ; arg != nil; arg = s.Next() {
-				m((*T)(s.State()), (*Ctx)(&s.Context), *(*A)(arg))
+	} else {
+		e.Invoke = func(c *object.Context, state raw.Pointer, wire []byte) {
+			for ; state.At != nil; state, wire = c.Next() {
+				var arg A
+				if !c.BorrowArg(wire, raw.PointerTo(&arg)) {
+					object.DecodeArg(c, wire, &arg)
+				}
+				m(raw.As[T](state), (*Ctx)(c), arg)
 			}
 		}
 	}
@@ -50,10 +50,10 @@ func Entry[T, A any](m func(*T, *Ctx, A)) *Method[T, A] {
 func Callable[T, A, R any](m func(*T, *Ctx, A) R) *Method[T, A] {
 	e, plan := describe[T, A](m), codec.For[R]()
 	e.Callable = true
-	e.Invoke = func(e *object.Entry, state unsafe.Pointer, c *object.Context, wire []byte) {
+	e.Invoke = func(c *object.Context, state raw.Pointer, wire []byte) {
 		var arg A
-		object.DecodeArg(c, e, wire, &arg)
-		result := m((*T)(state), (*Ctx)(c), arg)
+		object.DecodeArg(c, wire, &arg)
+		result := m(raw.As[T](state), (*Ctx)(c), arg)
 		c.Reply(object.Encode(c, plan, &result))
 	}
 	return &Method[T, A]{object.Register(registry.KeyOf(m), e, plan)}
@@ -63,23 +63,31 @@ type arriver interface{ Arrived(c *Ctx) }
 
 func describe[T, A, F any](m F) *object.Entry {
 	f, plan := reflect.ValueOf(m), codec.For[T]()
-	t := &object.Type{Name: registry.TypeName(plan.Type), Key: registry.TypeKey[T](), Plan: plan, New: func() unsafe.Pointer { return unsafe.Pointer(new(T)) }}
+	t := &object.Type{Name: registry.TypeName(plan.Type), Key: registry.TypeKey[T](), Plan: plan, New: func() raw.Pointer { return raw.PointerTo(new(T)) }}
 	if f.IsNil() {
 		panic(fmt.Errorf("chare: a nil func was given as an entry of %s", t.Name))
 	}
 	if _, ok := any((*T)(nil)).(arriver); ok {
-		t.Arrived = func(state unsafe.Pointer, c *object.Context) { any((*T)(state)).(arriver).Arrived((*Ctx)(c)) }
+		t.Arrived = func(state raw.Pointer, c *object.Context) { any(raw.As[T](state)).(arriver).Arrived((*Ctx)(c)) }
 	}
 	return &object.Entry{Type: t, Arg: codec.For[A](), Method: registry.FuncName(f)}
 }
 
 // entryOf returns the registered entry of m, which takes a *T and an A.
 func entryOf[T, A, F any](c *Ctx, m F) *object.Entry {
-	e := c.raw().Lookup(registry.KeyOf(m))
+	e := c.core().Lookup(registry.KeyOf(m))
 	if e == nil {
-		c.Abort(unregistered[T, A](m))
+		refuseEntry[T, A](c, m)
 	}
 	return e
+}
+
+// refuseEntry ends the job, since Lookup gave nothing for m.
+//
+//go:noinline
+func refuseEntry[T, A, F any](c *Ctx, m F) {
+	c.core().Check()
+	c.Abort(unregistered[T, A](m))
 }
 
 func unregistered[T, A, F any](m F) error {
@@ -113,10 +121,10 @@ func (m *Method[T, A]) Borrowed() *Method[T, A] {
 func (m *Method[T, A]) When(ready func(*T, A) bool) *Method[T, A] {
 	m.entry.Change(func(e *object.Entry) {
 		plan := e.Arg
-		e.When = func(c *object.Context, state unsafe.Pointer, wire []byte) bool {
+		e.When = func(c *object.Context, state raw.Pointer, wire []byte) bool {
 			var arg A
 			object.Decode(c, plan, wire, &arg, true)
-			return ready((*T)(state), arg)
+			return ready(raw.As[T](state), arg)
 		}
 	})
 	return m
@@ -127,7 +135,7 @@ func (m *Method[T, A]) When(ready func(*T, A) bool) *Method[T, A] {
 func (m *Method[T, A]) WhenTag(want func(*T) int, tag func(A) int) *Method[T, A] {
 	m.entry.Change(func(e *object.Entry) {
 		plan := e.Arg
-		e.Want = func(state unsafe.Pointer) int { return want((*T)(state)) }
+		e.Want = func(state raw.Pointer) int { return want(raw.As[T](state)) }
 		e.Tag = func(c *object.Context, wire []byte) int {
 			var arg A
 			object.Decode(c, plan, wire, &arg, true)

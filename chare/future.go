@@ -5,19 +5,20 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
 
 // Future is a value that will come. It takes its first value and drops later
 // ones. Reading the value consumes it, and must happen on the PE that made the
 // future.
-type Future[V any] struct{ ref object.Ref }
+type Future[V any] struct{ ref ident.Ref }
 
 // NewFuture returns a future that [Future.Callback] fills.
-func NewFuture[V any](c *Ctx) Future[V] { return Future[V]{c.raw().NewFuture()} }
+func NewFuture[V any](c *Ctx) Future[V] { return Future[V]{c.core().NewFuture()} }
 
 // Callback returns the callback that gives the future its value.
 func (f Future[V]) Callback() Callback[V] {
-	return Callback[V]{object.Callback{Target: f.ref, Entry: object.ModeFuture}}
+	return Callback[V]{ident.Callback{Target: f.ref, Entry: ident.ModeFuture}}
 }
 
 // Get waits for the value. The caller must be threaded.
@@ -31,7 +32,7 @@ func (f Future[V]) Get(c *Ctx) V {
 func (f Future[V]) GetWithin(c *Ctx, d time.Duration) (V, bool) { return f.get(c, max(d, 0)) }
 
 func (f Future[V]) get(c *Ctx, limit time.Duration) (v V, ok bool) {
-	switch wire, local, ok := c.raw().Get(f.ref, limit); {
+	switch wire, local, ok := c.core().Get(f.ref, limit); {
 	case !ok:
 		return v, false
 	case local != nil:
@@ -42,13 +43,13 @@ func (f Future[V]) get(c *Ctx, limit time.Duration) (v V, ok bool) {
 }
 
 // Then sends the value to cb when it comes. It does not wait.
-func (f Future[V]) Then(c *Ctx, cb Callback[V]) { c.raw().Then(f.ref, cb.raw) }
+func (f Future[V]) Then(c *Ctx, cb Callback[V]) { c.core().Then(f.ref, cb.raw) }
 
 // Go runs blocking work off the PE, and returns the future of its result. The
 // chare stays on its PE until work ends, but its other methods may run, so work
 // must not share memory with them. work must not use c.
 func Go[V any](c *Ctx, work func() V) Future[V] {
-	return Future[V]{c.raw().Go(func() object.Result { return &result[V]{work()} })}
+	return Future[V]{c.services().Offload.Go(c.core(), func() object.Result { return &result[V]{work()} })}
 }
 
 type result[V any] struct{ value V }
@@ -58,4 +59,6 @@ func (r *result[V]) Encode() ([]byte, error) { return codec.Append(codec.For[V](
 // ParallelFor shares a loop with the process's idle cores. It calls body on
 // disjoint ranges that cover 0 to n, and returns when all have ended. body must
 // not use c.
-func ParallelFor(c *Ctx, n int, body func(lo, hi int)) { c.raw().ParallelFor(n, body) }
+func ParallelFor(c *Ctx, n int, body func(lo, hi int)) {
+	c.services().Offload.ParallelFor(c.core(), n, body)
+}

@@ -3,7 +3,9 @@ package chare
 import (
 	"errors"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
 
 // Shape is the size of an array: 1 to 6 extents whose product fits in 63 bits.
@@ -14,8 +16,8 @@ type Index [6]int
 
 // Proxy names one chare, wherever it is. It is comparable.
 type Proxy[T any] struct {
-	ref   object.Ref
-	shape object.Shape
+	ref   ident.Ref
+	shape ident.Shape
 }
 
 // Index returns the index of an element, or the PE or node of a group's member.
@@ -23,30 +25,30 @@ func (p Proxy[T]) Index() Index { return p.shape.Index(p.ref) }
 
 // Local returns the chare if it is on the caller's PE and its init has run, and
 // otherwise nil. The pointer is valid until the caller returns or waits.
-func (p Proxy[T]) Local(c *Ctx) *T { return (*T)(c.raw().Local(p.ref)) }
+func (p Proxy[T]) Local(c *Ctx) *T { return raw.As[T](c.core().Local(p.ref)) }
 
 // Self returns the proxy of the running chare, which must be a T.
 func Self[T any](c *Ctx) Proxy[T] {
-	ref, shape := object.Self[T](c.raw())
+	ref, shape := object.Self[T](c.core())
 	return Proxy[T]{ref, shape}
 }
 
 // Collection is an [Array], a [Group] or a [Section] of chares of type T.
 type Collection[T any] interface {
-	members(*T) (to object.Section, isSection bool)
+	members(*T) (to ident.Section, isSection bool)
 }
 
 // Array names a set of elements with indices.
 type Array[T any] struct {
-	id    object.ID
-	shape object.Shape
+	id    ident.ID
+	shape ident.Shape
 }
 
-func (a Array[T]) members(*T) (object.Section, bool) { return object.Section{Array: a.id}, false }
+func (a Array[T]) members(*T) (ident.Section, bool) { return ident.Section{Array: a.id}, false }
 
 // ArrayOf returns the array of the running element, which must be a T.
 func ArrayOf[T any](c *Ctx) Array[T] {
-	ref, shape := object.Self[T](c.raw())
+	ref, shape := object.Self[T](c.core())
 	if !ref.InArray() {
 		c.Abort(errors.New("the running chare is not an element of an array, so ArrayOf does not apply"))
 	}
@@ -58,14 +60,14 @@ func ArrayOf[T any](c *Ctx) Array[T] {
 // element.
 func (a Array[T]) At(index ...int) Proxy[T] {
 	if len(index) == 1 && a.shape.HasOnly(index[0]) {
-		return Proxy[T]{object.Ref{ID: a.id, Key: uint64(index[0])}, a.shape}
+		return Proxy[T]{ident.Ref{ID: a.id, Key: uint64(index[0])}, a.shape}
 	}
-	return Proxy[T]{object.Ref{ID: a.id, Key: a.shape.Key(index)}, a.shape}
+	return Proxy[T]{ident.Ref{ID: a.id, Key: a.shape.Key(index)}, a.shape}
 }
 
 // AtIndex is [Array.At] for an Index.
 func (a Array[T]) AtIndex(i Index) Proxy[T] {
-	return Proxy[T]{object.Ref{ID: a.id, Key: a.shape.KeyOf(i)}, a.shape}
+	return Proxy[T]{ident.Ref{ID: a.id, Key: a.shape.KeyOf(i)}, a.shape}
 }
 
 // Shape returns the array's extents.
@@ -75,7 +77,7 @@ func (a Array[T]) Shape() Shape { return a.shape.AppendExtents(make([]int, 0, le
 // Elements inserted from outside become members: they join at the next
 // broadcast, and at each tag's oldest unfinished reduction. The caller must be
 // threaded.
-func (a Array[T]) DoneInserting(c *Ctx) { c.raw().DoneInserting(a.id) }
+func (a Array[T]) DoneInserting(c *Ctx) { c.core().DoneInserting(a.id) }
 
 // Section returns a fixed set of the array's indices, in the order given, for
 // broadcasts and, with [Over], reductions. No index may be named twice.
@@ -84,26 +86,26 @@ func (a Array[T]) Section(c *Ctx, members []Index) Section[T] {
 	for i, index := range members {
 		keys[i] = a.shape.KeyOf(index)
 	}
-	return Section[T]{c.raw().NewSection(a.id, keys)}
+	return Section[T]{c.services().Sections.Make(a.id, keys)}
 }
 
 // Section names some indices of an array. Its broadcasts are not ordered.
-type Section[T any] struct{ raw object.Section }
+type Section[T any] struct{ raw ident.Section }
 
-func (s Section[T]) members(*T) (object.Section, bool) { return s.raw, true }
+func (s Section[T]) members(*T) (ident.Section, bool) { return s.raw, true }
 
 // Free releases the section. Broadcasts that this PE has sent still arrive.
 // Those of other PEs must have arrived, and its reductions must have finished.
-func (s Section[T]) Free(c *Ctx) { c.raw().FreeSection(s.raw) }
+func (s Section[T]) Free(c *Ctx) { c.services().Sections.Free(s.raw) }
 
 // Group names the chares that [NewGroup] or [NewNodeGroup] made.
-type Group[T any] struct{ id object.ID }
+type Group[T any] struct{ id ident.ID }
 
-func (g Group[T]) members(*T) (object.Section, bool) { return object.Section{Array: g.id}, false }
+func (g Group[T]) members(*T) (ident.Section, bool) { return ident.Section{Array: g.id}, false }
 
 // GroupOf returns the group of the running member, which must be a T.
 func GroupOf[T any](c *Ctx) Group[T] {
-	ref, _ := object.Self[T](c.raw())
+	ref, _ := object.Self[T](c.core())
 	if !ref.InGroup() {
 		c.Abort(errors.New("the running chare is not a member of a group, so GroupOf does not apply"))
 	}
@@ -111,7 +113,7 @@ func GroupOf[T any](c *Ctx) Group[T] {
 }
 
 // At returns the proxy of the member on PE i or, for a node group, in node i.
-func (g Group[T]) At(i int) Proxy[T] { return Proxy[T]{ref: object.Ref{ID: g.id, Key: uint64(i)}} }
+func (g Group[T]) At(i int) Proxy[T] { return Proxy[T]{ref: ident.Ref{ID: g.id, Key: uint64(i)}} }
 
 // Local returns the member on the caller's PE or node. It is never nil, and its
 // init has run. On a node group it takes no lock, so the member's entries may
@@ -119,4 +121,4 @@ func (g Group[T]) At(i int) Proxy[T] { return Proxy[T]{ref: object.Ref{ID: g.id,
 //
 // If that init is threaded and still waiting, a threaded caller waits for it and
 // any other aborts.
-func (g Group[T]) Local(c *Ctx) *T { return (*T)(c.raw().LocalMember(g.id)) }
+func (g Group[T]) Local(c *Ctx) *T { return raw.As[T](c.core().LocalMember(g.id)) }

@@ -1,8 +1,5 @@
 package chare
 
-// The bodies of its methods can be inlined only if it is imported directly.
-import _ "github.com/charmgo-hpc/charmgo/internal/sched"
-
 // The compiler inlines an internal function into a program's instance of a
 // generic one only if this package has inlined it too. These instances see to
 // that for the paths where a call is a large part of the cost.

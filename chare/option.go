@@ -6,14 +6,15 @@ import (
 	"math"
 
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
 
 // Option adjusts a call. One that does not apply to its call aborts.
 type Option struct {
 	kind    optionKind
 	n       int64
-	section object.Section
-	shape   object.Shape
+	section ident.Section
+	shape   ident.Shape
 }
 
 type optionKind uint8
@@ -46,7 +47,7 @@ func Placed(p Placement) Option { return Option{kind: placed, n: int64(p.number)
 // BoundTo makes an array's elements live and move with those of equal index in
 // another array of the same shape.
 func BoundTo[U any](other Array[U]) Option {
-	return Option{kind: boundTo, section: object.Section{Array: other.id}, shape: other.shape}
+	return Option{kind: boundTo, section: ident.Section{Array: other.id}, shape: other.shape}
 }
 
 // Balanced makes an array take part in load balancing.
@@ -64,9 +65,9 @@ type settings struct {
 	given         optionKind
 	pe            int
 	priority, tag int64
-	placement     object.Placement
-	section       object.Section
-	shape         object.Shape
+	placement     ident.Placement
+	section       ident.Section
+	shape         ident.Shape
 }
 
 func gather(call string, allowed optionKind, opts []Option) (s settings, err error) {
@@ -75,21 +76,25 @@ func gather(call string, allowed optionKind, opts []Option) (s settings, err err
 		if o.kind&allowed == 0 {
 			return s, fmt.Errorf("%s does not apply to %s", optionNames[o.kind], call)
 		}
-		switch s.given |= o.kind; o.kind {
+		s.given |= o.kind
+		switch o.kind {
 		case onPE:
 			s.pe = int(o.n)
 		case priority:
 			s.priority = o.n
 		case tagged:
-			if s.tag = o.n; o.n == math.MinInt64 {
+			s.tag = o.n
+			if o.n == math.MinInt64 {
 				return s, fmt.Errorf("tag %d is reserved", o.n)
 			}
 		case placed:
-			if s.placement = object.Placement(o.n - 1); o.n == 0 {
+			s.placement = ident.Placement(o.n - 1)
+			if o.n == 0 {
 				return s, errors.New("Placed was given a zero Placement")
 			}
 		case boundTo, over:
-			if s.section, s.shape = o.section, o.shape; o.section.Array == 0 {
+			s.section, s.shape = o.section, o.shape
+			if o.section.Array == 0 {
 				return s, fmt.Errorf("%s was given a zero handle", optionNames[o.kind])
 			}
 		}
@@ -103,7 +108,7 @@ func (c *Ctx) settings(call string, allowed optionKind, opts []Option) settings 
 		c.Abort(err)
 	}
 	if s.given&onPE != 0 {
-		c.raw().CheckPE(s.pe)
+		c.core().CheckPE(s.pe)
 	}
 	return s
 }
@@ -116,17 +121,17 @@ func (c *Ctx) priority(call string, opts []Option) int64 {
 }
 
 // Placement maps each index of an array to a PE.
-type Placement struct{ number object.Placement } // plus one
+type Placement struct{ number ident.Placement } // one more than the core's, so that the zero Placement is none
 
 // Blocks gives each PE one run of indices, in row-major order. It is the
 // default for a dense array; a sparse one is hashed.
-func Blocks() Placement { return Placement{object.Blocks + 1} }
+func Blocks() Placement { return Placement{ident.Blocks + 1} }
 
 // RoundRobin deals the indices out to the PEs in turn, in row-major order.
-func RoundRobin() Placement { return Placement{object.RoundRobin + 1} }
+func RoundRobin() Placement { return Placement{ident.RoundRobin + 1} }
 
 // NewPlacement registers a placement. Call it before [Main]. pe must give the
 // same answer on every PE, and not change shape.
 func NewPlacement(pe func(i Index, shape Shape, pes int) int) Placement {
-	return Placement{1 + object.RegisterPlacement(func(i object.Index, shape []int, pes int) int { return pe(i, shape, pes) })}
+	return Placement{1 + object.RegisterPlacement(func(i ident.Index, shape []int, pes int) int { return pe(i, shape, pes) })}
 }

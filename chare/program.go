@@ -5,8 +5,10 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/charmgo-hpc/charmgo/internal/assembly"
 	"github.com/charmgo-hpc/charmgo/internal/job"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // None is the argument of an entry that needs none.
@@ -32,54 +34,65 @@ func Main(body func(c *Ctx) error) { job.Main(app(body)) }
 func Run(cfg Config, body func(c *Ctx) error) error { return job.Run(cfg.PEs, cfg.Args, app(body)) }
 
 func app(body func(c *Ctx) error) job.App {
-	return object.App(func(c *object.Context) error { return body((*Ctx)(c)) })
+	return assembly.App(func(c *object.Context) error { return body((*Ctx)(c)) })
 }
 
 // Ctx is a running method's link to the runtime. It is valid on that method's
 // goroutine until the method returns.
 type Ctx object.Context
 
-func (c *Ctx) raw() *object.Context { return (*object.Context)(c) }
+func (c *Ctx) core() *object.Context { return (*object.Context)(c) }
+
+// services, chare and sched are for a Ctx that is in its method, and end the job otherwise.
+
+func (c *Ctx) services() *assembly.Services { return assembly.Of(c.core()) }
+
+func (c *Ctx) chare() *object.Chare {
+	c.core().Check()
+	return c.core().Chare()
+}
+
+func (c *Ctx) sched() *sched.PE { return c.core().Check().Sched() }
 
 // PE returns the number of the PE that the method runs on.
-func (c *Ctx) PE() int { return c.raw().Sched().ID() }
+func (c *Ctx) PE() int { return c.sched().ID() }
 
 // NumPEs returns the number of PEs in the job.
-func (c *Ctx) NumPEs() int { return c.raw().Sched().Node().NumPEs() }
+func (c *Ctx) NumPEs() int { return c.sched().Node().NumPEs() }
 
 // Node returns the number of the process that the method runs in.
-func (c *Ctx) Node() int { return c.raw().Sched().Node().Config().Rank }
+func (c *Ctx) Node() int { return c.sched().Node().Config().Rank }
 
 // NumNodes returns the number of processes in the job.
-func (c *Ctx) NumNodes() int { return c.raw().Sched().Node().Config().Nodes }
+func (c *Ctx) NumNodes() int { return c.sched().Node().Config().Nodes }
 
 // Index returns the index of the running array element. For a member of a group
 // it is the PE or the node.
-func (c *Ctx) Index() Index { return c.raw().Index() }
+func (c *Ctx) Index() Index { return c.core().Index() }
 
 // Exit ends the job with an exit code, from any PE. It does not return.
-func (c *Ctx) Exit(code int) { c.raw().Sched().Exit(code) }
+func (c *Ctx) Exit(code int) { c.sched().Exit(code) }
 
 // Abort ends the job with err and a non-zero code. It does not return.
-func (c *Ctx) Abort(err error) { c.raw().Abort(err) }
+func (c *Ctx) Abort(err error) { c.core().Abort(err) }
 
 // Log returns a logger tagged with the PE and the chare. +log-level says what
 // it prints.
-func (c *Ctx) Log() *zerolog.Logger { return c.raw().Log() }
+func (c *Ctx) Log() *zerolog.Logger { return c.core().Log() }
 
 // Destroy ends the running chare when its method returns, or when the last of
 // its waiting methods does. Its index may be inserted again.
-func (c *Ctx) Destroy() { c.raw().Destroy() }
+func (c *Ctx) Destroy() { c.core().Destroy() }
 
 // MigrateTo moves the running chare, and any that are bound to it, when the
 // method returns and none of the chare's methods is waiting.
 //
 // A move makes a new *T. If the chare has a method Arrived(c *Ctx), it runs
 // after each move or restart.
-func (c *Ctx) MigrateTo(pe int) { c.raw().MigrateTo(pe) }
+func (c *Ctx) MigrateTo(pe int) { c.core().MigrateTo(pe) }
 
 // After sends cb once d has passed.
-func (c *Ctx) After(d time.Duration, cb Callback[None]) { c.raw().After(d, cb.raw) }
+func (c *Ctx) After(d time.Duration, cb Callback[None]) { c.core().After(d, cb.raw) }
 
 // OnQuiescence sends cb when the job is next quiescent: no message is in
 // transit or runnable, and no method or [Go] function is running. Held
@@ -87,8 +100,8 @@ func (c *Ctx) After(d time.Duration, cb Callback[None]) { c.raw().After(d, cb.ra
 //
 // Quiescence with no timer and no such callback pending is a deadlock, and
 // aborts with a report of what waits.
-func OnQuiescence(c *Ctx, cb Callback[None]) { c.raw().OnQuiescence(cb.raw) }
+func OnQuiescence(c *Ctx, cb Callback[None]) { c.core().OnQuiescence(cb.raw) }
 
 // WaitQuiescence returns when the job is next quiescent, as [OnQuiescence]
 // defines it. The caller must be threaded.
-func WaitQuiescence(c *Ctx) { c.raw().WaitQuiescence() }
+func WaitQuiescence(c *Ctx) { c.core().WaitQuiescence() }

@@ -1,19 +1,20 @@
 package chare
 
 import (
-	"unsafe"
-
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 )
 
 // Reducer combines values of type V. The built-in ones reduce slices, arrays
 // and structs leaf by leaf.
 type Reducer[V any] struct {
 	custom  *reducer.Op
-	builtin reducer.Kind // plus one; it is looked up on use, so that naming one is free
+	builtin reducer.Kind // one more than the kind, so that 0 is none; naming one looks nothing up
 }
 
 // builtins saves the two map lookups of finding a type's reducers.
@@ -75,49 +76,47 @@ func NewReducer[V any](combine func(a, b V) V) Reducer[V] {
 // contributed to. Members that disagree on the reducer, the callback or a
 // slice's length abort.
 func Contribute[V any](c *Ctx, v V, op Reducer[V], to Callback[V], opts ...Option) {
-	if unsafe.Sizeof(v) != 8 || op != Sum[V]() || len(opts) > 0 || !c.raw().AddWord(*(*uint64)(unsafe.Pointer(&v)), to.raw) {
-		contribute(c, v, op, to, opts)
+	if raw.SizeOf[V]() == 8 && op == Sum[V]() && len(opts) == 0 && c.core().AddWord(raw.Load[uint64](raw.BytesOf(&v)), to.raw) {
+		return
 	}
+	contribute(c, "Contribute", v, op, to.raw, opts)
 }
 
 //go:noinline
-func contribute[V any](c *Ctx, v V, r Reducer[V], to Callback[V], opts []Option) {
+func contribute[V any](c *Ctx, call string, v V, r Reducer[V], to ident.Callback, opts []Option) {
 	op, plan := r.resolve()
-	if len(opts) == 0 && object.ContributePlain(c.raw(), v, plan, op, to.raw) {
-		return
-	}
-	part := object.Contribution{Op: op, To: to.raw}
-	c.scope(&part, "Contribute", opts)
-	c.raw().Contribute(&part, object.Encode(c.raw(), plan, &v))
+	c.contribute(call, reduction.Spec{Op: op, To: to}, object.Encode(c.core(), plan, &v), opts)
 }
 
 // Arrive is a reduction with no data.
 func Arrive(c *Ctx, to Callback[None], opts ...Option) {
-	part := object.Contribution{Op: reducer.Nothing(), To: to.raw}
-	c.scope(&part, "Arrive", opts)
-	c.raw().Contribute(&part, nil)
+	c.contribute("Arrive", reduction.Spec{Op: reducer.Nothing(), To: to.raw}, nil, opts)
 }
 
 // Gather is a reduction that collects the values, in index order or in the
 // order of the section.
 func Gather[V any](c *Ctx, v V, to Callback[[]V], opts ...Option) {
-	part := object.Contribution{Op: reducer.Gather(codec.For[V](), codec.For[[]V]()), To: to.raw}
-	c.scope(&part, "Gather", opts)
-	c.raw().Contribute(&part, encode(c, &v))
+	op := reducer.Gather(codec.For[V](), codec.For[[]V]())
+	c.contribute("Gather", reduction.Spec{Op: op, To: to.raw}, encode(c, &v), opts)
 }
 
 // Allreduce is [Contribute] for members that all wait for the result. The
 // caller must be threaded.
 func Allreduce[V any](c *Ctx, v V, op Reducer[V], opts ...Option) V {
-	raw, plan := op.resolve()
-	part := object.Contribution{Op: raw}
-	c.scope(&part, "Allreduce", opts)
-	return decode[V](c, c.raw().Allreduce(&part, object.Encode(c.raw(), plan, &v)))
+	c.core().MayWait("Allreduce")
+	contribute(c, "Allreduce", v, op, ident.Callback{Entry: ident.ModeWaiters}, opts)
+	return decode[V](c, c.core().Wait("Allreduce"))
 }
 
-func (c *Ctx) scope(part *object.Contribution, call string, opts []Option) {
-	if len(opts) > 0 {
-		s := c.settings(call, tagged|over, opts)
-		part.Tag, part.Section = s.tag, s.section
+// contribute adds an encoded value to the reduction that the options name.
+func (c *Ctx) contribute(call string, spec reduction.Spec, value []byte, opts []Option) {
+	if len(opts) == 0 {
+		c.core().Contribute(spec, 0, value)
+		return
+	}
+	if s := c.settings(call, tagged|over, opts); s.given&over != 0 {
+		c.services().Sections.Contribute(c.core(), s.section, spec, s.tag, value)
+	} else {
+		c.core().Contribute(spec, s.tag, value)
 	}
 }

@@ -3,6 +3,7 @@ package chare
 import (
 	"fmt"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
 )
@@ -33,7 +34,7 @@ type Region[T any] struct{ handle onesided.Handle }
 // Expose makes mem a region of the running chare. A T that holds pointers aborts.
 func Expose[T any](c *Ctx, mem []T) Region[T] {
 	storable[T](c, "Expose", len(mem))
-	return Region[T]{c.raw().Expose(onesided.Bytes(mem))}
+	return Region[T]{c.services().Transfers.Expose(c.chare(), raw.Bytes(mem))}
 }
 
 // Allocate is [Expose] for n new zero elements, which other processes on this host
@@ -42,8 +43,8 @@ func Expose[T any](c *Ctx, mem []T) Region[T] {
 // chare's state the slice moves like any other, and arrives on the heap.
 func Allocate[T any](c *Ctx, n int) (Region[T], []T) {
 	storable[T](c, "Allocate", n)
-	handle, mem := c.raw().Allocate(onesided.Offset[T](n))
-	return Region[T]{handle}, onesided.Elements[T](mem)
+	handle, mem := c.services().Transfers.Allocate(c.chare(), onesided.Offset[T](n))
+	return Region[T]{handle}, raw.Elements[T](mem)
 }
 
 func storable[T any](c *Ctx, call string, n int) {
@@ -57,7 +58,9 @@ func (r Region[T]) Len() int { return onesided.Len[T](r.handle.Bytes) }
 
 // Withdraw closes a region of the running chare, and its direct channels. An
 // access that races with it takes effect wholly before done is sent, or fails.
-func (r Region[T]) Withdraw(c *Ctx, done Callback[error]) { c.raw().Withdraw(r.handle, done.raw) }
+func (r Region[T]) Withdraw(c *Ctx, done Callback[error]) {
+	c.services().Transfers.Withdraw(c.chare(), r.handle, done.raw)
+}
 
 // Put copies src into the region, from element at. done is sent when it has
 // landed, and src must not change until then.
@@ -72,7 +75,7 @@ func (r Region[T]) Get(c *Ctx, at int, dst []T, done Callback[error]) {
 }
 
 func (r Region[T]) transfer(c *Ctx, k onesided.Kind, at int, data []T, done Callback[error]) {
-	c.raw().Transfer(&onesided.Access{Kind: k, To: r.handle, Offset: onesided.Offset[T](at), Data: onesided.Bytes(data)}, done.raw)
+	c.services().Transfers.Access(c.chare(), &onesided.Access{Kind: k, To: r.handle, Offset: onesided.Offset[T](at), Data: raw.Bytes(data)}, done.raw)
 }
 
 // Fetched is the outcome of an atomic access.
@@ -100,7 +103,7 @@ func Swap[W ~int64 | ~uint64](c *Ctx, r Region[W], at int, value W, done Callbac
 
 func fetch[W ~int64 | ~uint64](c *Ctx, k onesided.Kind, r Region[W], at int, operand, compare W, done Callback[Fetched[W]]) {
 	a := onesided.Access{Kind: k, To: r.handle, Offset: onesided.Offset[W](at), Operand: uint64(operand), Compare: uint64(compare)}
-	c.raw().Atomic(&a, done.raw, fetchedEncoder[W]{})
+	c.services().Transfers.Atomic(c.chare(), &a, done.raw, fetchedEncoder[W]{})
 }
 
 // fetchedEncoder has no size, so passing it allocates nothing.

@@ -1,46 +1,40 @@
 package chare
 
 import (
-	"unsafe"
-
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/service/channel"
 )
 
 // Send has a chare run m with a copy of arg. It does not wait, and the caller
 // may reuse arg at once. It takes [Priority].
 func Send[T, A any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A), arg A, opts ...Option) {
-	raw := c.raw()
-	if e := raw.Quick(registry.KeyOf(m)); e != nil && len(opts) == 0 {
-		if n := object.PayloadBytes(unsafe.Sizeof(arg)); e.Batches() {
-			s, dest := raw.Sched(), raw.PEID()
-			if !raw.IsHot(to.ref) && !raw.IsOwn(to.ref) {
-				dest = raw.Shortcut(to.ref)
-			}
-			if w := s.Room(dest, n); w != nil {
-				object.Fill(raw, s.Append(w, e.Header(), n), to.ref, arg)
-				s.Commit()
-				return
-			}
-		}
-		// A copy, so that arg itself can stay in registers.
-		if copied := arg; raw.SendSmall(to.ref, e, unsafe.Pointer(&copied)) {
-			return
-		}
+	core := c.core()
+	e := core.Lookup(registry.KeyOf(m))
+	if e == nil {
+		refuseEntry[T, A](c, m)
 	}
-	send(c, to, m, arg, opts)
-}
-
-func send[T, A any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A), arg A, opts []Option) {
-	object.Send(c.raw(), to.ref, entryOf[T, A](c, m), &arg, object.Ref{}, c.priority("Send", opts))
+	var how *object.Manner
+	if len(opts) > 0 {
+		how = &object.Manner{Priority: c.priority("Send", opts)}
+	}
+	if e.Flat() {
+		raw.Store(core.Frame(to.ref, e, raw.SizeOf[A](), how), arg)
+		core.Commit()
+		return
+	}
+	copied := arg // so that arg itself can stay in registers
+	object.Send(core, to.ref, e, &copied, how)
 }
 
 // Call is [Send] for a method registered with [Callable]. It returns the future
 // of the method's result.
 func Call[T, A, R any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A) R, arg A, opts ...Option) Future[R] {
-	e, reply := entryOf[T, A](c, m), c.raw().NewFuture()
-	object.Send(c.raw(), to.ref, e, &arg, reply, c.priority("Call", opts))
+	e, reply := entryOf[T, A](c, m), c.core().NewFuture()
+	object.Send(c.core(), to.ref, e, &arg, &object.Manner{Reply: reply, Priority: c.priority("Call", opts)})
 	return Future[R]{reply}
 }
 
@@ -50,12 +44,17 @@ func Call[T, A, R any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A) R, arg A, opts .
 func Broadcast[T, A any](c *Ctx, to Collection[T], m func(*T, *Ctx, A), arg A, opts ...Option) {
 	e := entryOf[T, A](c, m)
 	members, isSection := membersOf(to)
-	c.raw().Broadcast(members, isSection, e, object.Encode(c.raw(), e.Arg, &arg), c.priority("Broadcast", opts))
+	wire, rank := object.Encode(c.core(), e.Arg, &arg), c.priority("Broadcast", opts)
+	if isSection {
+		c.services().Sections.Multicast(members, e, wire, rank)
+	} else {
+		c.core().Broadcast(members.Array, e, wire, rank)
+	}
 }
 
 // membersOf calls no method through the interface, which would put every
 // handle on the heap.
-func membersOf[T any](to Collection[T]) (object.Section, bool) {
+func membersOf[T any](to Collection[T]) (ident.Section, bool) {
 	switch to := to.(type) {
 	case Array[T]:
 		return to.members(nil)
@@ -75,34 +74,34 @@ func membersOf[T any](to Collection[T]) (object.Section, bool) {
 
 // Callback is a place to send a V: an entry of a chare or a collection, or a
 // future.
-type Callback[V any] struct{ raw object.Callback }
+type Callback[V any] struct{ raw ident.Callback }
 
 // To returns the callback that runs m on one chare. It takes [Priority].
 func To[T, V any](to Proxy[T], m func(*T, *Ctx, V), opts ...Option) Callback[V] {
-	return callback("To", to.ref, object.ModeOne, m, opts)
+	return callback("To", to.ref, ident.ModeOne, m, opts)
 }
 
 // ToAll returns the callback that broadcasts m. It takes [Priority].
 func ToAll[T, V any](to Collection[T], m func(*T, *Ctx, V), opts ...Option) Callback[V] {
 	if a, ok := to.(Array[T]); ok && len(opts) == 0 { // in the inner loop of many a solver
-		if e := object.Known(registry.KeyOf(m)); e != nil {
-			return Callback[V]{object.Callback{Target: object.Ref{ID: a.id}, Entry: e.Hash() | object.ModeAll}}
+		if e := object.Recent(registry.KeyOf(m)); e != nil {
+			return Callback[V]{ident.Callback{Target: ident.Ref{ID: a.id}, Entry: e.Hash() | ident.ModeAll}}
 		}
 	}
 	members, isSection := membersOf(to)
-	mode := uint64(object.ModeAll)
+	mode := uint64(ident.ModeAll)
 	if isSection {
-		mode = object.ModeSection
+		mode = ident.ModeSection
 	}
-	return callback("ToAll", object.Ref{ID: members.Array, Key: members.Number}, mode, m, opts)
+	return callback("ToAll", ident.Ref{ID: members.Array, Key: members.Number}, mode, m, opts)
 }
 
-func callback[T, V any](call string, to object.Ref, mode uint64, m func(*T, *Ctx, V), opts []Option) Callback[V] {
-	hash := object.Hash(registry.KeyOf(m))
-	if hash == 0 {
+func callback[T, V any](call string, to ident.Ref, mode uint64, m func(*T, *Ctx, V), opts []Option) Callback[V] {
+	e := object.Registered(registry.KeyOf(m))
+	if e == nil {
 		panic(unregistered[T, V](m))
 	}
-	cb := object.Callback{Target: to, Entry: hash | mode}
+	cb := ident.Callback{Target: to, Entry: e.Hash() | mode}
 	if len(opts) > 0 {
 		s, err := gather(call, priority, opts)
 		if err != nil {
@@ -114,29 +113,33 @@ func callback[T, V any](call string, to object.Ref, mode uint64, m func(*T, *Ctx
 }
 
 // Send sends a copy of v.
-func (cb Callback[V]) Send(c *Ctx, v V) { c.raw().Fire(cb.raw, encode(c, &v)) }
+func (cb Callback[V]) Send(c *Ctx, v V) { c.core().Fire(cb.raw, encode(c, &v)) }
 
-func encode[V any](c *Ctx, v *V) []byte { return object.Encode(c.raw(), codec.For[V](), v) }
+func encode[V any](c *Ctx, v *V) []byte { return object.Encode(c.core(), codec.For[V](), v) }
 
 func decode[V any](c *Ctx, wire []byte) (v V) {
-	object.Decode(c.raw(), codec.For[V](), wire, &v, false)
+	object.Decode(c.core(), codec.For[V](), wire, &v, false)
 	return v
 }
 
 // Channel is one chare's end of an ordered, two-way stream of values. It keeps
 // its order when either chare moves. An element's end belongs to its index: the
 // next element there goes on where a destroyed one stopped.
-type Channel[V any] struct{ end object.ChannelEnd }
+type Channel[V any] struct{ end channel.End }
 
 // NewChannel returns the running chare's end of a channel. The two chares and
 // the tag name the channel, so the peer makes its end with the same tag.
 func NewChannel[V, T any](c *Ctx, peer Proxy[T], tag int) Channel[V] {
 	codec.For[V]() // a checkpoint needs the plan of the values that wait here
-	return Channel[V]{c.raw().NewChannel(peer.ref, tag)}
+	return Channel[V]{c.services().Channels.Open(c.core(), peer.ref, tag)}
 }
 
 // Send sends a copy of v. It never waits.
-func (ch Channel[V]) Send(c *Ctx, v V) { c.raw().ChannelSend(ch.end, codec.For[V](), encode(c, &v)) }
+func (ch Channel[V]) Send(c *Ctx, v V) {
+	c.services().Channels.Send(c.core(), ch.end, codec.For[V](), encode(c, &v))
+}
 
 // Recv returns the next value. The caller must be threaded.
-func (ch Channel[V]) Recv(c *Ctx) V { return decode[V](c, c.raw().ChannelRecv(ch.end, codec.For[V]())) }
+func (ch Channel[V]) Recv(c *Ctx) V {
+	return decode[V](c, c.services().Channels.Recv(c.core(), ch.end, codec.For[V]()))
+}

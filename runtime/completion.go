@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
@@ -82,13 +83,13 @@ func (pe *PE) apply(a *onesided.Access, opts []Option) (local *Completion) {
 		case a.Note.Head != 0:
 			pe.s.Abortf("a %v takes only one of RemoteID and Handler.Long", a.Kind)
 		case o.kind == optionRemote:
-			pe.scratch = append(append(pe.scratch[:0], onesided.BytesOf(&remoteID{int64(pe.ID()), o.id.Number})...), o.id.Text...)
+			pe.scratch = append(append(pe.scratch[:0], raw.BytesOf(&remoteID{int64(pe.ID()), o.id.Number})...), o.id.Text...)
 			a.Note = onesided.Note{Head: sched.Head(kindCompletion, 0), Payload: pe.scratch}
 		case a.Kind != onesided.Put:
 			pe.s.Abortf("Handler.Long does not apply to a %v", a.Kind)
 		default:
-			b := append(pe.scratch[:0], onesided.BytesOf(&landing{a.To.ID, int64(a.Offset), int64(len(a.Data))})...)
-			pe.scratch = append(append(b, onesided.BytesOf(&o.sender)...), o.args...)
+			b := append(pe.scratch[:0], raw.BytesOf(&landing{a.To.ID, int64(a.Offset), int64(len(a.Data))})...)
+			pe.scratch = append(append(b, raw.BytesOf(&o.sender)...), o.args...)
 			a.Note = onesided.Note{Head: sched.Head(kindLong, o.label), Priority: o.priority, Payload: pe.scratch}
 		}
 	}
@@ -103,7 +104,7 @@ type completions struct {
 }
 
 func (pe *PE) onCompletion(_ uint16, body []byte) {
-	h, text := onesided.Open[remoteID](body)
+	h, text := raw.Open[remoteID](body)
 	pe.deliver(Completion{ID: ID{h.number, string(text)}, Remote: true, Peer: int(h.from)})
 	pe.progress()
 }

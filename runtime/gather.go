@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"reflect"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/wave"
@@ -76,10 +77,10 @@ func Allgather[V any](pe *PE, v V) []V {
 		value V
 	}
 	all := make([]V, pe.NumPEs())
-	pe.meet("Allgather", signature[V](), onesided.BytesOf(&entry{int64(pe.ID()), v}), func(entries []byte) {
+	pe.meet("Allgather", signature[V](), raw.BytesOf(&entry{int64(pe.ID()), v}), func(entries []byte) {
 		for len(entries) > 0 {
 			var e entry
-			e, entries = onesided.Open[entry](entries)
+			e, entries = raw.Open[entry](entries)
 			all[e.pe] = e.value
 		}
 	})
@@ -88,7 +89,7 @@ func Allgather[V any](pe *PE, v V) []V {
 
 // signature tells types apart, alike in every process. It is not 0.
 func signature[T any]() uint64 {
-	return (registry.Hash(reflect.TypeFor[T]().String()) + uint64(onesided.SizeOf[T]())<<32) | 1
+	return (registry.Hash(reflect.TypeFor[T]().String()) + uint64(raw.SizeOf[T]())<<32) | 1
 }
 
 func (pe *PE) meet(call string, signature uint64, entry []byte, result func([]byte)) {

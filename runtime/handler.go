@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
@@ -73,9 +74,9 @@ func NewHandler[A any](pe *PE, run func(m Message[A])) Handler[A] {
 		pe: pe, pes: uint(pe.NumPEs()), head: sched.Head(kindActive, uint16(len(pe.handlers))),
 		label: uint16(len(pe.handlers)), sender: signature[A]()&^fromMask | uint64(pe.ID()),
 		name:     fmt.Sprintf("handler %d (%s)", len(pe.handlers), registry.FuncName(reflect.ValueOf(run))),
-		argBytes: (onesided.SizeOf[A]() + wordBytes - 1) &^ (wordBytes - 1),
+		argBytes: (raw.SizeOf[A]() + wordBytes - 1) &^ (wordBytes - 1),
 		run: func(from int, args, payload []byte) {
-			run(Message[A]{from, onesided.Load[A](args), payload})
+			run(Message[A]{from, raw.Load[A](args), payload})
 		},
 	}
 	pe.handlers = append(pe.handlers, h)
@@ -97,16 +98,16 @@ func (h Handler[A]) Immediate() Handler[A] { return Handler[A]{h.raw, immediate}
 // arrive in any order. Send waits only while too much is queued for a receiver,
 // and runs no handler meanwhile, so handlers may call it.
 func (h Handler[A]) Send(to Target, args A, payload []byte) {
-	raw := h.check()
-	s := raw.pe.s
-	if to.kind != toPE || h.priority != 0 || len(payload) > 0 || uint(to.n) >= raw.pes {
-		raw.send(&to, h.priority, onesided.BytesOf(&args), payload)
+	own := h.check()
+	s := own.pe.s
+	if to.kind != toPE || h.priority != 0 || len(payload) > 0 || uint(to.n) >= own.pes {
+		own.send(&to, h.priority, raw.BytesOf(&args), payload)
 		return
 	}
 	// A short message to one PE, where every call shows in the latency.
-	b := s.Reserve(to.n, raw.head, wordBytes+raw.argBytes)
-	sched.PutWord(b, 0, raw.sender)
-	onesided.Store(b[wordBytes:], args)
+	b := s.Reserve(to.n, own.head, wordBytes+own.argBytes)
+	sched.PutWord(b, 0, own.sender)
+	raw.Store(b[wordBytes:], args)
 	s.Commit()
 }
 
@@ -127,7 +128,7 @@ func (h Handler[A]) TrySend(to Target, args A, payload []byte) bool {
 // Long makes a [Region.Put] a long active message: the handler runs on the
 // region's PE once the data has landed there, with that as its payload.
 func (h Handler[A]) Long(args A) Option {
-	return Option{kind: optionLong, label: h.check().label, sender: h.raw.sender, priority: h.priority, args: onesided.BytesOf(&args)}
+	return Option{kind: optionLong, label: h.check().label, sender: h.raw.sender, priority: h.priority, args: raw.BytesOf(&args)}
 }
 
 func (h Handler[A]) check() *handler {
@@ -167,7 +168,7 @@ func (pe *PE) onLong(label uint16, body []byte) {
 		pe.keep(kindLong, label, body)
 		return
 	}
-	at, message := onesided.Open[landing](body)
+	at, message := raw.Open[landing](body)
 	var payload []byte
 	if r := pe.memory.Find(at.region); r != nil {
 		payload = r.Mem[at.offset:][:at.size:at.size]

@@ -1,6 +1,9 @@
 package runtime
 
-import "github.com/charmgo-hpc/charmgo/internal/onesided"
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/onesided"
+)
 
 // The errors of an access. One that fails has touched no memory.
 var (
@@ -21,7 +24,7 @@ func Expose[T any](pe *PE, mem []T) (Region[T], error) {
 	if err := onesided.Storable[T](len(mem)); err != nil {
 		return Region[T]{}, err
 	}
-	return Region[T]{pe.memory.Expose(onesided.Bytes(mem)).Handle}, nil
+	return Region[T]{pe.memory.Expose(raw.Bytes(mem)).Handle}, nil
 }
 
 // Allocate is [Expose] for n new zero elements, which other processes on this
@@ -35,7 +38,7 @@ func Allocate[T any](pe *PE, n int) (r Region[T], mem []T, err error) {
 	if err != nil {
 		return r, nil, err
 	}
-	return Region[T]{region.Handle}, onesided.Elements[T](region.Mem), nil
+	return Region[T]{region.Handle}, raw.Elements[T](region.Mem), nil
 }
 
 // Owner returns the PE that made the region.
@@ -57,22 +60,22 @@ func (r Region[T]) Withdraw(pe *PE) Op {
 // until local completion. Accesses are not ordered among themselves, nor against
 // messages. Like [Handler.Send], an access waits only while too much is queued.
 func (r Region[T]) Put(pe *PE, at int, src []T, opts ...Option) Op {
-	if mem, ok := pe.memory.Mapped(&r.h, onesided.Offset[T](at), len(src)*onesided.SizeOf[T]()); ok && len(opts) == 0 {
-		copy(mem, onesided.Bytes(src))
+	if mem, ok := pe.memory.Mapped(&r.h, onesided.Offset[T](at), len(src)*raw.SizeOf[T]()); ok && len(opts) == 0 {
+		copy(mem, raw.Bytes(src))
 		return Op{}
 	}
-	op, _ := pe.access(&onesided.Access{Kind: onesided.Put, To: r.h, Offset: onesided.Offset[T](at), Data: onesided.Bytes(src)}, opts)
+	op, _ := pe.access(&onesided.Access{Kind: onesided.Put, To: r.h, Offset: onesided.Offset[T](at), Data: raw.Bytes(src)}, opts)
 	return op
 }
 
 // Get begins to fill dst from the region, from element at. dst must not be used
 // until completion.
 func (r Region[T]) Get(pe *PE, at int, dst []T, opts ...Option) Op {
-	if mem, ok := pe.memory.Mapped(&r.h, onesided.Offset[T](at), len(dst)*onesided.SizeOf[T]()); ok && len(opts) == 0 {
-		copy(onesided.Bytes(dst), mem)
+	if mem, ok := pe.memory.Mapped(&r.h, onesided.Offset[T](at), len(dst)*raw.SizeOf[T]()); ok && len(opts) == 0 {
+		copy(raw.Bytes(dst), mem)
 		return Op{}
 	}
-	op, _ := pe.access(&onesided.Access{Kind: onesided.Get, To: r.h, Offset: onesided.Offset[T](at), Data: onesided.Bytes(dst)}, opts)
+	op, _ := pe.access(&onesided.Access{Kind: onesided.Get, To: r.h, Offset: onesided.Offset[T](at), Data: raw.Bytes(dst)}, opts)
 	return op
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/assembly"
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -155,7 +156,7 @@ func measure(pes int, opts *options.Set) (result, error) {
 	r, ppn := result{pes: pes}, options.PPN.In(opts)
 	meter = stopwatch{ppn: ppn, elements: elementsPerPE * pes, messages: make([]int, pes), payload: make([]int, pes), loads: make([]float64, pes)}
 	var heap int
-	app := object.App(func(raw *object.Context) error {
+	app := assembly.App(func(raw *object.Context) error {
 		c := (*chare.Ctx)(raw)
 		a := chare.NewArray(c, chare.Shape{meter.elements}, (*element).Init, chare.None{}, chare.Balanced())
 		all := make([]chare.Index, meter.elements)

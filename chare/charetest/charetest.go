@@ -19,6 +19,7 @@ import (
 	"testing"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/assembly"
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
 	"github.com/charmgo-hpc/charmgo/internal/job"
@@ -80,7 +81,7 @@ func Simulate(cfg Config, seed uint64, body func(c *chare.Ctx) error) error {
 }
 
 func app(body func(c *chare.Ctx) error) job.App {
-	return object.App(func(c *object.Context) error { return body((*chare.Ctx)(c)) })
+	return assembly.App(func(c *object.Context) error { return body((*chare.Ctx)(c)) })
 }
 
 func simulate(cfg Config, seed uint64, app job.App) error {

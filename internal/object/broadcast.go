@@ -4,264 +4,205 @@ import (
 	"bytes"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
-	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/order"
 )
 
-// casts is one PE's part in an array's broadcasts. Package order has the idea.
-type casts struct {
-	log    order.Log[cast]
-	trimTo uint64
+// A broadcast is submitted to its collection's root, which numbers it and publishes it to every
+// PE's log. Package order has the idea, and sweep.go takes it from the log to the elements.
 
-	sweeping, again bool
-	swept           int // how many of live the sweep has visited
+// broadcasts is one PE's part in a collection's broadcasts.
+type broadcasts struct {
+	log    order.Log[logEntry]
+	trimTo uint64 // no element needs the entries before this
 
-	sent    uint64              // by this PE, to be numbered
-	senders deque.Deque[*Chare] // of those that have not come back; nil for the runtime
+	sweeping, sweepAgain bool
+	swept                int // how many of the live elements the sweep has visited
+
+	submitted uint64              // by this PE
+	senders   deque.Deque[*Chare] // of those that have not come back numbered; nil for the runtime
 
 	// On the root:
-	next   uint64
-	inputs map[int]*order.Resequencer[request]
-	marker order.Marks
-	marks  deque.Deque[uint64] // where the unfinished ones are
+	next    uint64                                 // the number of the next entry
+	inputs  map[int]*order.Resequencer[submission] // by the PE that submits
+	markDue order.Marks
+	marks   deque.Deque[uint64] // the places of the marks that some element has yet to pass
 }
 
-type castKind uint32
+func (b *broadcasts) startAt(n uint64) {
+	b.next, b.submitted = n, n
+	b.log.StartAt(n)
+}
+
+func (b *broadcasts) trim() { b.log.Trim(min(b.trimTo, b.log.End())) }
+
+type logKind uint32
 
 const (
-	castMethod castKind = iota
-	castMark
-	castAdmission
-	castClosing // DoneInserting; only ever a request
+	logMethod    logKind = iota
+	logMark              // elements report passing it, so that logs can be trimmed
+	logAdmission         // it makes members of some guests
+	logClosing           // DoneInserting; it is submitted in line with broadcasts, but never logged
 )
 
-const noSender = -1
-
-// castHeader starts a kindNumber, where N counts the sender's broadcasts, and a
-// kindCast, where it is the place in the log.
-type castHeader struct {
-	ID     ID
-	N      uint64
-	Sender int32
-	What   castKind
-}
-
-// cast is an entry of the log.
-type cast struct {
-	what      castKind
-	entry     *Entry
-	arg       []byte
+// logEntry is an entry of the log.
+type logEntry struct {
+	kind      logKind
+	entry     *Entry // of a logMethod
+	arg       []byte // of a logMethod
+	mark      uint64 // of a logMark: its reduction in reduction.Marks
 	admission *admission
 }
 
-type request struct {
-	what     castKind
-	entry    *Entry
+// submission is an entry on its way to the root.
+type submission struct {
+	kind     logKind
+	label    uint16
 	arg      []byte
 	priority int64
 }
 
-func init() {
-	handlers[kindNumber] = (*PE).onNumber
-	handlers[kindCast] = (*PE).onCast
-	handlers[kindTrim] = func(pe *PE, _ uint16, body []byte) {
-		r, _ := open[Ref](body)
-		if c := pe.known(r.ID, kindTrim, 0, body); c != nil {
-			c.casts.trimTo = max(c.casts.trimTo, r.Key)
-			c.casts.trim()
-		}
+// noSender is the Sender of an entry that the root itself submitted.
+const noSender = -1
+
+// broadcastHeader starts a kindSubmit, where N counts the sender's broadcasts, and a kindPublish,
+// where it is the place in the log.
+type broadcastHeader struct {
+	ID     ident.ID
+	N      uint64
+	Sender int32
+	Kind   logKind
+}
+
+// Broadcast sends an encoded argument to every member of an array or a group.
+func (c *Context) Broadcast(to ident.ID, e *Entry, arg []byte, priority int64) {
+	if to == 0 {
+		c.s.Abort(ident.ErrZero("Array or Group"))
 	}
+	c.pe.submit(to, submission{logMethod, e.label, arg, priority}, c.chare)
 }
 
-func (s *casts) start(c *collection) {
-	s.next, s.sent = c.pe.origin, c.pe.origin
-	s.log.StartAt(s.next)
-}
-
-func (s *casts) trim() { s.log.Trim(min(s.trimTo, s.log.End())) }
-
-// broadcast sends arg to every element of a collection. from may be nil.
-func (pe *PE) broadcast(id ID, e *Entry, arg []byte, priority int64, from *Chare) {
-	if id == 0 {
-		pe.s.Abort(errZero("Array or Group"))
-	}
-	pe.submit(id, request{castMethod, e, arg, priority}, from)
-}
-
-// submit takes a request to the root, after this PE's earlier ones.
-func (pe *PE) submit(id ID, r request, from *Chare) {
-	if c := pe.collection(id); c != nil && c.root == pe.id {
-		c.number(noSender, r)
+// submit takes s to the root, after this PE's earlier ones. from may be nil.
+func (pe *PE) submit(id ident.ID, s submission, from *Chare) {
+	if c := pe.Collection(id); c != nil && c.root == pe.id {
+		c.number(noSender, s)
 		return
 	}
 	if from != nil {
-		// It may not move yet: from another PE, its next one could overtake.
 		from.more().unnumbered++
 	}
-	what, e, priority := r.what, r.entry, r.priority
-	pe.withCollection(id, r.arg, func(c *collection, arg []byte) {
+	kind, label, priority := s.kind, s.label, s.priority // apart from s, so that its arg does not escape
+	pe.WithCollection(id, s.arg, func(c *Collection, arg []byte) {
 		if c.root == pe.id {
-			c.number(noSender, request{what, e, arg, priority})
-			pe.numbered(from)
+			c.number(noSender, submission{kind, label, arg, priority})
+			from.numbered()
 			return
 		}
-		send(pe, envelope{c.root, kindNumber, e.index, priority}, castHeader{id, c.casts.sent, int32(pe.id), what}, arg)
-		if c.casts.sent++; what == castMethod {
-			c.casts.senders.PushBack(from)
+		b := &c.broadcasts
+		envelope := message.Envelope{To: c.root, Kind: kindSubmit, Label: label, Priority: priority}
+		message.Send(&pe.port, envelope, broadcastHeader{id, b.submitted, int32(pe.id), kind}, arg)
+		b.submitted++
+		if kind == logMethod {
+			b.senders.PushBack(from)
 		}
 	})
 }
 
-func (pe *PE) onNumber(label uint16, body []byte) {
-	h, arg := open[castHeader](body)
-	c := pe.known(h.ID, kindNumber, label, body)
-	if c == nil {
-		return
-	}
-	input := c.casts.inputs[int(h.Sender)]
+func (c *Collection) onSubmit(m message.Message) {
+	h, arg := raw.Open[broadcastHeader](m.Body)
+	input := c.broadcasts.inputs[int(h.Sender)]
 	if input == nil {
-		input = &order.Resequencer[request]{Next: pe.origin}
-		put(&c.casts.inputs, int(h.Sender), input)
+		input = &order.Resequencer[submission]{Next: c.pe.origin}
+		mapx.Put(&c.broadcasts.inputs, int(h.Sender), input)
 	}
 	if h.N != input.Next {
 		arg = bytes.Clone(arg)
 	}
-	input.Add(h.N, request{h.What, pe.program.entries[label], arg, pe.s.Priority()}, func(r request) { c.number(h.Sender, r) })
+	input.Add(h.N, submission{h.Kind, m.Label, arg, m.Priority}, func(s submission) { c.number(h.Sender, s) })
 }
 
-// number gives a broadcast its place, on the root.
-func (c *collection) number(sender int32, r request) {
-	if r.what == castClosing {
-		future, _ := open[Ref](r.arg)
+// number gives a submission its place, on the root.
+func (c *Collection) number(sender int32, s submission) {
+	if s.kind == logClosing {
+		future, _ := raw.Open[ident.Ref](s.arg)
 		c.requestClosing(future)
 		return
 	}
-	c.publish(castHeader{Sender: sender}, r.entry, r.arg, r.priority)
-	c.markIfDue(len(r.arg))
+	c.publish(sender, s)
+	c.markIfDue(len(s.arg))
+}
+
+func (c *Collection) publish(sender int32, s submission) {
+	h := broadcastHeader{c.ID, c.broadcasts.next, sender, s.kind}
+	c.broadcasts.next++
+	message.Send(&c.pe.port, message.Envelope{To: message.EveryPE, Kind: kindPublish, Label: s.label, Priority: s.priority}, h, s.arg)
+}
+
+func (c *Collection) onPublish(m message.Message) {
+	h, arg := raw.Open[broadcastHeader](m.Body)
+	b, entry := &c.broadcasts, logEntry{kind: h.Kind}
+	switch h.Kind {
+	case logMethod:
+		entry.entry = c.pe.program.entries[m.Label]
+		entry.arg = append(make([]byte, 0, message.Padded(len(arg))), arg...)
+	case logMark:
+		entry.mark = raw.Load[uint64](arg)
+	case logAdmission:
+		entry.admission = new(message.Unpack[admission](&c.pe.port, arg))
+	}
+	if int(h.Sender) == c.pe.id {
+		b.senders.PopFront().numbered()
+	}
+	end := b.log.End()
+	b.log.Add(h.N, entry)
+	b.trim()
+	if b.log.End() != end {
+		c.startSweep()
+	}
 }
 
 // markIfDue follows an entry of so many bytes with a mark, now and then.
-func (c *collection) markIfDue(bytes int) {
-	if s := &c.casts; s.marker.Due(bytes) {
-		n := c.markAfter(s.next)
-		s.marks.PushBack(s.next)
-		c.publish(castHeader{What: castMark, Sender: noSender}, entryBody, bytesOf(&n), 0)
-		c.circle.finish(marks)
+func (c *Collection) markIfDue(bytes int) {
+	b := &c.broadcasts
+	if !b.markDue.Due(bytes) {
+		return
 	}
+	mark := c.markAfter(b.next)
+	b.marks.PushBack(b.next)
+	c.publish(noSender, submission{kind: logMark, label: noEntry, arg: raw.BytesOf(&mark)})
+	c.reviewMarks() // an empty array has passed it already
 }
 
-func (c *collection) publish(h castHeader, e *Entry, arg []byte, priority int64) {
-	h.ID, h.N = c.ID, c.casts.next
-	c.casts.next++
-	send(c.pe, envelope{everyPE, kindCast, e.index, priority}, h, arg)
-}
-
-// markAfter returns the number of the first mark at or after a cursor.
-func (c *collection) markAfter(cursor uint64) uint64 {
-	i := c.casts.marks.Len()
-	for i > 0 && c.casts.marks.At(i-1) >= cursor {
+// markAfter returns the reduction of the first mark at or after a cursor, on the root.
+func (c *Collection) markAfter(cursor uint64) uint64 {
+	marks := &c.broadcasts.marks
+	i := marks.Len()
+	for i > 0 && marks.At(i-1) >= cursor {
 		i--
 	}
-	return c.circle.ledger.Stream(marks).Next + uint64(i)
+	return c.reductions.Oldest(reduction.Marks).N + uint64(i)
 }
 
-// passedMark has the logs trimmed, now that every element is past the oldest mark.
-func (c *collection) passedMark() {
-	send(c.pe, envelope{to: everyPE, kind: kindTrim}, Ref{c.ID, c.casts.marks.PopFront() + 1})
+type trimming struct {
+	ID     ident.ID
+	Before uint64
 }
 
-func (pe *PE) onCast(label uint16, body []byte) {
-	h, arg := open[castHeader](body)
-	c := pe.known(h.ID, kindCast, label, body)
-	if c == nil {
-		return
-	}
-	s, entry := &c.casts, cast{what: h.What, entry: pe.program.entries[label]}
-	if h.What == castAdmission {
-		entry.admission = new(unpack[admission](pe, arg))
-	} else {
-		entry.arg = append(make([]byte, 0, padded(len(arg))), arg...)
-	}
-	if int(h.Sender) == pe.id {
-		pe.numbered(s.senders.PopFront())
-	}
-	end := s.log.End()
-	s.log.Add(h.N, entry)
-	if s.trim(); s.log.End() == end {
-		return
-	}
-	if s.again = s.sweeping; !s.sweeping {
-		s.sweeping = true
-		(*sweep)(c).Run()
+// reviewMarks has the logs trimmed to each mark that every element has passed, on the root.
+func (c *Collection) reviewMarks() {
+	marks := &c.broadcasts.marks
+	for marks.Len() > 0 && c.reductions.Oldest(reduction.Marks).Whole {
+		c.reductions.Skip(reduction.Marks)
+		message.Send(&c.pe.port, control(message.EveryPE, labelTrim), trimming{c.ID, marks.PopFront() + 1})
 	}
 }
 
-// sweep is the task that offers the log to each of a collection's elements.
-type sweep collection
-
-func (w *sweep) Run() {
-	c, s := (*collection)(w), &w.casts
-	for s.swept < len(c.live) {
-		from := s.swept
-		if c.sweepPlain(); s.swept == from {
-			ch := c.live[s.swept]
-			s.swept++
-			ch.flags |= behind
-			c.pe.settle(ch)
-		}
-		if c.pe.s.Spend(1) && s.swept < len(c.live) {
-			c.pe.s.Defer(w)
-			return
-		}
-	}
-	if s.swept, s.sweeping, s.again = 0, s.again, false; s.sweeping {
-		c.pe.s.Defer(w)
-	}
-}
-
-// offerCast moves an element along the log, and reports whether it should be
-// looked at again.
-func (c *collection) offerCast(ch *Chare) bool {
-	pe, log := c.pe, &c.casts.log
-	if g := ch.guest(); g != nil {
-		return c.offerAdmission(ch, g)
-	}
-	if ch.Cursor >= log.End() {
-		ch.flags &^= behind
-		return false
-	}
-	next := log.At(ch.Cursor)
-	if next.entry.guarded {
-		if ok, _ := pe.ready(ch, next.entry, next.arg); !ok {
-			return false
-		}
-	}
-	if ch.Cursor++; ch.Cursor == log.End() {
-		ch.flags &^= behind
-	}
-	switch next.what {
-	case castMethod:
-		pe.invoke(ch, next.entry, next.arg, Ref{})
-	case castMark:
-		n, _ := open[uint64](next.arg)
-		c.circle.add(round{c.ID, marks, n, 0}, reducer.Nothing(), Callback{}, ch.Key, ch.Weight, nil)
-	}
-	return true
-}
-
-// offerAdmission skips a guest to its admission. What was trimmed cannot have
-// held that, since the marks after it wait for the guest.
-func (c *collection) offerAdmission(ch *Chare, g *guest) bool {
-	log := &c.casts.log
-	for ch.Cursor = max(ch.Cursor, log.First()); ch.Cursor < log.End(); {
-		a := log.At(ch.Cursor).admission
-		if ch.Cursor++; a != nil && a.Epoch == g.Epoch {
-			if c.join(ch, a); ch.flags&ghost != 0 {
-				c.retire(ch)
-			}
-			return true
-		}
-	}
-	ch.flags &^= behind
-	return false
+func (c *Collection) onTrim(m message.Message) {
+	b := &c.broadcasts
+	b.trimTo = max(b.trimTo, raw.Load[trimming](m.Body).Before)
+	b.trim()
 }

@@ -1,103 +1,87 @@
 package object
 
 import (
-	"sync/atomic"
+	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/data/registry"
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
-// Callback says where a value goes. Checkpoints hold callbacks, so it names its
-// entry by a hash that every build agrees on.
-type Callback struct {
-	Target   Ref    // for a section, the array's ID and the section's number
-	Entry    uint64 // with a mode in the low bits
-	Priority int64
+// callbacks is what a PE needs to send values to callbacks, now or later.
+type callbacks struct {
+	lastEntry *Entry // saves a map lookup when one callback is used again and again
+	byMode    [ident.ModeMask + 1]func(cb ident.Callback, e *Entry, wire []byte)
+	timers    map[ident.Callback]int // started by After, and not yet due
 }
 
-// The modes of a Callback.
-const (
-	ModeOne = iota + 1
-	ModeAll
-	ModeSection
-	ModeFuture
-	modeWaiters // the methods in Allreduce
-	modeMask    = 7
-)
-
-// latest is a Program with every entry that is registered so far.
-var latest atomic.Pointer[Program]
-
-// Hash returns the hash of the entry of a func value, for a Callback.
-// It returns 0 if that is not registered.
-func Hash(key registry.Key) uint64 {
-	if e := Known(key); e != nil {
-		return e.Hash()
-	}
-	return hashAfresh(key)
+// HandleCallbacks has a service send the values for the callbacks of a mode.
+func (pe *PE) HandleCallbacks(mode int, send func(cb ident.Callback, e *Entry, wire []byte)) {
+	pe.callbacks.byMode[mode] = send
 }
 
-// Known is the part of Hash that inlines. It may miss an entry that is new.
-func Known(key registry.Key) *Entry { return latest.Load().byKey.Get(key) }
-
-// Hash returns what a Callback knows e by.
-func (e *Entry) Hash() uint64 { return e.hash }
-
-func hashAfresh(key registry.Key) uint64 {
-	p := NewProgram()
-	latest.Store(p)
-	if e := p.byKey.Get(key); e != nil {
-		return e.hash
-	}
-	return 0
-}
-
-func init() { latest.Store(&Program{byKey: registry.NewTable[Entry](nil)}) }
-
-func (pe *PE) checkCallback(cb Callback) {
+// CheckCallback aborts if cb is zero.
+func (pe *PE) CheckCallback(cb ident.Callback) {
 	if cb.Entry == 0 {
-		pe.s.Abort(errZero("Callback"))
+		pe.s.Abort(ident.ErrZero("Callback"))
 	}
 }
 
 // Fire sends an encoded value to cb.
-func (c *Context) Fire(cb Callback, wire []byte) {
-	pe := c.Check()
-	pe.checkCallback(cb)
-	if cb.Entry&modeMask == ModeOne && c.chare.coll.metered() {
-		pe.noteSend(c.chare, cb.Target, len(wire))
-	}
-	pe.fire(cb, wire, c.chare)
+func (c *Context) Fire(cb ident.Callback, wire []byte) {
+	c.Check().CheckCallback(cb)
+	c.fire(cb, wire)
 }
 
-// Broadcast sends an encoded argument to a collection, or to one of its
-// sections.
-func (c *Context) Broadcast(to Section, isSection bool, e *Entry, arg []byte, priority int64) {
-	if isSection {
-		c.pe.multicast(to, e, arg, priority)
-	} else {
-		c.pe.broadcast(to.Array, e, arg, priority, c.chare)
-	}
-}
+// Fire is [Context.Fire] for a value from the runtime, not from a method.
+func (pe *PE) Fire(cb ident.Callback, wire []byte) { pe.own.fire(cb, wire) }
 
-func (pe *PE) fire(cb Callback, wire []byte, from *Chare) {
-	mode := cb.Entry & modeMask
-	if mode == ModeFuture {
-		pe.fill(cb.Target, wire, cb.Priority)
+func (c *Context) fire(cb ident.Callback, wire []byte) {
+	all := &c.pe.callbacks
+	if cb.Mode() == ident.ModeFuture {
+		c.pe.futures.send(cb.Target, wire, cb.Priority)
 		return
 	}
-	e := pe.fired
-	if e == nil || e.hash != cb.Entry&^modeMask {
-		e = pe.program.byHash[cb.Entry&^modeMask]
-		pe.fired = e
+	if all.lastEntry == nil || all.lastEntry.hash != cb.EntryHash() {
+		all.lastEntry = c.pe.program.byHash[cb.EntryHash()]
 	}
-	switch {
+	switch e := all.lastEntry; {
 	case e == nil:
-		pe.s.Abortf("a Callback names an entry that this job does not have: it was registered after the job began, or removed since the checkpoint")
-	case mode == ModeOne:
-		pe.sendWire(cb.Target, e, wire, Ref{}, cb.Priority)
-	case mode == ModeAll:
-		pe.broadcast(cb.Target.ID, e, wire, cb.Priority, from)
+		c.s.Abortf("a Callback names an entry that this job does not have: it was registered after the job began, or removed since the checkpoint")
+	case cb.Mode() == ident.ModeOne:
+		c.SendWire(cb.Target, e, wire, &Manner{Priority: cb.Priority})
+	case cb.Mode() == ident.ModeAll:
+		c.Broadcast(cb.Target.ID, e, wire, cb.Priority)
 	default:
-		pe.multicast(Section{cb.Target.ID, cb.Target.Key}, e, wire, cb.Priority)
+		all.byMode[cb.Mode()](cb, e, wire)
 	}
+}
+
+// After sends cb once d has passed.
+func (c *Context) After(d time.Duration, cb ident.Callback) {
+	pe := c.Check()
+	pe.CheckCallback(cb)
+	all := &pe.callbacks
+	mapx.Put(&all.timers, cb, all.timers[cb]+1)
+	c.s.After(d, sched.Func(func() {
+		all.timers[cb]--
+		if all.timers[cb] == 0 {
+			delete(all.timers, cb)
+		}
+		pe.Fire(cb, nil)
+	}))
+}
+
+// OnQuiescence sends cb when the job is next quiescent.
+func (c *Context) OnQuiescence(cb ident.Callback) {
+	pe := c.Check()
+	pe.CheckCallback(cb)
+	c.s.OnQuiescence(sched.Func(func() { pe.Fire(cb, nil) }))
+}
+
+// WaitQuiescence returns when the job is next quiescent.
+func (c *Context) WaitQuiescence() {
+	c.MayWait("WaitQuiescence")
+	c.s.OnQuiescence(c.Waker())
+	c.Wait("quiescence")
 }

@@ -1,64 +1,58 @@
 package object
 
 import (
-	"unsafe"
-
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
-	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
-// Chare is the runtime's part of a chare. It is 96 bytes, since an array may
-// have millions; what few of them need is in extra.
+// Chare is the runtime's record of a chare on this PE. A move makes a new one. It is 96 bytes,
+// since an array may have millions; what few of them need is in extra.
 type Chare struct {
-	state unsafe.Pointer
-	Ref
-	coll *collection // for a single chare, one that stands for its type
-	standing
-	load  float64 // seconds, for the balancer
+	state raw.Pointer
+	flags flags
+	place uint32 // in coll.live
+	ident.Ref
+	coll *Collection // for a single chare or the body, one that stands in
+	membership
+
+	// Load is the chare's cost in seconds. It is here so that a balanced element needs no
+	// extra. The core neither sets it nor carries it anywhere.
+	Load float64
+
 	held  *heldSet
 	extra *extra
-	place uint32 // in coll.live
-	flags flags
 }
 
-// standing is where an element is in its array's broadcasts and reductions.
-type standing struct {
-	Cursor uint64 // its next broadcast
-	Count  uint64 // its next reduction without a tag
-	Weight reduce.Weight
-}
-
-// flags are the reasons to look at a chare again after one of its methods.
+// flags say what must be checked before a chare's method, or done after it.
 type flags uint32
 
 const (
-	unborn flags = 1 << iota // its init has not returned
-	moving                   // to extra.destination
-	sealed                   // its regions are closed for the move, so it runs nothing more here
-	dying
-	behind // its array's log may have an entry for it
-	ghost  // destroyed as a guest; it stays until it is admitted
-	gone   // destroyed, or moved away
+	unborn    flags = 1 << iota // its init has not returned
+	moving                      // to extra.destination
+	sealed                      // a service has closed something for the move, so it runs nothing more here
+	dying                       // Destroy has been called
+	behind                      // its array's log may have a broadcast for it
+	holding                     // it has held messages
+	deadGuest                   // destroyed as a guest; it stays until it is admitted
+	gone                        // destroyed, or moved away
+	observed                    // its collection has an Observer
 
-	shut = unborn | sealed // its messages wait
+	blocked       = unborn | sealed // its messages wait
+	needsFollowUp = ^observed
 )
 
 type extra struct {
-	luggage
-	at          location.Version // zero while it is at home
-	pins        int              // waiting methods and Go functions
-	unnumbered  int              // its broadcasts that the root has yet to number
-	departure   *departure       // sent when they are
-	destination int
-}
+	counts   reduction.Counts // in the streams with a tag
+	guest    *guest           // nil for a member
+	attached []any            // by the number of each Attachment
 
-// luggage is the part of extra that moves with the chare.
-type luggage struct {
-	Counts   []count  // sorted; all streams but the one of standing.Count
-	Sync     *syncing // nil unless it is in AtSync
-	Guest    *guest   // nil for a member
-	Channels []*channel
-	Held     []heldMessage // only while it is packed
+	at          location.Version // zero while it is at home
+	pins        int
+	destination int
+	unnumbered  int        // its broadcasts that the root has yet to number
+	departure   *departure // sent when they all are
 }
 
 func (ch *Chare) more() *extra {
@@ -68,26 +62,44 @@ func (ch *Chare) more() *extra {
 	return ch.extra
 }
 
-// shed drops an extra that holds nothing.
-func (ch *Chare) shed() {
+// dropEmptyExtra frees an extra that holds nothing.
+func (ch *Chare) dropEmptyExtra() {
 	x := ch.extra
-	if x.empty() && x.at.Life == 0 && x.pins|x.unnumbered == 0 && ch.flags&moving == 0 {
+	if len(x.counts)+len(x.attached)+x.pins+x.unnumbered == 0 && x.guest == nil && x.at.Life == 0 && ch.flags&moving == 0 {
 		ch.extra = nil
 	}
 }
 
-func (l *luggage) empty() bool {
-	return len(l.Counts)|len(l.Channels)|len(l.Held) == 0 && l.Guest == nil && l.Sync == nil
+// enrol makes ch one of c's chares, as far as ch itself knows.
+func (ch *Chare) enrol(c *Collection) {
+	ch.coll = c
+	if len(c.observers) > 0 {
+		ch.flags |= observed
+	}
 }
+
+// Collection returns the chare's array or group, or else what stands in for one.
+func (ch *Chare) Collection() *Collection { return ch.coll }
+
+// State returns the program's own value.
+func (ch *Chare) State() raw.Pointer { return ch.state }
+
+// String names the chare, as in Cell[3,4].
+func (ch *Chare) String() string { return ch.coll.Name(ch.Ref) }
+
+// Gone reports whether the chare has been destroyed, or has moved away.
+func (ch *Chare) Gone() bool { return ch.flags&(gone|deadGuest) != 0 }
+
+// Leaving reports whether the chare is about to move or to end, or is gone.
+func (ch *Chare) Leaving() bool { return ch.flags&(moving|dying|gone|deadGuest) != 0 }
+
+// Pin keeps the chare from moving or ending until Unpin.
+func (ch *Chare) Pin() { ch.more().pins++ }
+
+// Unpin undoes a Pin. The caller sees to it that [Chare.FollowUp] comes next.
+func (ch *Chare) Unpin() { ch.extra.pins-- }
 
 func (ch *Chare) pinned() bool { return ch.extra != nil && ch.extra.pins > 0 }
-
-func (ch *Chare) guest() *guest {
-	if ch.extra == nil {
-		return nil
-	}
-	return ch.extra.Guest
-}
 
 // version returns the zero Version for a chare that is at home.
 func (ch *Chare) version() location.Version {
@@ -97,69 +109,95 @@ func (ch *Chare) version() location.Version {
 	return ch.extra.at
 }
 
-// deliver runs a message on a chare, or holds it.
-func (pe *PE) deliver(ch *Chare, e *Entry, arg []byte, reply Ref) {
-	if (e.guarded || ch.flags&shut != 0) && pe.hold(ch, e, arg, reply) {
-		return
+// FollowUp does what a chare's last method, or an Unpin, has made possible: it ends or moves the
+// chare, or runs its held messages and broadcasts. It must be called outside any method.
+func (ch *Chare) FollowUp() {
+	if ch.flags&unborn != 0 && ch.IsGuest() {
+		ch.coll.offerLog(ch) // its init may be waiting in Allreduce, which needs it admitted
 	}
-	pe.invoke(ch, e, arg, reply)
-	if ch.unsettled() {
-		pe.settle(ch)
-	}
-}
-
-// unsettled reports whether settle may have something to do.
-func (ch *Chare) unsettled() bool { return ch.flags != 0 || ch.held != nil && ch.held.n > 0 }
-
-// settle does what a chare's last method made possible: it ends or moves the
-// chare, or runs its held messages and broadcasts.
-func (pe *PE) settle(ch *Chare) {
-	if ch.flags&unborn != 0 && ch.guest() != nil {
-		ch.coll.offerCast(ch) // its init may be waiting in Allreduce
-	}
-	for ch.flags&(unborn|gone) == 0 && !pe.s.Node().Ended() {
-		switch {
-		case ch.flags&ghost != 0:
-			ch.coll.offerCast(ch)
-			return
-		case ch.flags&dying != 0 && !ch.pinned():
-			pe.destroy(ch)
-			return
-		case ch.flags&moving != 0 && pe.depart(ch), ch.flags&sealed != 0:
-			return
-		case ch.held != nil && ch.held.n > 0 && pe.releaseHeld(ch):
-		case ch.flags&behind != 0 && ch.coll.offerCast(ch):
-		default:
-			return
-		}
+	again := true
+	for again && ch.flags&(unborn|gone) == 0 && !ch.coll.pe.s.Node().Ended() {
+		again = ch.followUpOnce()
 	}
 }
 
-// initialize runs the init of a chare that is in place.
-func (pe *PE) initialize(ch *Chare, e *Entry, arg []byte) {
-	ch.state = ch.coll.typ.New()
-	if e.Threaded {
-		pe.startThread(ch, e, arg, Ref{}, true)
+func (ch *Chare) followUpOnce() (again bool) {
+	switch {
+	case ch.flags&deadGuest != 0:
+		ch.coll.offerLog(ch)
+		return false
+	case ch.flags&dying != 0 && !ch.pinned():
+		ch.destroy()
+		return false
+	case ch.flags&moving != 0:
+		ch.departIfFree()
+	}
+	if ch.flags&(gone|sealed) != 0 {
+		return false
+	}
+	if ch.flags&holding != 0 {
+		again = ch.releaseHeld()
+	}
+	if !again && ch.flags&behind != 0 {
+		again = ch.coll.offerLog(ch)
+	}
+	return again
+}
+
+// followUpSoon is FollowUp, put off if a method is running.
+func (ch *Chare) followUpSoon() {
+	if pe := ch.coll.pe; pe.current == nil {
+		ch.FollowUp()
 	} else {
-		pe.invoke(ch, e, arg, Ref{})
+		pe.s.Defer((*followUpTask)(ch))
+	}
+}
+
+type followUpTask Chare
+
+func (t *followUpTask) Run() { (*Chare)(t).FollowUp() }
+
+// initialize runs the init of an unborn chare that is in place.
+func (ch *Chare) initialize(init *Entry, arg []byte) {
+	pe := ch.coll.pe
+	ch.state = ch.coll.typ.New()
+	if init.Threaded {
+		pe.startThread(ch, init, arg, ident.Ref{}, true)
+	} else {
+		pe.invoke(ch, init, arg, ident.Ref{})
 		ch.born()
 	}
 }
 
 func (ch *Chare) born() {
-	if ch.flags &^= unborn; ch.InGroup() {
+	ch.flags &^= unborn
+	if ch.InGroup() {
 		ch.coll.memberReady()
 	}
 }
 
+// Destroy ends the running chare when its method returns.
+func (c *Context) Destroy() {
+	c.checkMovable("destroyed")
+	c.chare.flags |= dying
+}
+
+func (c *Context) checkMovable(verb string) {
+	c.Check()
+	switch {
+	case c.IsBody():
+		c.s.Abortf("the body cannot be %s", verb)
+	case c.chare.InGroup():
+		c.s.Abortf("a member of a group cannot be %s", verb)
+	}
+}
+
 // destroy ends a chare, none of whose methods is waiting.
-func (pe *PE) destroy(ch *Chare) {
-	pe.resendHeld(ch)
-	pe.transfers.release(ch)
-	pe.noteDeath(ch)
-	if ch.ID.class() == classSingle {
-		pe.destroySingle(ch)
+func (ch *Chare) destroy() {
+	inheritance := ch.endParts()
+	if ch.IsSingle() {
+		ch.coll.pe.singles.destroy(ch)
 	} else {
-		ch.coll.destroy(ch)
+		ch.coll.destroy(ch, inheritance)
 	}
 }

@@ -2,268 +2,233 @@ package object
 
 import (
 	"bytes"
+	"iter"
 	"reflect"
-	"unsafe"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
-	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
-	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/object/directory"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 )
-
-func init() { handlers[kindCreate] = (*PE).onCreate }
 
 // Spec describes a collection to every PE.
 type Spec struct {
-	ID        ID
-	Shape     Shape // zero for a group
-	BoundTo   ID
-	Placement Placement
-	Type      uint16
+	ID        ident.ID
+	Shape     ident.Shape // zero for a group
+	BoundTo   ident.ID
+	Placement ident.Placement
+	TypeIndex uint16
 	Sparse    bool
-	Balanced  bool
+	Balanced  bool // the core only passes this on
 }
 
-// collection is one PE's part of an array or a group.
-type collection struct {
+// Collection is one PE's part of an array or a group. The body, and the single chares of each
+// type, have one that stands in, with a zero Spec: it has only their type and observers.
+type Collection struct {
 	Spec
-	first uint64   // the key of dense[0]
-	dense []*Chare // a run of keys whose home this is
-	other map[uint64]*Chare
-	live  []*Chare // every element here, in no order
+	pe        *PE
+	typ       *Type // nil for the body
+	observers []*Observer
 
-	pe                     *PE
-	typ                    *Type
-	size                   uint64
-	shortBlock, longBlocks uint64 // size, divided by the PEs, and the remainder
-	extents                []int
-	root                   int
-	family                 *family
-	unbuilt                *heldMessage // the init to run, until the first elements are made
-	shared                 *nodeGroup
-	askers                 []*Context // wait in Local for the member's init
-	ghost                  *Chare     // see mergeGhost
+	homes    directory.Homes
+	elements directory.Table[Chare]
+	live     []*Chare // every element here, in no order
+	sites    *sites   // shared with the arrays that it is bound to
+	unbuilt  *firstInit
 
-	members int // the live elements that are not guests
-	casts   casts
-	circle  circle
-	inserts inserts
+	root       int // the PE that numbers its broadcasts and finishes its reductions
+	broadcasts broadcasts
+	reductions reduction.Node
+	admissions admissions
+	group      group
 }
 
-func (id ID) recent() int { return int(id^id>>creatorShift) & 15 }
+// firstInit is what makes a collection's first elements.
+type firstInit struct {
+	entry *Entry
+	arg   []byte
+}
 
-// collection returns nil if news of id has not come.
-func (pe *PE) collection(id ID) *collection {
-	recent := &pe.recent[id.recent()]
-	if c := *recent; c != nil && c.ID == id {
-		return c
-	}
-	c := pe.collections[id]
-	if c != nil {
-		*recent = c
-	}
+// standIn returns a collection for the single chares of a type, or with nil for the body.
+func (pe *PE) standIn(typ *Type) *Collection {
+	c := &Collection{pe: pe, typ: typ}
+	pe.hooks.tellCollection(c)
 	return c
 }
 
-// metered reports whether the balancer counts the elements' messages.
-func (c *collection) metered() bool { return c.family != nil && c.family.balanced }
+// Type returns that of the chares, or nil for the body.
+func (c *Collection) Type() *Type { return c.typ }
 
-func (c *collection) find(key uint64) *Chare {
-	if i := key - c.first; i < uint64(len(c.dense)) {
-		return c.dense[i]
+// Size returns the number of indices.
+func (c *Collection) Size() uint64 { return c.homes.Size() }
+
+// Root returns the PE that numbers the broadcasts and finishes the reductions.
+func (c *Collection) Root() int { return c.root }
+
+// Reductions returns this PE's node of the tree of reductions.
+func (c *Collection) Reductions() *reduction.Node { return &c.reductions }
+
+// Live returns the elements on this PE, in no order. It is valid until one comes or goes.
+func (c *Collection) Live() []*Chare { return c.live }
+
+// Find returns the element at key if it is on this PE, or nil.
+func (c *Collection) Find(key uint64) *Chare { return c.elements.Find(key) }
+
+// Home returns the PE that knows where the element at key is.
+func (c *Collection) Home(key uint64) int {
+	if key >= c.Size() {
+		c.pe.s.Abortf("index %d is out of range for a group of %d %s members", int64(key), c.Size(), c.typ.Name)
 	}
-	if len(c.other) == 0 {
-		return nil
-	}
-	return c.other[key]
+	return c.homes.Of(key)
 }
 
-// set makes ch, which may be nil, the element at key.
-func (c *collection) set(key uint64, ch *Chare) {
-	switch i := key - c.first; {
-	case i < uint64(len(c.dense)):
-		c.dense[i] = ch
-	case ch == nil:
-		delete(c.other, key)
-	default:
-		put(&c.other, key, ch)
+// HomeKeys yields the keys whose home this PE is.
+func (c *Collection) HomeKeys() iter.Seq[uint64] { return c.homes.Keys(c.pe.id) }
+
+// add puts an element on this PE.
+func (c *Collection) add(ch *Chare) {
+	ch.enrol(c)
+	ch.flags |= behind
+	c.elements.Set(ch.Key, ch)
+	c.pe.router.cache.Drop(ch.Ref)
+	ch.place = uint32(len(c.live))
+	c.live = append(c.live, ch)
+	if !ch.IsGuest() {
+		c.reductions.Members++
 	}
 }
 
-func (c *collection) add(ch *Chare) {
-	c.set(ch.Key, ch)
-	c.pe.shortcuts.drop(ch.Ref)
-	ch.place, c.live = uint32(len(c.live)), append(c.live, ch)
-	if ch.guest() == nil {
-		c.members++
-	}
+// unlist makes an element's index free on this PE, so that no message finds it.
+func (c *Collection) unlist(ch *Chare) {
+	c.elements.Set(ch.Key, nil)
+	c.pe.router.cache.Drop(ch.Ref)
 }
 
-// drop takes ch, which set has removed, out of the broadcasts and reductions.
-func (c *collection) drop(ch *Chare) {
+// drop takes an unlisted element out of this PE's broadcasts and reductions.
+func (c *Collection) drop(ch *Chare) {
 	last := len(c.live) - 1
-	c.live[ch.place], c.live[last].place = c.live[last], ch.place
+	c.live[last].place = ch.place
+	c.live[ch.place] = c.live[last]
 	c.live[last] = nil
 	c.live = c.live[:last]
-	if int(ch.place) < c.casts.swept {
-		c.casts.again = true // the last one has taken a place that the sweep is past
+	if int(ch.place) < c.broadcasts.swept {
+		c.broadcasts.sweepAgain = true // the last one has taken a place that the sweep is past
 	}
-	if ch.flags |= gone; ch.guest() == nil {
-		c.members--
+	ch.flags |= gone
+	if !ch.IsGuest() {
+		c.reductions.Members--
 	}
-	c.circle.churn()
+	c.reductions.MembersChanged()
 }
 
 // TypeOf returns the number of a chare type.
 func (c *Context) TypeOf(t reflect.Type) uint16 {
 	typ := c.Check().program.byType[t]
 	if typ == nil {
-		c.pe.s.Abortf("%s has no entries; register its init before Main, with\n\tchare.Entry((*%[1]s).Init)", registry.TypeName(t))
+		c.s.Abortf("%s has no entries; register its init before Main, with\n\tchare.Entry((*%[1]s).Init)", registry.TypeName(t))
 	}
 	return typ.index
 }
 
-// NewArray makes an array. init is nil for a sparse one.
-func (c *Context) NewArray(spec Spec, init *Entry, arg []byte) ID {
-	if n := int(spec.Placement - firstCustom); n >= len(c.Check().program.placements) {
-		c.pe.s.Abortf("this Placement was made after the job began; call NewPlacement before Main")
+// Local returns the state of a chare if it is on this PE and its init has run, or else zero.
+func (c *Context) Local(r ident.Ref) raw.Pointer {
+	pe := c.Check()
+	if coll := pe.Collection(r.ID); coll != nil {
+		if r.ID.Class() == ident.ClassNodeGroup && r.Key == uint64(c.s.Node().Config().Rank) {
+			return c.LocalMember(r.ID)
+		}
+		coll.build()
 	}
-	return c.pe.create(classArray, spec, init, arg)
+	ch := pe.findHere(r)
+	if ch == nil || ch.flags&unborn != 0 && ch != c.chare {
+		return raw.Pointer{}
+	}
+	return ch.state
 }
 
-func (pe *PE) create(class class, spec Spec, init *Entry, arg []byte) ID {
-	if pe.serial++; pe.serial > maxSerial {
-		pe.s.Abortf("a PE can make at most %d arrays and groups", maxSerial)
-	}
-	spec.ID = makeID(class, pe.id, pe.serial)
-	label := entryBody.index
-	if init != nil {
-		spec.Type, label = init.Type.index, init.index
-	}
-	send(pe, envelope{to: everyPE, kind: kindCreate, label: label}, spec, arg)
-	if spec.BoundTo == 0 || pe.collection(spec.BoundTo) != nil {
-		pe.install(spec, init, arg) // so that sends from here need not wait
-	}
-	return spec.ID
+// collections is the arrays and groups that a PE knows, and what waits for news of others.
+type collections struct {
+	byID    map[ident.ID]*Collection
+	recent  [16]*Collection // a cache of byID
+	awaited map[ident.ID][]func()
+	serial  uint64 // of the last one made here
+
+	groupCalls message.RollCalls // has every PE got a new group?
+	epochCalls message.RollCalls // how many guests has each inserted?
 }
 
-func (pe *PE) onCreate(label uint16, body []byte) {
-	spec, arg := open[Spec](body)
-	if spec.BoundTo != 0 && pe.known(spec.BoundTo, kindCreate, label, body) == nil {
-		return
+// Collection returns an array or a group, or nil if news of it has not come.
+func (pe *PE) Collection(id ident.ID) *Collection {
+	all := &pe.collections
+	recent := &all.recent[(id.Serial()+uint64(id.Creator()))%uint64(len(all.recent))]
+	if c := *recent; c != nil && c.ID == id {
+		return c
 	}
-	c := pe.collection(spec.ID)
-	if c == nil {
-		if spec.ID.class() == classNodeGroup && !pe.mayKnowNodeGroup(spec.ID) {
-			pe.retryWhenKnown(spec.ID|memberOf, kindCreate, label, body)
+	c := all.byID[id]
+	if c != nil {
+		*recent = c
+	}
+	return c
+}
+
+// Collections yields the arrays and groups, in the order of their IDs.
+func (pe *PE) Collections(yield func(*Collection) bool) {
+	for _, c := range mapx.Sorted(pe.collections.byID) {
+		if !yield(c) {
 			return
 		}
-		c = pe.install(spec, pe.program.entries[label], arg)
 	}
-	c.build()
-	pe.nowKnown(c.ID)
 }
 
-func (pe *PE) nowKnown(id ID) {
-	awaited := pe.awaited[id]
-	delete(pe.awaited, id)
+// Known returns the collection that m is about, with its first elements made. If news of it
+// has not come yet, Known returns nil, and m is handled again when it has.
+func (pe *PE) Known(id ident.ID, m message.Message) *Collection {
+	c := pe.Collection(id)
+	if c == nil {
+		pe.requeueWhenKnown(id, m)
+	} else if c.unbuilt != nil || c.BoundTo != 0 {
+		c.build()
+	}
+	return c
+}
+
+// toCollection returns the handler of a message that starts with the ID of a collection.
+func (pe *PE) toCollection(handle func(*Collection, message.Message)) message.Handler {
+	return func(m message.Message) {
+		if c := pe.Known(raw.Load[ident.ID](m.Body), m); c != nil {
+			handle(c, m)
+		}
+	}
+}
+
+func (pe *PE) requeueWhenKnown(id ident.ID, m message.Message) {
+	kept := m.Clone()
+	pe.WhenKnown(id, func() { pe.port.Requeue(kept) })
+}
+
+// WhenKnown calls f when news comes of a collection that the PE does not have yet.
+func (pe *PE) WhenKnown(id ident.ID, f func()) {
+	all := &pe.collections
+	mapx.Put(&all.awaited, id, append(all.awaited[id], f))
+}
+
+func (pe *PE) nowKnown(id ident.ID) {
+	awaited := pe.collections.awaited[id]
+	delete(pe.collections.awaited, id)
 	for _, f := range awaited {
 		f()
 	}
 }
 
-// install makes a collection known on this PE. build makes its elements.
-func (pe *PE) install(spec Spec, init *Entry, arg []byte) *collection {
-	c := &collection{
-		Spec: spec, pe: pe, typ: pe.program.types[spec.Type], extents: spec.Shape.Extents(),
-		size: spec.Shape.size(), root: pe.rootOf(spec.ID), family: new(family),
-	}
-	if leader := pe.collection(spec.BoundTo); leader != nil {
-		c.family, c.Placement = leader.family, leader.Placement
-	}
-	c.family.members = append(c.family.members, c)
-	if !spec.Sparse && init != nil {
-		c.unbuilt = &heldMessage{Entry: init.hash, Arg: bytes.Clone(arg)}
-	}
-	if spec.ID.class() != classArray {
-		c.installGroup()
-	}
-	c.shortBlock, c.longBlocks = c.size/uint64(pe.pes), c.size%uint64(pe.pes)
-	if !spec.Sparse && c.Placement == Blocks {
-		first, n := c.block(pe.id)
-		c.first, c.dense = first, make([]*Chare, n)
-	}
-	c.casts.start(c)
-	c.circle.startArray(c)
-	put(&pe.collections, c.ID, c)
-	if c.Balanced {
-		c.family.balanced = true
-		pe.balance(c)
-	}
-	return c
-}
-
-// build makes the first elements whose home this is, and runs their init.
-func (c *collection) build() {
-	pe := c.pe
-	if c.BoundTo != 0 {
-		pe.collection(c.BoundTo).build()
-	}
-	m := c.unbuilt
-	if m == nil {
+// WithCollection calls f with a collection and arg now, or with a copy of arg once it is known.
+func (pe *PE) WithCollection(id ident.ID, arg []byte, f func(c *Collection, arg []byte)) {
+	if c := pe.Collection(id); c != nil {
+		f(c, arg)
 		return
 	}
-	c.unbuilt = nil
-	init, start := pe.program.byHash[m.Entry], standing{pe.origin, pe.origin, reduce.Units(1)}
-	// All are counted before any runs, so that a reduction waits for them all.
-	c.live = append(make([]*Chare, 0, len(c.dense)+len(c.live)), c.live...)
-	var fresh []*Chare
-	for key := range c.homeKeys() {
-		if rec := c.family.records[key]; rec != nil && rec.Alive() { // what it is bound to has moved
-			c.sendInsert(key, init, birth{standing: start, Original: true}, nil, m.Arg, 0)
-			continue
-		}
-		ch := &Chare{Ref: Ref{c.ID, key}, coll: c, standing: start, flags: unborn | behind}
-		c.add(ch)
-		c.family.joined(ch, location.Version{})
-		fresh = append(fresh, ch)
-	}
-	for _, ch := range fresh {
-		pe.initialize(ch, init, m.Arg)
-		if c.ID.class() == classNodeGroup {
-			c.shareNodeGroup(ch)
-		}
-		pe.settleSoon(ch)
-	}
-}
-
-// settleSoon is settle, put off if a method is running.
-func (pe *PE) settleSoon(ch *Chare) {
-	if pe.current == nil {
-		pe.settle(ch)
-	} else {
-		pe.s.Defer((*settling)(ch))
-	}
-}
-
-type settling Chare
-
-func (s *settling) Run() { s.coll.pe.settle((*Chare)(s)) }
-
-// Local returns the state of a chare if it is on this PE and its init has run.
-func (c *Context) Local(r Ref) unsafe.Pointer {
-	pe := c.Check()
-	var ch *Chare
-	if r.ID.class() == classSingle {
-		ch = pe.findSingle(r)
-	} else if coll := pe.collection(r.ID); coll != nil {
-		if r.ID.class() == classNodeGroup && r.Key == uint64(pe.s.Node().Config().Rank) {
-			return c.LocalMember(r.ID)
-		}
-		coll.build()
-		ch = coll.find(r.Key)
-	}
-	if ch == nil || ch.flags&unborn != 0 && ch != c.chare {
-		return nil
-	}
-	return ch.state
+	kept := bytes.Clone(arg)
+	pe.WhenKnown(id, func() { f(pe.Collection(id), kept) })
 }

@@ -2,164 +2,122 @@ package object
 
 import (
 	"bytes"
-	"cmp"
-	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
-// stream names a sequence of reductions. The zero stream is the untagged one.
-type stream struct {
-	Section uint64 // 0 for the whole array
-	Tag     int64
-}
-
-// marks is the stream in which elements report passing the log's marks.
-var marks = stream{Section: 1<<64 - 1}
-
-func (s stream) compare(t stream) int {
-	return cmp.Or(cmp.Compare(s.Section, t.Section), cmp.Compare(s.Tag, t.Tag))
-}
-
-// count is an element's next reduction in a stream.
-type count struct {
-	Stream stream
-	Next   uint64
-}
-
-func (n count) inSection() bool { return n.Stream.Section != 0 }
-
-// round names one reduction.
-type round struct {
-	ID     ID
-	Stream stream
-	N      uint64
-	Member uint64 // only where one member of a section waits for the result
-}
-
-// Contribution says which reduction a value is for.
-type Contribution struct {
-	Op      *reducer.Op
-	To      Callback
-	Tag     int64
-	Section Section // zero for the whole array
-}
-
-var entryAllreduced = builtin("the result of Allreduce")
-
-func init() {
-	entryAllreduced.runs(func(c *Context, arg []byte) {
-		r, value := open[round](arg)
-		r.Member = c.chare.Key
-		pe, kept := c.pe, bytes.Clone(value)
-		pe.s.Defer(task(func() { pe.wakeAll(r, kept) }))
-	})
-	handlers[kindAllreduced] = func(pe *PE, _ uint16, body []byte) { pe.wakeAll(open[round](body)) }
-	handlers[kindLeave] = (*PE).onLeave
-}
-
-// count returns the address of ch's count in s, valid until its next call.
-func (ch *Chare) count(s stream) *uint64 {
-	if s == (stream{}) {
-		return &ch.Count
+// startReductions puts this PE in the collection's tree of reductions.
+func (c *Collection) startReductions() {
+	pe, node := c.pe, c.pe.s.Node()
+	cfg := reduction.Config{
+		Combiner: &pe.combiner, ID: c.ID, TypeName: c.typ.Name, State: c.typ.Plan, First: pe.origin,
+		Up: control(node.Parent(pe.id, c.root), labelPartial), Deliver: c.deliverResult,
 	}
-	x := ch.more()
-	i, ok := slices.BinarySearchFunc(x.Counts, s, func(n count, s stream) int { return n.Stream.compare(s) })
-	if !ok {
-		x.Counts = slices.Insert(x.Counts, i, count{s, ch.coll.pe.origin})
+	if !c.Sparse {
+		cfg.Total = reduce.Units(c.Size())
 	}
-	return &x.Counts[i].Next
-}
-
-func (ch *Chare) nextRound(s stream) round {
-	n := ch.count(s)
-	*n++
-	return round{ID: ch.ID, Stream: s, N: *n - 1}
-}
-
-func (ch *Chare) takeSectionCounts() []count {
-	all := ch.extra.Counts
-	first := slices.IndexFunc(all, count.inSection)
-	if first < 0 {
-		return nil
-	}
-	ch.extra.Counts = all[:first:first]
-	return all[first:]
-}
-
-// Contribute adds the running element's part to its next reduction.
-func (c *Context) Contribute(part *Contribution, value []byte) {
-	c.Check().checkCallback(part.To)
-	c.contribute(part, value, nil)
-}
-
-// Allreduce contributes, and waits for the result.
-func (c *Context) Allreduce(part *Contribution, value []byte) []byte {
-	c.mayWait("Allreduce")
-	part.To = Callback{Entry: modeWaiters}
-	c.contribute(part, value, c)
-	return c.wait("Allreduce")
-}
-
-func (c *Context) contribute(part *Contribution, value []byte, waiter *Context) {
-	pe, ch := c.pe, c.chare
-	switch {
-	case ch.ID.class() < classArray:
-		pe.s.Abortf("only an element of an array or a member of a group can contribute to a reduction")
-	case part.Op == nil:
-		pe.s.Abort(errZero("Reducer"))
-	case part.Section.Number != 0:
-		pe.contributeToSection(ch, part, value, waiter)
-	case ch.guest() != nil:
-		g := ch.guest()
-		g.Deferred = append(g.Deferred, deferred{part.Tag, ch.Weight, part.Op.Spec(), part.To, bytes.Clone(value), waiter})
-	default:
-		r := ch.nextRound(stream{Tag: part.Tag})
-		pe.expectResult(r, waiter)
-		ch.coll.circle.add(r, part.Op, part.To, ch.Key, ch.Weight, value)
-	}
-}
-
-func (pe *PE) expectResult(r round, waiter *Context) {
-	if waiter != nil {
-		put(&pe.allreduces, r, append(pe.allreduces[r], waiter))
-	}
-}
-
-func (pe *PE) wakeAll(r round, value []byte) {
-	waiters := pe.allreduces[r]
-	delete(pe.allreduces, r)
-	for _, c := range waiters {
-		c.wake(value)
-	}
-}
-
-// leaving tells the root of a member's death. Its counts follow.
-type leaving struct {
-	ID ID
-	standing
-}
-
-// retire takes a dead member out of the reductions that it had not reached.
-func (c *collection) retire(ch *Chare) {
-	c.drop(ch)
-	var counts []byte
-	if ch.extra != nil && len(ch.extra.Counts) > 0 {
-		counts = pack(c.pe, &ch.extra.Counts)
-	}
-	send(c.pe, envelope{to: c.root, kind: kindLeave}, leaving{c.ID, ch.standing}, counts)
-}
-
-func (pe *PE) onLeave(_ uint16, body []byte) {
-	l, rest := open[leaving](body)
-	c := pe.known(l.ID, kindLeave, 0, body)
-	if c == nil {
+	c.reductions.Start(cfg)
+	c.reductions.Reserve(reduction.Marks, c.reviewMarks)
+	if c.Sparse || c.reductions.IsRoot() {
 		return
 	}
-	next := map[stream]uint64{{}: l.Count, marks: c.markAfter(l.Cursor)}
-	for _, n := range unpack[[]count](pe, rest) {
-		next[n.Stream] = n.Next
+	for _, child := range node.AppendChildren(nil, pe.id, c.root) {
+		c.reductions.SetBelow(child, c.firstMembersUnder(child))
 	}
-	c.circle.ledger.Leave(l.Weight, next)
-	c.circle.finishAll()
+}
+
+func (c *Collection) firstMembersUnder(pe int) int {
+	n := c.homes.Count(pe)
+	for _, child := range c.pe.s.Node().AppendChildren(nil, pe, c.root) {
+		n += c.firstMembersUnder(child)
+	}
+	return n
+}
+
+func (c *Collection) onPartial(m message.Message) { c.reductions.Receive(m) }
+
+// CheckContribution aborts unless the running chare may contribute, and spec is whole.
+func (c *Context) CheckContribution(spec reduction.Spec) {
+	c.Check().CheckCallback(spec.To)
+	switch {
+	case c.chare.ID.Class() < ident.ClassArray:
+		c.s.Abortf("only an element of an array or a member of a group can contribute to a reduction")
+	case spec.Op == nil:
+		c.s.Abort(ident.ErrZero("Reducer"))
+	}
+}
+
+// Contribute adds a value to the running element's next reduction with a tag. If the callback's
+// mode is ident.ModeWaiters, the method must then Wait, which returns the result.
+func (c *Context) Contribute(spec reduction.Spec, tag int64, value []byte) {
+	c.CheckContribution(spec)
+	c.contribute(spec, tag, value)
+}
+
+// ContributeReserved adds the running element to its next reduction in a reserved stream, which
+// has no value and no callback.
+func (c *Context) ContributeReserved(tag int64) {
+	c.contribute(reduction.Spec{Op: reducer.Nothing()}, tag, nil)
+}
+
+func (c *Context) contribute(spec reduction.Spec, tag int64, value []byte) {
+	ch := c.chare
+	var waiter *Context
+	if spec.To.Entry == ident.ModeWaiters {
+		waiter = c
+	}
+	if ch.IsGuest() {
+		g := ch.extra.guest
+		g.Deferred = append(g.Deferred, deferred{tag, ch.Weight, spec.Op.Spec(), spec.To, bytes.Clone(value), waiter})
+		return
+	}
+	ch.coll.contribute(ch, tag, spec, ch.Weight, value, waiter)
+}
+
+func (c *Collection) contribute(ch *Chare, tag int64, spec reduction.Spec, w reduce.Weight, value []byte, waiter *Context) {
+	round := ch.takeRound(tag)
+	if waiter != nil {
+		mapx.Put(&c.pe.allreduces, round, append(c.pe.allreduces[round], waiter))
+	}
+	c.reductions.Add(round, spec, ch.Key, w, value)
+}
+
+// AddWord is Contribute for the untagged sum of one 8-byte number, where [reduction.Node.AddWord]
+// applies. Otherwise it reports false, and does nothing.
+func (c *Context) AddWord(bits uint64, to ident.Callback) bool {
+	if !c.live {
+		return false
+	}
+	ch := c.chare
+	if ch.IsGuest() {
+		return false
+	}
+	added := ch.coll.reductions.AddWord(ch.Count, to, ch.Weight, bits)
+	if added {
+		ch.Count++
+	}
+	return added
+}
+
+func (c *Collection) deliverResult(round reduction.Round, to ident.Callback, result []byte) {
+	if to.Entry == ident.ModeWaiters {
+		message.Send(&c.pe.port, control(message.EveryPE, labelAllreduced), round, result)
+	} else {
+		c.pe.Fire(to, result)
+	}
+}
+
+func (pe *PE) onAllreduced(m message.Message) {
+	round, result := raw.Open[reduction.Round](m.Body)
+	waiters := pe.allreduces[round]
+	delete(pe.allreduces, round)
+	for _, c := range waiters {
+		c.Wake(result)
+	}
 }

@@ -4,144 +4,178 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/base/slots"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
+// futures is those that a PE has made, and that have not been read.
 type futures struct {
-	id    ID
-	slots slots[future]
+	pe    *PE
+	id    ident.ID
+	slots slots.Table[future]
 }
 
 // future is a value that has not been read. Reading removes it.
 type future struct {
 	filled bool
 	wire   []byte
-	local  Result // in place of wire, from a Go function
+	result Result // in place of wire, if the value has not left this PE
+
 	waiter *Context
-	timer  *sched.Timer
-	then   Callback
+	timer  *sched.Timer // that limits its wait
+	then   ident.Callback
 }
+
+func (f *future) hasReader() bool { return f.waiter != nil || f.then != ident.Callback{} }
 
 // Result is a value that has not left its PE, so it is not encoded yet.
 type Result interface{ Encode() ([]byte, error) }
 
-func init() {
-	handlers[kindFuture] = func(pe *PE, _ uint16, body []byte) {
-		r, wire := open[Ref](body)
-		pe.complete(r.Key, wire, nil)
-	}
+func (all *futures) begin(pe *PE, epoch uint64) {
+	all.pe = pe
+	all.id = ident.MakeID(ident.ClassFuture, pe.id, epoch)
+	all.slots.Origin = pe.origin
 }
 
 // NewFuture makes a future that belongs to this PE.
-func (c *Context) NewFuture() Ref {
-	pe := c.Check()
-	key, f := pe.futures.slots.add()
+func (c *Context) NewFuture() ident.Ref {
+	all := &c.Check().futures
+	key, f := all.slots.Add()
 	if f == nil {
-		pe.s.Abortf("a PE can have at most %d unread futures", placeMask)
+		c.s.Abortf("a PE can have at most %d unread futures", slots.Max)
 	}
-	return Ref{pe.futures.id, key}
+	return ident.Ref{ID: all.id, Key: key}
 }
 
 // Reply gives the result of a Callable method to its caller.
-func (c *Context) Reply(wire []byte) { c.pe.fill(c.reply, wire, 0) }
+func (c *Context) Reply(wire []byte) { c.pe.Fill(c.reply, wire) }
 
-func (pe *PE) checkFuture(r Ref) {
-	if r.ID == 0 {
-		pe.s.Abort(errZero("Future"))
-	} else if r.ID.serial() != pe.futures.id.serial() {
-		pe.s.Abortf("a Future from before the restart was used; futures are not saved")
+// Fill sends an encoded value to a future, on any PE.
+func (pe *PE) Fill(r ident.Ref, wire []byte) { pe.futures.send(r, wire, 0) }
+
+// FillWith gives a future of this PE a value that is not encoded. It must be called outside any method.
+func (pe *PE) FillWith(r ident.Ref, result Result) { pe.futures.complete(r.Key, nil, result) }
+
+func (all *futures) check(r ident.Ref) {
+	switch {
+	case r.ID == 0:
+		all.pe.s.Abort(ident.ErrZero("Future"))
+	case r.ID.Serial() != all.id.Serial():
+		all.pe.s.Abortf("a Future from before the restart was used; futures are not saved")
 	}
 }
 
-func (pe *PE) fill(r Ref, wire []byte, priority int64) {
-	pe.checkFuture(r)
-	send(pe, envelope{to: r.ID.creator(), kind: kindFuture, priority: priority}, r, wire)
+func (all *futures) send(r ident.Ref, wire []byte, priority int64) {
+	all.check(r)
+	envelope := control(r.ID.Creator(), labelFuture)
+	envelope.Priority = priority
+	message.Send(&all.pe.port, envelope, r, wire)
+}
+
+func (all *futures) onValue(m message.Message) {
+	r, wire := raw.Open[ident.Ref](m.Body)
+	all.complete(r.Key, wire, nil)
 }
 
 // complete gives a future its value, unless it has had one.
-func (pe *PE) complete(key uint64, wire []byte, local Result) {
-	at := pe.futures.slots.get(key)
-	if at == nil || at.filled {
+func (all *futures) complete(key uint64, wire []byte, result Result) {
+	slot := all.slots.Get(key)
+	if slot == nil || slot.filled {
 		return
 	}
-	f := *at
-	if f.waiter == nil && f.then == (Callback{}) {
-		at.filled, at.wire, at.local = true, bytes.Clone(wire), local
+	if !slot.hasReader() {
+		*slot = future{filled: true, wire: bytes.Clone(wire), result: result}
 		return
 	}
-	pe.futures.slots.remove(key)
+	f := *slot
+	all.slots.Remove(key)
 	if f.waiter == nil {
-		pe.fire(f.then, pe.encoded(wire, local), nil)
+		all.fire(f.then, wire, result)
 		return
 	}
-	pe.s.Stop(f.timer)
-	f.waiter.local, f.waiter.timedOut = local, false
-	f.waiter.wake(wire)
+	all.pe.s.Stop(f.timer)
+	f.waiter.thread.result = result
+	f.waiter.Wake(wire)
 }
 
-func (pe *PE) encoded(wire []byte, local Result) []byte {
-	if local == nil {
-		return wire
+func (all *futures) fire(cb ident.Callback, wire []byte, result Result) {
+	if result != nil {
+		var err error
+		wire, err = result.Encode()
+		all.pe.port.Must(err)
 	}
-	wire, err := local.Encode()
-	pe.must(err)
-	return wire
+	all.pe.Fire(cb, wire)
 }
 
 // unread returns a future that may be read here and now.
-func (pe *PE) unread(r Ref) *future {
-	if pe.checkFuture(r); r.ID != pe.futures.id {
-		pe.s.Abortf("a Future made on PE %d cannot be read on another PE", r.ID.creator())
+func (all *futures) unread(r ident.Ref) *future {
+	all.check(r)
+	if r.ID != all.id {
+		all.pe.s.Abortf("a Future made on PE %d cannot be read on another PE", r.ID.Creator())
 	}
-	f := pe.futures.slots.get(r.Key)
-	if f == nil || f.waiter != nil || f.then != (Callback{}) {
-		pe.s.Abortf("a Future was read twice; reading consumes its value")
+	f := all.slots.Get(r.Key)
+	if f == nil || f.hasReader() {
+		all.pe.s.Abortf("a Future was read twice; reading consumes its value")
 	}
 	return f
 }
 
-// Forever is the patience of a plain Get.
+// Forever is the limit of a plain Get.
 const Forever time.Duration = -1 << 63
 
-// Get waits for a future's value, for at most limit. The value is local if that
-// is not nil, and wire is valid until the next wait.
-func (c *Context) Get(r Ref, limit time.Duration) (wire []byte, local Result, ok bool) {
-	c.mayWait("Future.Get")
-	pe := c.pe
-	if f := pe.unread(r); limit != Forever && !f.filled {
-		var timer *sched.Timer
-		timer = pe.s.After(limit, task(func() {
-			if f := pe.futures.slots.get(r.Key); f != nil && f.timer == timer {
-				f.waiter, f.timer, c.timedOut = nil, nil, true
-				c.wake(nil)
-			}
-		}))
-		f.timer = timer
+// Get waits for a future's value, for at most limit. The value is result if that is not nil, and
+// otherwise wire, which is valid until the next wait.
+func (c *Context) Get(r ident.Ref, limit time.Duration) (wire []byte, result Result, ok bool) {
+	c.MayWait("Future.Get")
+	if f := c.pe.futures.unread(r); limit != Forever && !f.filled {
+		c.limitWait(f, r.Key, limit)
 	}
-	wire = c.await(r, "a Future")
-	local, c.local = c.local, nil
-	return wire, local, !c.timedOut
+	wire = c.Await(r, "a Future")
+	result, ok = c.thread.result, !c.thread.timedOut
+	c.thread.result, c.thread.timedOut = nil, false
+	return wire, result, ok
 }
 
-func (c *Context) await(r Ref, what string) []byte {
-	f := c.pe.futures.slots.get(r.Key)
+func (c *Context) limitWait(f *future, key uint64, limit time.Duration) {
+	var timer *sched.Timer
+	timer = c.s.After(limit, sched.Func(func() {
+		if f := c.pe.futures.slots.Get(key); f != nil && f.timer == timer {
+			*f = future{}
+			c.thread.timedOut = true
+			c.Wake(nil)
+		}
+	}))
+	f.timer = timer
+}
+
+// Await returns the encoded value of a future that the running method has just made, and first
+// waits for it if need be. The method must be threaded.
+func (c *Context) Await(r ident.Ref, what string) []byte {
+	slots := &c.pe.futures.slots
+	f := slots.Get(r.Key)
 	if !f.filled {
 		f.waiter = c
-		return c.wait(what)
+		return c.Wait(what)
 	}
 	wire := f.wire
-	c.local, c.timedOut = f.local, false
-	c.pe.futures.slots.remove(r.Key)
+	c.thread.result = f.result
+	slots.Remove(r.Key)
 	return wire
 }
 
 // Then sends a future's value to cb.
-func (c *Context) Then(r Ref, cb Callback) {
+func (c *Context) Then(r ident.Ref, cb ident.Callback) {
 	pe := c.Check()
-	pe.checkCallback(cb)
-	f := pe.unread(r)
-	if f.then = cb; f.filled {
-		f.filled = false
-		pe.complete(r.Key, f.wire, f.local)
+	pe.CheckCallback(cb)
+	f := pe.futures.unread(r)
+	if !f.filled {
+		f.then = cb
+		return
 	}
+	wire, result := f.wire, f.result
+	pe.futures.slots.Remove(r.Key)
+	pe.futures.fire(cb, wire, result)
 }

@@ -5,96 +5,97 @@ import (
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 )
 
 const (
-	fewHeld       = 8       // more messages than this are found by map
-	keptHeld      = 4096    // spare heldMessages on a PE
+	fewHeld       = 8       // more messages than this are found by their tag, in a map
+	keptHeld      = 4096    // heldMessages that a PE keeps for reuse
 	keptHeldBytes = 8 << 20 // in their arguments
-	heldSlack     = 1 << 10
+	heldSlack     = 1 << 10 // bytes that a reused argument may waste, beyond its own size
 )
 
 // heldMessage is a message that its chare is not ready for.
 type heldMessage struct {
-	Entry uint64 // its hash
-	Reply Ref
+	Label uint16 // of its entry
+	Reply ident.Ref
 	Arg   []byte
 	tag   int `chare:"-"`
 }
 
-// heldSet is a chare's held messages, by entry.
+// heldSet is a chare's held messages.
 type heldSet struct {
-	n      int
-	early  deque.Deque[*heldMessage] // came while the chare was shut
-	queues []heldQueue
+	n         int
+	unchecked deque.Deque[*heldMessage] // no guard has seen them: they came while the chare was blocked
+	queues    []heldQueue
 }
 
-// heldQueue keeps one entry's messages in the order they came.
+// heldQueue has the messages that one entry's guard refused, in the order they came.
 type heldQueue struct {
 	entry *Entry
 	list  []*heldMessage
 	byTag map[int][]*heldMessage // in place of list, if not empty
 }
 
-// ready reports whether a guarded entry may run.
-func (pe *PE) ready(ch *Chare, e *Entry, arg []byte) (ok bool, tag int) {
-	c := pe.guard(ch, e)
+// isReadyFor reports whether a guarded entry may run, and returns the message's tag.
+func (ch *Chare) isReadyFor(e *Entry, arg []byte) (ok bool, tag int) {
+	c := ch.enterGuard(e)
 	if e.Tag != nil {
 		tag = e.Tag(c, arg)
 	}
 	ok = (e.Tag == nil || tag == e.Want(ch.state)) && (e.When == nil || e.When(c, ch.state, arg))
-	pe.current = nil
+	c.leaveGuard()
 	return ok, tag
 }
 
-// guard prepares for a call of the user's predicate, so that a panic in it
-// names the chare.
-func (pe *PE) guard(ch *Chare, e *Entry) *Context {
-	c := &pe.plain.Context
-	c.chare, c.entry, pe.current = ch, e, c
+// enterGuard prepares for a call of the program's guard, so that a panic in it names the chare.
+func (ch *Chare) enterGuard(e *Entry) *Context {
+	c := &ch.coll.pe.plain
+	c.chare, c.entry = ch, e
+	c.pe.current = c
 	return c
 }
 
+func (c *Context) leaveGuard() { c.pe.current = nil }
+
 // hold keeps a message, unless the chare is ready for it.
-func (pe *PE) hold(ch *Chare, e *Entry, arg []byte, reply Ref) bool {
-	var tag int
-	if ch.flags&shut == 0 {
-		var ok bool
-		if ok, tag = pe.ready(ch, e, arg); ok {
-			return false
+func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) bool {
+	pool := &ch.coll.pe.heldPool
+	if ch.flags&blocked != 0 {
+		if e.Type == nil {
+			return false // a builtin: init may be waiting for this very message
 		}
-	} else if e.Type == nil {
-		return false // the runtime's own: init may be waiting for this very message
+		ch.holdUnchecked(pool.get(e, arg, reply))
+		return true
 	}
-	var m *heldMessage
-	if last := len(pe.freeHeld) - 1; last >= 0 {
-		m, pe.freeHeld = pe.freeHeld[last], pe.freeHeld[:last]
-		if pe.freeHeldBytes -= cap(m.Arg); cap(m.Arg) > 2*len(arg)+heldSlack {
-			m.Arg = nil // a small message may be held for long
-		}
-	} else {
-		m = &heldMessage{Arg: make([]byte, 0, 4*wordBytes)}
+	ready, tag := ch.isReadyFor(e, arg)
+	if ready {
+		return false
 	}
-	m.Entry, m.Reply, m.Arg, m.tag = e.hash, reply, append(m.Arg[:0], arg...), tag
-	if ch.flags&shut != 0 {
-		ch.holdEarly(m)
-	} else {
-		ch.holding().queue(e).add(m)
-	}
+	m := pool.get(e, arg, reply)
+	m.tag = tag
+	ch.countHeld(1).queue(e).add(m)
 	return true
 }
 
-// holding counts one more held message.
-func (ch *Chare) holding() *heldSet {
+func (ch *Chare) holdUnchecked(m *heldMessage) { ch.countHeld(1).unchecked.PushBack(m) }
+
+// countHeld changes the number of held messages, and returns their set.
+func (ch *Chare) countHeld(change int) *heldSet {
 	if ch.held == nil {
 		ch.held = new(heldSet)
 	}
-	ch.held.n++
+	ch.held.n += change
+	if ch.held.n > 0 {
+		ch.flags |= holding
+	} else {
+		ch.flags &^= holding
+	}
 	return ch.held
 }
-
-// holdEarly keeps m, to be looked at as if it had just come.
-func (ch *Chare) holdEarly(m *heldMessage) { ch.holding().early.PushBack(m) }
 
 func (h *heldSet) queue(e *Entry) *heldQueue {
 	for i := range h.queues {
@@ -112,19 +113,19 @@ func (q *heldQueue) add(m *heldMessage) {
 		return
 	}
 	for _, m := range q.list {
-		put(&q.byTag, m.tag, append(q.byTag[m.tag], m))
+		mapx.Put(&q.byTag, m.tag, append(q.byTag[m.tag], m))
 	}
 	clear(q.list)
 	q.list = q.list[:0]
 }
 
 // take removes and returns the oldest message that ch is ready for, or nil.
-func (q *heldQueue) take(pe *PE, ch *Chare) (m *heldMessage) {
-	if len(q.list)|len(q.byTag) == 0 {
+func (q *heldQueue) take(ch *Chare) *heldMessage {
+	if len(q.list) == 0 && len(q.byTag) == 0 {
 		return nil
 	}
 	e, want := q.entry, 0
-	c := pe.guard(ch, e)
+	c := ch.enterGuard(e)
 	if e.Want != nil {
 		want = e.Want(ch.state)
 	}
@@ -132,51 +133,47 @@ func (q *heldQueue) take(pe *PE, ch *Chare) (m *heldMessage) {
 	if mapped {
 		list = q.byTag[want]
 	}
-	for i, candidate := range list {
-		if candidate.tag != want || e.When != nil && !e.When(c, ch.state, candidate.Arg) {
-			continue
-		}
-		switch m = candidate; {
-		case !mapped:
-			q.list = slices.Delete(list, i, i+1)
-		case len(list) == 1:
-			delete(q.byTag, want)
-		default: // closing the gap from the front costs no more than the search did
-			copy(list[1:], list[:i])
-			list[0], q.byTag[want] = nil, list[1:]
-		}
-		break
+	i := slices.IndexFunc(list, func(m *heldMessage) bool {
+		return m.tag == want && (e.When == nil || e.When(c, ch.state, m.Arg))
+	})
+	c.leaveGuard()
+	if i < 0 {
+		return nil
 	}
-	pe.current = nil
+	m := list[i]
+	switch {
+	case !mapped:
+		q.list = slices.Delete(list, i, i+1)
+	case len(list) == 1:
+		delete(q.byTag, want)
+	default: // closing the gap from the front costs no more than the search did
+		copy(list[1:], list[:i])
+		list[0] = nil
+		q.byTag[want] = list[1:]
+	}
 	return m
 }
 
-// releaseHeld looks at one held message that may now run, if there is one.
-func (pe *PE) releaseHeld(ch *Chare) bool {
-	h := ch.held
+// releaseHeld looks at one held message that may now run, and reports whether there was one.
+func (ch *Chare) releaseHeld() bool {
+	pe, h := ch.coll.pe, ch.held
 	for i := range h.queues {
-		if m := h.queues[i].take(pe, ch); m != nil {
-			h.n--
+		if m := h.queues[i].take(ch); m != nil {
+			ch.countHeld(-1)
 			pe.invoke(ch, h.queues[i].entry, m.Arg, m.Reply)
-			pe.recycle(m)
+			pe.heldPool.put(m)
 			return true
 		}
 	}
-	if h.early.Len() == 0 {
+	if h.unchecked.Len() == 0 {
 		return false
 	}
-	h.n--
-	m := h.early.PopFront()
-	if e := pe.program.byHash[m.Entry]; !e.guarded || !pe.hold(ch, e, m.Arg, m.Reply) {
+	ch.countHeld(-1)
+	m := h.unchecked.PopFront()
+	if e := pe.program.entries[m.Label]; !e.guarded || !ch.hold(e, m.Arg, m.Reply) {
 		pe.invoke(ch, e, m.Arg, m.Reply)
 	}
 	return true
-}
-
-func (pe *PE) recycle(m *heldMessage) {
-	if len(pe.freeHeld) < keptHeld && pe.freeHeldBytes+cap(m.Arg) <= keptHeldBytes {
-		pe.freeHeld, pe.freeHeldBytes = append(pe.freeHeld, m), pe.freeHeldBytes+cap(m.Arg)
-	}
 }
 
 // all returns the messages of h, which may be nil, in a repeatable order.
@@ -195,23 +192,84 @@ func (h *heldSet) all() (all []heldMessage) {
 			add(q.byTag[tag])
 		}
 	}
-	for i := range h.early.Len() {
-		all = append(all, *h.early.At(i))
+	for i := range h.unchecked.Len() {
+		all = append(all, *h.unchecked.At(i))
 	}
 	return all
 }
 
-// resendHeld leaves a dying chare's held messages to the next one at its index.
-func (pe *PE) resendHeld(ch *Chare) {
-	if ch.held == nil {
-		return
+// heldPool keeps the heldMessages that have run, for reuse.
+type heldPool struct {
+	free  []*heldMessage
+	bytes int
+}
+
+func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref) (m *heldMessage) {
+	if last := len(p.free) - 1; last >= 0 {
+		m = p.free[last]
+		p.free = p.free[:last]
+		p.bytes -= cap(m.Arg)
+		if cap(m.Arg) > 2*len(arg)+heldSlack {
+			m.Arg = nil // a small message may be held for long
+		}
+	} else {
+		m = &heldMessage{Arg: make([]byte, 0, 4*message.WordBytes)}
 	}
+	*m = heldMessage{Label: e.label, Reply: reply, Arg: append(m.Arg[:0], arg...)}
+	return m
+}
+
+func (p *heldPool) put(m *heldMessage) {
+	if len(p.free) < keptHeld && p.bytes+cap(m.Arg) <= keptHeldBytes {
+		p.free = append(p.free, m)
+		p.bytes += cap(m.Arg)
+	}
+}
+
+// heldPart is the Part of held messages. Wherever they arrive, the guards see them afresh.
+type heldPart struct{}
+
+func (heldPart) Pack(ch *Chare, wire []byte) []byte {
+	if all := ch.held.all(); len(all) > 0 {
+		return message.Pack(&ch.coll.pe.port, wire, &all)
+	}
+	return wire
+}
+
+func (heldPart) Unpack(ch *Chare, wire []byte) {
+	all := message.Unpack[[]heldMessage](&ch.coll.pe.port, wire)
+	for i := range all {
+		ch.holdUnchecked(&all[i])
+	}
+}
+
+func (heldPart) Save(ch *Chare, record *saved.Chare, w *saved.Writer) {
+	pe := ch.coll.pe
 	for _, m := range ch.held.all() {
-		e := pe.program.byHash[m.Entry]
-		if ch.ID.class() == classSingle {
+		record.Held = append(record.Held, pe.saveMessage(w, pe.program.entries[m.Label], m.Arg, m.Reply))
+		w.List("held message", ch.coll.typ.Plan, 0)
+	}
+}
+
+func (heldPart) Load(ch *Chare, record *saved.Chare, r *saved.Reader) {
+	for i := range record.Held {
+		if e, arg := ch.coll.pe.loadMessage(r, &record.Held[i]); r.Err() == nil {
+			ch.holdUnchecked(&heldMessage{Label: e.label, Reply: record.Held[i].Reply, Arg: arg})
+		}
+	}
+}
+
+// End sends the messages again, so that they wait for the next element at the index.
+func (heldPart) End(ch *Chare, inheritance []byte) []byte {
+	pe := ch.coll.pe
+	for _, m := range ch.held.all() {
+		e := pe.program.entries[m.Label]
+		if ch.IsSingle() {
 			pe.s.Abortf("%v was destroyed while it held a message for %s", ch, e.Name())
 		}
-		pe.sendWire(ch.Ref, e, m.Arg, m.Reply, 0)
+		pe.SendWire(ch.Ref, e, m.Arg, &Manner{Reply: m.Reply})
 	}
 	ch.held = nil
+	ch.flags &^= holding
+	return inheritance
 }

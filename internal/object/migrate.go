@@ -1,239 +1,252 @@
 package object
 
 import (
+	"bytes"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 )
 
-// moveHeader starts a kindMove. Packed legacy follows, and then each chare of
-// the site: a traveller, its luggage and its state.
+// moveHeader starts the message that moves a site. The key's packed remains follow, and then for
+// each chare a movedChare, its state and its parts.
 type moveHeader struct {
-	At     location.Version
-	Legacy int64
+	At           location.Version
+	RemainsBytes int64
 }
 
-type traveller struct {
-	Ref
-	standing
-	Load                 float64
-	Type, Luggage, State int64
+type movedChare struct {
+	ident.Ref
+	Type, StateBytes, PartBytes int64
 }
 
-// departure is a packed site that waits for its broadcasts to be numbered.
+// departure is a packed site that waits for its broadcasts to be numbered. If it left before,
+// its next one could overtake them.
 type departure struct {
 	to, unnumbered int
 	wire           []byte
 }
 
-func init() { handlers[kindMove] = (*PE).onMove }
+// siteRoom holds most sites without an allocation.
+type siteRoom [4]*Chare
 
 // MigrateTo moves the running chare once none of its methods is running.
 func (c *Context) MigrateTo(to int) {
-	c.movable("moved")
+	c.checkMovable("moved")
 	c.CheckPE(to)
-	c.chare.aim(to)
+	c.chare.MoveTo(to)
 }
 
-// aim sets the PE that ch and the elements bound to it will move to. settle
-// moves them.
-func (ch *Chare) aim(to int) {
-	var room [4]*Chare
-	for _, ch := range ch.companions(room[:0]) {
-		if ch.flags&sealed != 0 {
+// MoveTo sets the PE that ch's site moves to, at the first [Chare.FollowUp] that finds it free.
+// Naming this PE calls a move off.
+func (ch *Chare) MoveTo(to int) {
+	var room siteRoom
+	for _, ch := range ch.AppendSite(room[:0]) {
+		switch {
+		case ch.flags&sealed != 0:
 			return // too late
-		}
-		if ch.flags &^= moving; to != ch.coll.pe.id {
-			ch.flags, ch.more().destination = ch.flags|moving, to
+		case to == ch.coll.pe.id:
+			ch.flags &^= moving
+		default:
+			ch.aimAt(to)
 		}
 	}
 }
 
-// companions appends ch and the elements that are bound to it.
-func (ch *Chare) companions(dst []*Chare) []*Chare {
-	if ch.coll.family == nil {
-		return append(dst, ch)
-	}
-	for _, c := range ch.coll.family.members {
-		if other := c.find(ch.Key); other != nil {
-			dst = append(dst, other)
-		}
-	}
-	return dst
+func (ch *Chare) aimAt(to int) {
+	ch.flags |= moving
+	ch.more().destination = to
 }
 
-// depart sends a chare's site to its destination, unless a method waits there.
-func (pe *PE) depart(first *Chare) bool {
-	var room [4]*Chare
-	site := first.companions(room[:0])
-	for _, ch := range site {
-		if ch.pinned() || ch.flags&(unborn|dying) != 0 {
-			return false
-		}
+// Moving reports whether the chare has been given another PE to move to.
+func (ch *Chare) Moving() bool { return ch.flags&moving != 0 }
+
+// FreeToMove reports whether nothing keeps ch's site on this PE just now.
+func (ch *Chare) FreeToMove() bool {
+	var room siteRoom
+	return !slices.ContainsFunc(ch.AppendSite(room[:0]), (*Chare).mustStay)
+}
+
+func (ch *Chare) mustStay() bool { return ch.pinned() || ch.flags&(unborn|dying) != 0 }
+
+// departIfFree sends ch's site to its destination, unless something keeps it here.
+func (ch *Chare) departIfFree() {
+	if !ch.FreeToMove() {
+		return
 	}
-	if !pe.transfers.vacate(site) {
+	pe := ch.coll.pe
+	var room siteRoom
+	site := ch.AppendSite(room[:0])
+	ready := true
+	for _, leaving := range pe.hooks.leaving {
 		for _, ch := range site {
-			ch.flags |= sealed
+			ready = leaving(ch) && ready
 		}
-		return false
 	}
-	h, f := moveHeader{At: first.version()}, first.coll.family
+	if ready {
+		pe.depart(site, ch.extra.destination)
+		return
+	}
+	for _, ch := range site {
+		ch.flags |= sealed
+	}
+}
+
+func (pe *PE) depart(site []*Chare, to int) {
+	first := site[0]
+	h := moveHeader{At: first.version()}
 	if h.At.Life == 0 {
-		h.At = pe.newLife()
-		if f != nil {
-			f.record(first.Key).Left(h.At)
-		} else {
-			pe.singleLeft(first.Ref, h.At)
-		}
+		h.At = pe.recordLeaving(first.Ref)
 	}
 	var left []byte
-	if f != nil {
-		left = packLegacy(pe, f.vacate(pe, first.Key))
+	if sites := first.coll.sites; sites != nil {
+		left = sites.packRemains(sites.empty(first.Key))
 	}
-	h.Legacy = int64(len(left))
-	wire := appendPart(append(pe.scratch[:0], bytesOf(&h)...), left)
-	d := departure{to: first.extra.destination}
+	h.RemainsBytes = int64(len(left))
+	wire := message.Pad(append(append(pe.scratch[:0], raw.BytesOf(&h)...), left...))
+	unnumbered := 0
 	for _, ch := range site {
-		wire = pe.appendChare(wire, ch)
-		d.unnumbered += ch.extra.unnumbered
-		for _, o := range pe.observers {
-			o.Moved(ch, d.to)
-		}
-		pe.transfers.release(ch)
-		pe.evict(ch)
+		wire = ch.pack(wire)
+		unnumbered += ch.more().unnumbered
+		ch.leaveFor(to)
 	}
-	if pe.keepScratch(wire); d.unnumbered == 0 {
-		send(pe, envelope{to: d.to, kind: kindMove}, struct{}{}, wire)
-		return true
+	pe.keepScratch(wire)
+	if unnumbered == 0 {
+		pe.port.SendBytes(control(to, labelMove), wire)
+		return
 	}
-	later := &departure{d.to, d.unnumbered, append([]byte(nil), wire...)}
+	later := &departure{to, unnumbered, bytes.Clone(wire)}
 	for _, ch := range site {
 		ch.extra.departure = later
 	}
-	return true
 }
 
-func (pe *PE) evict(ch *Chare) {
-	if ch.coll.family == nil {
-		pe.evictSingle(ch)
-		return
+func (ch *Chare) pack(wire []byte) []byte {
+	h := movedChare{Ref: ch.Ref, Type: int64(ch.coll.typ.index)}
+	headerAt := len(wire)
+	wire = append(wire, raw.BytesOf(&h)...)
+	stateAt := len(wire)
+	wire, err := codec.AppendState(ch.coll.typ.Plan, wire, ch.state.At)
+	if err != nil {
+		ch.coll.pe.s.Abortf("%v cannot move: %w", ch, err)
 	}
-	ch.coll.set(ch.Key, nil)
-	ch.coll.drop(ch)
+	h.StateBytes = int64(len(wire) - stateAt)
+	wire = message.Pad(wire)
+	partsAt := len(wire)
+	wire = ch.packParts(wire)
+	h.PartBytes = int64(len(wire) - partsAt)
+	copy(wire[headerAt:], raw.BytesOf(&h))
+	return wire
+}
+
+func cutMovedChare(wire []byte) (h movedChare, state, parts, rest []byte) {
+	h, rest = raw.Open[movedChare](wire)
+	state, rest = message.CutPart(rest, int(h.StateBytes))
+	parts, rest = message.CutPart(rest, int(h.PartBytes))
+	return h, state, parts, rest
+}
+
+// leaveFor takes a packed chare off this PE.
+func (ch *Chare) leaveFor(to int) {
+	c := ch.coll
+	for _, o := range c.observers {
+		if o.Moved != nil {
+			o.Moved(ch, to)
+		}
+	}
+	if ch.IsSingle() {
+		c.pe.singles.remove(ch)
+	} else {
+		c.unlist(ch)
+		c.drop(ch)
+	}
 }
 
 // numbered notes that the root has numbered a broadcast of ch, which may be nil.
-func (pe *PE) numbered(ch *Chare) {
+func (ch *Chare) numbered() {
 	if ch == nil {
 		return
 	}
 	ch.extra.unnumbered--
 	if d := ch.extra.departure; d != nil {
-		if d.unnumbered--; d.unnumbered == 0 {
-			send(pe, envelope{to: d.to, kind: kindMove}, struct{}{}, d.wire)
+		d.unnumbered--
+		if d.unnumbered == 0 {
+			ch.coll.pe.port.SendBytes(control(d.to, labelMove), d.wire)
 		}
 	}
 }
 
-// packed returns what moves with ch beside its state.
-func (ch *Chare) packed() (l luggage, empty bool) {
-	if ch.extra != nil {
-		l = ch.extra.luggage
-	}
-	l.Held = ch.held.all()
-	return l, l.empty()
-}
-
-// unpacked is the inverse of packed.
-func (ch *Chare) unpacked(l luggage) {
-	for i := range l.Held {
-		ch.holdEarly(&l.Held[i])
-	}
-	l.Held = nil
-	ch.more().luggage = l
-}
-
-func (pe *PE) appendChare(wire []byte, ch *Chare) []byte {
-	t := traveller{Ref: ch.Ref, standing: ch.standing, Load: ch.load, Type: int64(ch.coll.typ.index)}
-	at := len(wire)
-	wire = append(wire, bytesOf(&t)...)
-	if l, empty := ch.packed(); !empty {
-		bags := pack(pe, &l)
-		wire, t.Luggage = appendPart(wire, bags), int64(len(bags))
-	}
-	start := len(wire)
-	wire, err := codec.AppendState(ch.coll.typ.Plan, wire, ch.state)
-	if err != nil {
-		pe.s.Abortf("%v cannot move: %w", ch, err)
-	}
-	t.State = int64(len(wire) - start)
-	copy(wire[at:], bytesOf(&t))
-	return pad(wire)
-}
-
-func nextTraveller(wire []byte) (t *traveller, bags, state, rest []byte) {
-	t, rest = view[traveller](wire)
-	bags, rest = cutPart(rest, int(t.Luggage))
-	state, rest = cutPart(rest, int(t.State))
-	return t, bags, state, rest
-}
-
-func (pe *PE) onMove(_ uint16, body []byte) {
-	h, travellers := open[moveHeader](body)
-	left, travellers := cutPart(travellers, int(h.Legacy))
-	for rest := travellers; len(rest) > 0; {
-		var t *traveller
-		if t, _, _, rest = nextTraveller(rest); t.InArray() && pe.known(t.ID, kindMove, 0, body) == nil {
+func (pe *PE) onMove(m message.Message) {
+	h, rest := raw.Open[moveHeader](m.Body)
+	left, chares := message.CutPart(rest, int(h.RemainsBytes))
+	for rest := chares; len(rest) > 0; {
+		var moved movedChare
+		moved, _, _, rest = cutMovedChare(rest)
+		if moved.InArray() && pe.Known(moved.ID, m) == nil {
 			return
 		}
 	}
-	var room [4]*Chare
+	var room siteRoom
 	site := room[:0]
-	for len(travellers) > 0 {
+	for len(chares) > 0 {
 		var ch *Chare
-		ch, travellers = pe.unpackChare(travellers)
+		ch, chares = pe.unpackChare(chares)
 		site = append(site, ch)
 	}
-	first := site[0]
-	if h.At.Moves++; pe.homeOf(first.Ref) != pe.id {
-		for _, ch := range site {
-			ch.more().at = h.At
-		}
-		pe.reportSeen(first.Ref, h.At)
-	} else if f := first.coll.family; f != nil {
-		f.unrecord(pe, first.Key)
-	} else {
-		pe.singleReturned(first.Ref)
-	}
+	h.At.Moves++
+	pe.noteSiteHere(site, h.At)
 	if len(left) > 0 {
-		first.coll.family.bequeath(first.Key, unpack[[]legacy](pe, left))
+		site[0].coll.sites.unpackRemains(site[0].Key, left)
 	}
 	for _, ch := range site {
-		if e := ch.coll.typ.arrived; e != nil {
-			pe.invoke(ch, e, nil, Ref{})
-		}
+		ch.RunArrived()
 	}
 	for _, ch := range site {
-		pe.noteArrival(ch)
-		pe.settle(ch)
+		pe.hooks.tellArrived(ch)
+		ch.FollowUp()
 	}
 }
 
-func (pe *PE) unpackChare(wire []byte) (*Chare, []byte) {
-	t, bags, state, rest := nextTraveller(wire)
-	typ := pe.program.types[t.Type]
-	ch := &Chare{state: typ.New(), Ref: t.Ref, standing: t.standing, load: t.Load}
-	if len(bags) > 0 {
-		ch.unpacked(unpack[luggage](pe, bags))
-	}
-	if err := codec.DecodeState(typ.Plan, state, ch.state); err != nil {
+func (pe *PE) unpackChare(wire []byte) (ch *Chare, rest []byte) {
+	h, state, parts, rest := cutMovedChare(wire)
+	typ := pe.program.types[h.Type]
+	ch = &Chare{state: typ.New(), Ref: h.Ref}
+	if err := codec.DecodeState(typ.Plan, state, ch.state.At); err != nil {
 		pe.s.Abortf("a %s cannot arrive: %w", typ.Name, err)
 	}
-	if !t.InArray() {
-		pe.placeSingle(ch, typ)
+	if ch.IsSingle() {
+		pe.singles.place(ch, typ)
+		ch.unpackParts(parts)
 		return ch, rest
 	}
-	ch.coll, ch.flags = pe.collection(t.ID), behind
+	ch.coll = pe.Collection(ch.ID)
+	ch.unpackParts(parts) // first, since add asks whether it is a guest
 	ch.coll.add(ch)
-	ch.coll.circle.churn()
+	ch.coll.reductions.MembersChanged()
 	return ch, rest
+}
+
+// noteSiteHere sees to it that the home knows where a site has arrived.
+func (pe *PE) noteSiteHere(site []*Chare, at location.Version) {
+	switch first := site[0]; {
+	case pe.Home(first.Ref) != pe.id:
+		for _, ch := range site {
+			ch.more().at = at
+		}
+		pe.reportHere(first.Ref, at)
+	case first.IsSingle():
+		pe.singles.forgetAway(first.Ref)
+	default:
+		first.coll.sites.forgetAway(first.Key)
+	}
+}
+
+// RunArrived calls the chare's Arrived method, if it has one.
+func (ch *Chare) RunArrived() {
+	if e := ch.coll.typ.arrived; e != nil && !ch.Gone() {
+		ch.Invoke(e, nil)
+	}
 }

@@ -1,13 +1,20 @@
-// Package object holds the chares of one PE: their messages, threads, futures,
-// reductions and moves. It is untyped, and package chare is its typed face.
+// Package object is the core of the runtime: the chares of one PE, their messages,
+// threads and futures, and their lives, from birth through moves to the end. It is
+// untyped, and package chare is its typed face.
+//
+// It knows no service. Those are in internal/service, and join a PE through its
+// message port, [Hooks], [Observer], [Part] and [Builtin]. docs/architecture.md has a
+// glossary, and follows one Send through the code.
 package object
 
 import (
 	"math/rand/v2"
 
-	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/job"
-	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
+	"github.com/charmgo-hpc/charmgo/internal/object/directory"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
@@ -16,144 +23,110 @@ type Process struct {
 	job        *job.Job
 	program    *Program
 	pes        []*PE
-	epoch      uint64 // how many restarts came before this run
-	readonlies []readonlySlot
-	nodeGroups nodeGroupTable
-	workers    workers
-	restored   restored
+	nodeGroups nodeGroups
 }
 
-// Observer is told when a PE enters a method, and when it leaves it by
-// returning or waiting.
-type Observer interface {
-	Enter(c *Context)
-	Leave(c *Context)
-	// Moved is told of a chare that is leaving for another PE.
-	Moved(ch *Chare, to int)
+// NewProcess returns a process that has no PEs yet.
+func NewProcess(j *job.Job, program *Program) *Process {
+	p := &Process{job: j, program: program}
+	j.AtExit(p.warnOfDuplicates)
+	return p
 }
 
-// PE is the chares of one scheduler.
+// PE is the chares of one scheduler. Its methods are for that scheduler's goroutine.
 type PE struct {
+	// Services is for whoever built the PE. The core never looks at it.
+	Services any
+
 	s       *sched.PE
 	id, pes int
-	sender  uint64 // id, in its place in a message
 	origin  uint64 // where counters start
 	process *Process
 	program *Program
-	entries registry.Table[Entry] // the program's, one load nearer
-	byLabel []*Entry              // likewise
-	hot     hotTable
-	fired   *Entry    // by the last callback
-	quick   bool      // no tracer, and no unsettled group
-	small   [8]uint64 // a flat value on its way to a reducer
+	port    message.Port
+	router  router
 
-	current   *Context // of the running method
-	plain     Streak   // for methods that cannot wait
-	threads   threads
-	observers []Observer
-	watch     *watch // nil without +trace and +monitor
-	scratch   []byte
+	current *Context // of the running method
+	plain   Context  // of each method that cannot wait, in turn
+	own     Context  // sends the runtime's messages to chares; it is in no method
+	turns   Turns
+	threads threads
+	scratch []byte // for encoding
 
-	recent      [16]*collection
-	collections map[ID]*collection
-	awaited     map[ID][]func() // what to do when a collection becomes known
-	unsettled   []ID            // groups that some PE may not have yet
-	serial      uint64          // of the last collection made here
-	lives       uint64          // the last life that this home numbered
-	guesses     location.Cache[Ref]
-	shortcuts   shortcuts
+	collections collections
+	singles     singles
+	futures     futures
+	callbacks   callbacks
+	heldPool    heldPool
+	combiner    reduction.Combiner
+	allreduces  map[reduction.Round][]*Context // the methods that wait for each result
+	random      rand.PCG
 
-	balancer      balancer
-	transfers     transfers
-	saving        saving
-	singles       singles
-	seeds         seeds
-	futures       futures
-	sections      sections
-	rollCalls     map[rollCall]*rollCount
-	combining     combining
-	allreduces    map[round][]*Context
-	freeHeld      []*heldMessage
-	freeHeldBytes int
-	random        rand.PCG
-	timers        map[Callback]int // started by After, and not yet due
-	settings      uint64           // on PE 0: readonlies set so far
+	hooks    hookLists
+	parts    []Part
+	builtins map[*Entry]Builtin
 }
 
-// App returns the job that runs the registered entries, and body on PE 0.
-func App(body func(*Context) error) job.App {
-	program := NewProgram()
-	return job.App{Fingerprint: program.fingerprint, Name: program.name, Start: func(j *job.Job) error {
-		p := &Process{job: j, program: program, readonlies: make([]readonlySlot, len(program.readonlies))}
-		j.AtExit(p.workers.close)
-		j.AtExit(p.warnOfDuplicates)
-		for _, s := range j.Node.PEs() {
-			p.pes = append(p.pes, newPE(p, s))
-		}
-		for _, start := range []func() error{p.startObserving, p.startTransfers, p.startBalancing, p.restore} {
-			if err := start(); err != nil {
-				return err
-			}
-		}
-		for _, pe := range p.pes {
-			pe.setUnsettled(pe.unsettled)
-		}
-		if first := p.pes[0]; first.id == 0 {
-			first.s.Defer(sched.Func(func() { first.startBody(first.restoring(body)) }))
-		}
-		return nil
-	}}
-}
-
-func newPE(p *Process, s *sched.PE) *PE {
+// NewPE adds a PE, which has no services yet.
+func (p *Process) NewPE(s *sched.PE) *PE {
 	pe := &PE{
-		s: s, id: s.ID(), pes: s.Node().NumPEs(), sender: uint64(s.ID()) << idBits,
-		origin: s.Node().Config().Origin, process: p, program: p.program, entries: p.program.byKey, byLabel: p.program.entries,
+		s: s, id: s.ID(), pes: s.Node().NumPEs(), process: p, program: p.program,
+		router: router{cache: directory.NewCache[Chare](), sender: uint64(s.ID()) << ident.IDBits},
+		parts:  coreParts(),
 	}
-	pe.plain.pe, pe.plain.s, pe.lives = pe, s, pe.origin
-	pe.begin(0)
-	pe.seeds.start(pe)
-	if p.job.Shuffle != nil {
-		pe.observers = append(pe.observers, shuffler(p.job.Shuffle))
-	}
-	s.Hooks = sched.Hooks{Spare: pe.sproutOne, Idle: pe.idle, Running: pe.running, Waiting: pe.waiting, Fault: pe.fault}
+	pe.plain, pe.own = pe.newContext(), pe.newContext()
+	pe.combiner.Port = &pe.port
+	pe.beginRun(s.Node().Config().Origin, 0)
 	pe.listen()
+	s.Hooks = sched.Hooks{Burst: pe.receive, Idle: pe.idle, Running: pe.running, Waiting: pe.waiting, Fault: pe.fault}
+	p.pes = append(p.pes, pe)
 	return pe
 }
 
-// listen has the scheduler pass messages to their handlers.
-func (pe *PE) listen() {
-	for k, h := range handlers {
-		if h != nil {
-			pe.s.Handle(kind(k), func(label uint16, body []byte) { h(pe, label, body) })
-		}
-	}
-	pe.s.Hooks.Burst = pe.burst
-}
-
-// begin sets what depends on the number of restarts so far.
-func (pe *PE) begin(epoch uint64) {
-	pe.singles.id, pe.futures.id = makeID(classSingle, pe.id, epoch), makeID(classFuture, pe.id, epoch)
-	pe.singles.slots.origin, pe.futures.slots.origin = pe.origin, pe.origin
-	pe.random.Seed(mix(uint64(pe.id)+1), mix(epoch+1))
+// beginRun sets what depends on where counters start, and on the epoch: the number of
+// restarts so far.
+func (pe *PE) beginRun(origin, epoch uint64) {
+	pe.origin = origin
+	pe.router.stays = origin
+	pe.singles.begin(pe, epoch)
+	pe.futures.begin(pe, epoch)
+	pe.random.Seed(directory.Scatter(uint64(pe.id)+1), directory.Scatter(epoch+1))
 }
 
 func (pe *PE) idle() {
-	pe.flushChurned()
-	pe.askForSeeds()
-}
-
-// mix scatters the bits of x.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
-
-// put sets (*m)[k], and makes the map if need be. Most maps here stay empty.
-func put[K comparable, V any](m *map[K]V, k K, v V) {
-	if *m == nil {
-		*m = map[K]V{}
+	pe.combiner.Idle()
+	for _, idle := range pe.hooks.idle {
+		idle()
 	}
-	(*m)[k] = v
 }
+
+// ID returns the PE's number in the job.
+func (pe *PE) ID() int { return pe.id }
+
+// NumPEs returns the number of PEs in the job.
+func (pe *PE) NumPEs() int { return pe.pes }
+
+// Sched returns the PE's scheduler, which has its clock, timers and tasks, and ends the job.
+func (pe *PE) Sched() *sched.PE { return pe.s }
+
+// Port returns the PE's way to send and handle messages of the runtime's own.
+func (pe *PE) Port() *message.Port { return &pe.port }
+
+// Job returns the process's view of the job.
+func (pe *PE) Job() *job.Job { return pe.process.job }
+
+// Program returns the entries and types of the job.
+func (pe *PE) Program() *Program { return pe.program }
+
+// Origin returns where counters start. The simulator puts it just below a power of two.
+func (pe *PE) Origin() uint64 { return pe.origin }
+
+// Combiner returns what the PE's nodes of reduction trees share.
+func (pe *PE) Combiner() *reduction.Combiner { return &pe.combiner }
+
+// Turns counts the times that a method has been given the PE, to start or to go on. If it has
+// not changed, no method has run.
+type Turns struct{ Chares, Body uint64 }
+
+// Turns returns the PE's count.
+func (pe *PE) Turns() Turns { return pe.turns }

@@ -7,11 +7,16 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unsafe"
+	"sync/atomic"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
@@ -19,87 +24,82 @@ import (
 // numbered in the order of their names, so every process agrees on the numbers
 // whatever order it registered them in.
 type Program struct {
-	entries     []*Entry
-	byKey       registry.Table[Entry]
-	byHash      map[uint64]*Entry
-	types       []*Type
-	byType      map[reflect.Type]*Type
-	placements  []PlacementFunc
-	readonlies  []*codec.Plan
-	fingerprint uint64
+	byKey      registry.Table[Entry]
+	entries    []*Entry // by label: the body, the program's own, then the builtins
+	byHash     map[uint64]*Entry
+	types      []*Type
+	byType     map[reflect.Type]*Type
+	placements []PlacementFunc
 }
 
-// builtins are the entries that every chare has. They come first in a Program.
-var builtins []*Entry
-
-// builtin declares an entry of the runtime's own. Checkpoints know it by name.
-func builtin(name string) *Entry {
-	e := &Entry{Method: name, stable: name, hash: registry.Hash(name) &^ modeMask, index: uint16(len(builtins))}
-	e.header = sched.Head(kindSend, e.index)
-	builtins = append(builtins, e)
-	return e
-}
-
-// runs gives a builtin its code. Doing so in init avoids initialization cycles.
-func (e *Entry) runs(run func(c *Context, arg []byte)) {
-	e.Invoke = func(_ *Entry, _ unsafe.Pointer, c *Context, arg []byte) { run(c, arg) }
-}
+// noEntry is the label of the body. A message that runs no entry has it too.
+const noEntry = 0
 
 // NewProgram takes a copy of what is registered.
 func NewProgram() *Program {
 	registered.Lock()
 	defer registered.Unlock()
-	p := &Program{
-		byHash: map[uint64]*Entry{}, byType: map[reflect.Type]*Type{},
-		placements: slices.Clone(registered.placements), readonlies: slices.Clone(registered.readonlies),
-	}
-	copies, seen := map[*Entry]*Entry{}, map[string]int{}
+	p := &Program{byHash: map[uint64]*Entry{}, byType: map[reflect.Type]*Type{}, placements: slices.Clone(registered.placements)}
+	var entries []*Entry
+	copies, namesakes := map[*Entry]*Entry{}, map[string]int{}
 	for _, original := range registered.entries {
-		e := *original
-		e.Type = p.adopt(e.Type)
-		e.guarded = e.When != nil || e.Tag != nil
-		e.simple, e.flat, e.short = !e.guarded && !e.Threaded, e.Arg.Flat, e.Arg.Short()
-		if e.Borrowed {
-			e.lent = e.short
+		e := p.adoptEntry(original)
+		namesakes[e.stable]++
+		if n := namesakes[e.stable]; n > 1 {
+			e.stable += fmt.Sprint("#", n)
 		}
-		e.stable = e.Type.Plan.Name() + "." + e.Method
-		if seen[e.stable]++; seen[e.stable] > 1 {
-			e.stable += fmt.Sprint("#", seen[e.stable])
-		}
-		e.hash = registry.Hash(e.stable) &^ modeMask
-		copies[original], p.entries = &e, append(p.entries, &e)
+		e.hash = hashOf(e.stable)
+		copies[original] = e
+		entries = append(entries, e)
 	}
 	slices.SortStableFunc(p.types, func(a, b *Type) int { return cmp.Compare(a.Plan.Name(), b.Plan.Name()) })
 	for i, t := range p.types {
-		if t.index = uint16(i); t.arrived != nil {
-			p.entries = append(p.entries, t.arrived)
+		t.index = uint16(i)
+		if t.arrived != nil {
+			entries = append(entries, t.arrived)
 		}
 	}
-	slices.SortStableFunc(p.entries, func(a, b *Entry) int { return cmp.Compare(a.stable, b.stable) })
-	if len(builtins)+len(p.entries) > math.MaxUint16 {
-		panic(fmt.Errorf("chare: %d entries are registered, and the limit is %d", len(p.entries), math.MaxUint16-len(builtins)))
-	}
-	for i, e := range p.entries {
-		e.index = uint16(len(builtins) + i)
-		e.header = sched.Head(kindSend, e.index)
-		if e.flat && sendRecordBytes+padded(e.Arg.Size) <= sched.SmallBytes {
-			e.flatBytes = e.Arg.Size
-			e.flatHeader = e.header + sched.Header(refBytes+e.flatBytes)
-		}
-	}
-	p.entries = append(slices.Clone(builtins), p.entries...)
-	for _, e := range p.entries {
-		p.byHash[e.hash] = e
+	slices.SortStableFunc(entries, func(a, b *Entry) int { return cmp.Compare(a.stable, b.stable) })
+	p.add(runtimeEntry("the body"))
+	for _, e := range entries {
+		p.add(e)
 	}
 	byKey := map[registry.Key]*Entry{}
 	for key, original := range registered.byKey {
 		byKey[key] = copies[original]
 	}
-	p.byKey, p.fingerprint = registry.NewTable(byKey), p.digest()
+	p.byKey = registry.NewTable(byKey)
 	return p
 }
 
-func (p *Program) adopt(original *Type) *Type {
+func hashOf(stable string) uint64 { return registry.Hash(stable) &^ ident.ModeMask }
+
+func runtimeEntry(name string) *Entry { return &Entry{Method: name, stable: name, hash: hashOf(name)} }
+
+func (p *Program) add(e *Entry) {
+	if len(p.entries) > math.MaxUint16 {
+		panic(fmt.Errorf("chare: too many entries are registered: the limit is %d, with a few of the runtime's own", math.MaxUint16))
+	}
+	e.label = uint16(len(p.entries))
+	e.header = sched.Head(kindSend, e.label)
+	p.entries = append(p.entries, e)
+	p.byHash[e.hash] = e
+}
+
+func (p *Program) adoptEntry(original *Entry) *Entry {
+	e := new(*original)
+	e.Type = p.adoptType(e.Type)
+	e.guarded = e.When != nil || e.Tag != nil
+	e.simple = !e.guarded && !e.Threaded
+	e.flat, e.short = e.Arg.Flat, e.Arg.Short()
+	if e.Borrowed {
+		e.lent = e.short
+	}
+	e.stable = e.Type.Plan.Name() + "." + e.Method
+	return e
+}
+
+func (p *Program) adoptType(original *Type) *Type {
 	t := p.byType[original.Plan.Type]
 	if t != nil {
 		return t
@@ -107,24 +107,118 @@ func (p *Program) adopt(original *Type) *Type {
 	t = new(*original)
 	if t.Arrived != nil {
 		t.arrived = &Entry{
-			Type: t, Method: "Arrived", stable: t.Plan.Name() + " arrived", hash: registry.Hash(t.Plan.Name()) &^ modeMask,
-			Invoke: func(_ *Entry, state unsafe.Pointer, c *Context, _ []byte) { t.Arrived(state, c) },
+			Type: t, Method: "Arrived", stable: t.Plan.Name() + " arrived", hash: hashOf(t.Plan.Name()),
+			Invoke: func(c *Context, state raw.Pointer, _ []byte) { t.Arrived(state, c) },
 		}
 	}
-	p.byType[t.Plan.Type], p.types = t, append(p.types, t)
+	p.byType[t.Plan.Type] = t
+	p.types = append(p.types, t)
 	return t
 }
 
-func (p *Program) digest() uint64 {
+// Fingerprint is the same in processes that registered the same things.
+func (p *Program) Fingerprint() uint64 {
 	var text strings.Builder
 	fmt.Fprintln(&text, codec.Fingerprint(), reducer.Fingerprint(), len(p.placements))
 	for _, e := range p.entries {
-		if fmt.Fprintln(&text, e.stable, e.Threaded, e.Borrowed, e.guarded); e.Arg != nil {
+		fmt.Fprintln(&text, e.stable, e.Threaded, e.Borrowed, e.guarded)
+		if e.Arg != nil {
 			fmt.Fprintln(&text, e.Arg.Hash, e.Type.Plan.Hash)
 		}
 	}
-	for _, plan := range p.readonlies {
-		fmt.Fprintln(&text, plan.Hash)
-	}
 	return registry.Hash(text.String())
+}
+
+// HandlerName says what a message runs, for traces and warnings.
+func (p *Program) HandlerName(k message.Kind, label uint16) string {
+	if k < message.FirstControlKind && int(label) < len(p.entries) {
+		return p.entries[label].Name()
+	}
+	return "the runtime"
+}
+
+// Entry returns the entry with a label.
+func (p *Program) Entry(label uint16) *Entry { return p.entries[label] }
+
+// EntryByHash returns the entry with a hash, or nil.
+func (p *Program) EntryByHash(hash uint64) *Entry { return p.byHash[hash] }
+
+// EntryByName returns the entry that a checkpoint names.
+func (p *Program) EntryByName(stable string) (*Entry, error) {
+	if e := p.byHash[hashOf(stable)]; e != nil {
+		return e, nil
+	}
+	return nil, fmt.Errorf("it has a message for %s, which is not an entry of this program", stable)
+}
+
+// Called implements [saved.Entries].
+func (p *Program) Called(cb ident.Callback) (name string, arg *codec.Plan) {
+	if e := p.byHash[cb.EntryHash()]; e != nil {
+		return e.stable, e.Arg
+	}
+	return "", nil
+}
+
+// Argument implements [saved.Entries].
+func (p *Program) Argument(stable string) (*codec.Plan, error) {
+	switch e, err := p.EntryByName(stable); {
+	case err != nil:
+		return nil, err
+	case e.Arg == nil:
+		return nil, saved.ErrMalformed
+	default:
+		return e.Arg, nil
+	}
+}
+
+// Types returns the chare types, by number.
+func (p *Program) Types() []*Type { return p.types }
+
+// Placements returns the program's own, from ident.FirstCustom.
+func (p *Program) Placements() []PlacementFunc { return p.placements }
+
+// Builtin is an entry of a service's own, which every chare has. Its messages find their
+// chare like any other, but are never held, not even before the chare's init has returned.
+type Builtin struct {
+	Name string // for people, and for checkpoints, so it never changes
+	Run  func(c *Context, arg []byte)
+	// Save and Load are for a message that waits for an absent element. Load reports false for
+	// a malformed record. Without them, such a message fails a checkpoint.
+	Save func(arg []byte, record *saved.Message, w *saved.Writer)
+	Load func(record *saved.Message) (arg []byte, ok bool)
+}
+
+// AddBuiltin returns the entry that runs b, before the PE runs. Every PE must add the same
+// ones in the same order.
+func (pe *PE) AddBuiltin(b Builtin) *Entry {
+	e := pe.program.byHash[hashOf(b.Name)]
+	if e == nil { // the first PE to be built adds it for all that share the Program
+		e = runtimeEntry(b.Name)
+		e.Invoke = func(c *Context, _ raw.Pointer, arg []byte) { c.pe.builtins[e].Run(c, arg) }
+		pe.program.add(e)
+	}
+	mapx.Put(&pe.builtins, e, b)
+	return e
+}
+
+// latest is a Program with every entry that was registered when it was last asked for a new
+// one. A Callback is made without a Context, so it cannot ask its job.
+var latest = func() *atomic.Pointer[Program] {
+	var p atomic.Pointer[Program]
+	p.Store(&Program{byKey: registry.NewTable[Entry](nil)})
+	return &p
+}()
+
+// Recent returns the entry of a func value, for its Hash. It inlines, and may miss an entry
+// that [Registered] finds.
+func Recent(key registry.Key) *Entry { return latest.Load().byKey.Get(key) }
+
+// Registered returns the entry of a func value, for its Hash, or nil.
+func Registered(key registry.Key) *Entry {
+	if e := Recent(key); e != nil {
+		return e
+	}
+	p := NewProgram()
+	latest.Store(p)
+	return p.byKey.Get(key)
 }

@@ -2,35 +2,27 @@ package object
 
 import (
 	"fmt"
-	"maps"
-	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 )
 
-func (c *collection) name(key uint64) string { return c.nameOf(Ref{c.ID, key}) }
-
-func (c *collection) nameOf(r Ref) string {
-	switch {
-	case c.typ == nil:
-		return "the body"
-	case r.ID.class() == classSingle:
-		return fmt.Sprintf("%s(%d.%d)", c.typ.Name, r.ID.creator(), r.Key&placeMask)
-	}
-	index := c.Shape.Index(r)
-	return c.typ.Name + brackets(index[:max(c.Shape.Dims(), 1)])
-}
-
-// String names the chare, as in Cell[3,4].
-func (ch *Chare) String() string { return ch.coll.nameOf(ch.Ref) }
-
-// describe names a method of a chare.
-func describe(c *collection, r Ref, e *Entry) string {
+// Name names one of c's chares, as in Cell[3,4].
+func (c *Collection) Name(r ident.Ref) string {
 	if c.typ == nil {
-		return c.nameOf(r)
+		return "the body"
 	}
-	return c.nameOf(r) + "." + e.Method
+	return string(r.AppendIndex([]byte(c.typ.Name), c.Shape))
 }
 
-func (c *Context) String() string { return describe(c.chare.coll, c.chare.Ref, c.entry) }
+// MethodName names a method of one of c's chares, as in Cell[3,4].Step.
+func (c *Collection) MethodName(r ident.Ref, e *Entry) string {
+	if c.typ == nil {
+		return c.Name(r)
+	}
+	return c.Name(r) + "." + e.Method
+}
 
 func (pe *PE) running() string {
 	if pe.current == nil {
@@ -39,135 +31,110 @@ func (pe *PE) running() string {
 	return pe.current.String()
 }
 
-func (o *circle) describe(r round) string {
-	text := fmt.Sprintf("reduction %d of the %s elements", r.N-o.coll.pe.origin+1, o.coll.typ.Name)
-	if o.section != nil {
-		text += " in a section"
-	}
-	if r.Stream.Tag != 0 {
-		text += fmt.Sprintf(" with tag %d", r.Stream.Tag)
-	}
-	return text
+// Report gathers what waits on a PE, for the report of a deadlock. Of each topic it keeps a few
+// lines and counts the rest, so that a million held messages do not hide one unfinished reduction.
+type Report struct {
+	lines  []string
+	topics []string
+	count  map[string]int
 }
 
-// sorted yields a map's values in the order of their keys.
-func sorted[K ~uint64, V any](m map[K]V) func(func(K, V) bool) {
-	return func(yield func(K, V) bool) {
-		for _, k := range slices.Sorted(maps.Keys(m)) {
-			if !yield(k, m[k]) {
-				return
-			}
-		}
+const linesPerTopic = 3
+
+// Add counts one more of a topic, such as "held messages". It calls line only if that is shown.
+func (r *Report) Add(topic string, line func() string) {
+	if r.count[topic] == 0 {
+		r.topics = append(r.topics, topic)
 	}
-}
-
-// report gathers lines. Of each sort it keeps a few and counts the rest, so that
-// a million held messages do not hide the one unfinished reduction.
-type report struct {
-	lines []string
-	count map[string]int
-	sorts []string
-}
-
-const linesPerSort = 3
-
-func (r *report) add(sort string, line func() string) {
-	if r.count[sort] == 0 {
-		r.sorts = append(r.sorts, sort)
-	}
-	if put(&r.count, sort, r.count[sort]+1); r.count[sort] <= linesPerSort {
+	mapx.Put(&r.count, topic, r.count[topic]+1)
+	if r.count[topic] <= linesPerTopic {
 		r.lines = append(r.lines, line())
 	}
 }
 
-// waiting lists the waiting methods, the held and parked messages and the
-// unfinished reductions.
+// AddReductions adds the unfinished reductions of a node.
+func (r *Report) AddReductions(n *reduction.Node) {
+	for name, members := range n.Unfinished {
+		r.Add("unfinished reductions", func() string { return fmt.Sprintf("%s is unfinished, with %d contributions", name, members) })
+	}
+}
+
+// waiting lists what waits on the PE, a line each.
 func (pe *PE) waiting() []string {
-	var r report
-	for _, c := range pe.threads.all {
-		r.add("waiting methods", func() string { return fmt.Sprintf("%v waits for %s", c, c.waitsFor) })
+	var r Report
+	for _, c := range pe.threads.started {
+		r.Add("waiting methods", c.describeWait)
 	}
-	for _, c := range sorted(pe.collections) {
-		c.circle.report(&r)
-		for _, ch := range c.live {
-			pe.reportChare(&r, ch)
-		}
-		if c.family.members[0] == c {
-			for _, rec := range sorted(c.family.records) {
-				pe.reportParked(&r, rec.Parked)
-			}
-			for _, s := range sorted(c.family.sites) {
-				pe.reportParked(&r, s.lodged)
-			}
-		}
+	for c := range pe.Collections {
+		c.report(&r)
 	}
-	for _, s := range sorted(pe.sections.byNumber) {
-		s.circle.report(&r)
+	for ch := range pe.singles.all {
+		ch.reportHeld(&r)
 	}
-	for _, slot := range pe.singles.slots.all {
-		if slot.chare != nil {
-			pe.reportChare(&r, slot.chare)
-		}
+	for _, report := range pe.hooks.report {
+		report(&r)
 	}
-	for _, ch := range pe.singles.foreign {
-		pe.reportChare(&r, ch)
-	}
-	pe.reportBalance(&r)
-	pe.transfers.report(&r)
-	for _, sort := range r.sorts {
-		if more := r.count[sort] - linesPerSort; more > 0 {
-			r.lines = append(r.lines, fmt.Sprintf("and %d more %s", more, sort))
+	for _, topic := range r.topics {
+		if more := r.count[topic] - linesPerTopic; more > 0 {
+			r.lines = append(r.lines, fmt.Sprintf("and %d more %s", more, topic))
 		}
 	}
 	return r.lines
 }
 
-func (o *circle) report(r *report) {
-	for _, p := range o.open.sorted() {
-		if p.round.Stream != marks && p.round.Stream != syncs {
-			r.add("unfinished reductions", func() string {
-				return fmt.Sprintf("%s is unfinished, with %d contributions", o.describe(p.round), p.members)
-			})
+func (c *Context) describeWait() string { return fmt.Sprintf("%v waits for %s", c, c.thread.waitsFor) }
+
+func (c *Collection) report(r *Report) {
+	r.AddReductions(&c.reductions)
+	for _, ch := range c.live {
+		ch.reportHeld(r)
+		switch log := &c.broadcasts.log; {
+		case ch.Gone():
+		case ch.IsGuest():
+			r.Add("elements that are not members yet", func() string { return fmt.Sprintf("%v is not a member until DoneInserting", ch) })
+		case ch.Cursor < log.End():
+			r.Add("held broadcasts", func() string { return fmt.Sprintf("%v holds a broadcast of %s", ch, log.At(ch.Cursor).name()) })
 		}
 	}
-}
-
-func (pe *PE) reportChare(r *report, ch *Chare) {
-	for _, m := range ch.held.all() {
-		r.add("held messages", func() string {
-			e := pe.program.byHash[m.Entry]
-			if e.Want != nil && ch.flags&unborn == 0 {
-				return fmt.Sprintf("%v holds a message for %s with tag %d, and wants tag %d", ch, e.Name(), e.Tag(&pe.plain.Context, m.Arg), e.Want(ch.state))
-			}
-			return fmt.Sprintf("%v holds a message for %s", ch, e.Name())
+	if c != c.sites.arrays[0] {
+		return
+	}
+	for m := range c.sites.allParked {
+		r.Add("parked messages", func() string {
+			to := addressOf(m).ref()
+			return fmt.Sprintf("a message for %s is parked until %s is inserted", c.pe.program.entries[m.Label].Name(), c.pe.Collection(to.ID).Name(to))
 		})
 	}
-	if log := &ch.coll.casts.log; ch.flags&ghost != 0 {
-		return
-	} else if ch.guest() != nil {
-		r.add("elements that are not members yet", func() string { return fmt.Sprintf("%v is not a member until DoneInserting", ch) })
-	} else if ch.Cursor < log.End() {
-		r.add("held broadcasts", func() string { return fmt.Sprintf("%v holds a broadcast of %s", ch, log.At(ch.Cursor).entry.Name()) })
-	}
 }
 
-func (pe *PE) reportParked(r *report, messages []message) {
-	for _, m := range messages {
-		r.add("parked messages", func() string {
-			to := m.ref()
-			return fmt.Sprintf("a message for %s is parked until %s is inserted", pe.program.entries[m.label].Name(), pe.collection(to.ID).name(to.Key))
+func (e *logEntry) name() string {
+	if e.entry == nil {
+		return "the runtime"
+	}
+	return e.entry.Name()
+}
+
+func (ch *Chare) reportHeld(r *Report) {
+	pe := ch.coll.pe
+	for _, m := range ch.held.all() {
+		r.Add("held messages", func() string {
+			e := pe.program.entries[m.Label]
+			if e.Want != nil && ch.flags&unborn == 0 {
+				return fmt.Sprintf("%v holds a message for %s with tag %d, and wants tag %d", ch, e.Name(), e.Tag(&pe.plain, m.Arg), e.Want(ch.state))
+			}
+			return fmt.Sprintf("%v holds a message for %s", ch, e.Name())
 		})
 	}
 }
 
 // duplicate describes an insert that waits for its index to be free, if any does.
 func (pe *PE) duplicate() string {
-	for _, c := range sorted(pe.collections) {
-		for key, s := range sorted(c.family.sites) {
-			for _, m := range s.lodged {
-				if m.kind == kindInsert {
+	for c := range pe.Collections {
+		for _, k := range mapx.Sorted(c.sites.kept) {
+			for _, m := range k.parked {
+				if to := addressOf(m); m.Kind == kindInsert {
 					return fmt.Sprintf("duplicate insert: %s was inserted from PE %d with %s, but it exists already",
-						pe.collection(m.ref().ID).name(key), m.sender(), pe.program.entries[m.label].Name())
+						pe.Collection(to.ref().ID).Name(to.ref()), to.sender(), pe.program.entries[m.Label].Name())
 				}
 			}
 		}
@@ -175,14 +142,15 @@ func (pe *PE) duplicate() string {
 	return ""
 }
 
-// warnOfDuplicates is for a job that ended before quiescence could tell a
-// duplicate from an insert that has overtaken a Destroy.
+// warnOfDuplicates is for a job that ended before quiescence could tell a duplicate from an
+// insert that has overtaken a Destroy.
 func (p *Process) warnOfDuplicates(stopped bool) {
+	if !stopped || p.job.Node.Result().Err != nil || p.job.Simulated {
+		return
+	}
 	for _, pe := range p.pes {
-		if stopped && p.job.Node.Result().Err == nil && !p.job.Simulated {
-			if text := pe.duplicate(); text != "" {
-				p.job.Log.Warn().Int("pe", pe.id).Msg(text)
-			}
+		if text := pe.duplicate(); text != "" {
+			p.job.Log.Warn().Int("pe", pe.id).Msg(text)
 		}
 	}
 }
@@ -192,9 +160,9 @@ func (pe *PE) fault() string {
 	if text := pe.duplicate(); text != "" {
 		return text
 	}
-	for _, s := range pe.sections.byNumber {
-		if len(s.early) > 0 {
-			return "an element contributed over a Section that it is not in, or that was freed"
+	for _, fault := range pe.hooks.fault {
+		if text := fault(); text != "" {
+			return text
 		}
 	}
 	return ""

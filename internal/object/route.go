@@ -1,302 +1,228 @@
 package object
 
 import (
-	"bytes"
-
-	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/directory"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
-	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
-// A message to a chare starts with its Ref, with the sender's PE above the ID.
-// A call goes on with the Ref of its future, and the argument comes last.
-const refBytes = 2 * wordBytes
+// This file finds a chare that is not in the cache, and takes care of a message that did not
+// find its chare. Package location has the protocol.
 
-func init() {
-	for _, k := range []kind{kindSend, kindCall, kindInsert} {
-		handlers[k] = func(pe *PE, label uint16, body []byte) {
-			pe.route(message{k, label, pe.s.Priority(), body}, forwarding{})
-		}
-	}
-	handlers[kindForward] = func(pe *PE, label uint16, body []byte) {
-		via, rest := open[forwarding](body)
-		pe.route(message{kind(via.Kind), label, pe.s.Priority(), rest}, via)
-	}
-	handlers[kindHint] = (*PE).onHint
-	handlers[kindSeen] = (*PE).onSeen
+// router is what a PE believes of where chares are.
+type router struct {
+	cache  directory.Cache[Chare]
+	hints  location.Cache[ident.Ref] // from the homes of chares that are away
+	sender uint64                    // the PE's number, in its place in an address
+	stays  uint64                    // the last stay away from home that this PE numbered
 }
 
-// message is a message to a chare, on its way.
-type message struct {
-	kind     kind
-	label    uint16
-	priority int64
-	body     []byte
-}
+// homeRecord is what a home knows of a chare that is away, with the messages that it has parked.
+type homeRecord = location.Record[message.Message]
 
-func (m message) ref() Ref {
-	return Ref{ID(sched.Word(m.body, 0) & (1<<idBits - 1)), sched.Word(m.body, 1)}
-}
-
-func (m message) sender() int { return int(sched.Word(m.body, 0) >> idBits) }
-
-func (m message) kept() message {
-	m.body = bytes.Clone(m.body)
-	return m
-}
-
-// forwarding comes before a message that did not find its chare at once.
-type forwarding struct {
-	Kind uint64
-	Sent location.Version // the record that the home sent it by; zero if none did
-}
-
-type record = location.Record[message]
-
-// Send sends *arg to a chare. If reply is not zero, that future gets the result.
-func Send[A any](c *Context, to Ref, e *Entry, arg *A, reply Ref, priority int64) {
-	n, direct := e.Arg.Size, true
-	if !e.Arg.Flat {
-		n, direct = codec.Measure(e.Arg, arg)
-	}
-	if !direct {
-		c.SendWire(to, e, Encode(c, e.Arg, arg), reply, priority)
-		return
-	}
-	pe := c.pe
-	if c.chare.coll.metered() {
-		pe.noteSend(c.chare, to, n)
-	}
-	if e.Arg.Flat {
-		copy(pe.reserveSend(to, e, n, reply, priority), bytesOf(arg))
-		pe.s.Commit()
-		return
-	}
-	if n > sched.StreamBytes && c.quick && reply.ID == 0 && priority == 0 {
-		if dest, tail := pe.destination(to), codec.Tail(e.Arg, arg); len(tail) > n/2 && pe.s.Remote(dest) {
-			b := pe.s.ReserveHead(e.header, refBytes+n-len(tail), len(tail))
-			pe.address(b, to)
-			codec.Put(e.Arg, b[refBytes:], arg)
-			pe.s.CommitWithTail(dest, tail)
-			return
-		}
-	}
-	codec.Put(e.Arg, pe.reserveSend(to, e, n, reply, priority), arg)
-	pe.s.Commit()
-}
-
-func (pe *PE) address(b []byte, to Ref) {
-	sched.PutWord(b, 1, to.Key)
-	sched.PutWord(b, 0, uint64(to.ID)|pe.sender)
-}
-
-// SendWire is Send for an encoded argument.
-func (c *Context) SendWire(to Ref, e *Entry, arg []byte, reply Ref, priority int64) {
-	if c.chare.coll.metered() {
-		c.pe.noteSend(c.chare, to, len(arg))
-	}
-	c.pe.sendWire(to, e, arg, reply, priority)
-}
-
-func (pe *PE) sendWire(to Ref, e *Entry, arg []byte, reply Ref, priority int64) {
-	copy(pe.reserveSend(to, e, len(arg), reply, priority), arg)
-	pe.s.Commit()
-}
-
-func (pe *PE) reserveSend(to Ref, e *Entry, n int, reply Ref, priority int64) (arg []byte) {
-	dest := pe.destination(to)
-	var b []byte
-	switch {
-	case reply.ID != 0:
-		b = pe.reserve(dest, kindCall, e.index, 2*refBytes+n, priority)
-		copy(b[refBytes:], bytesOf(&reply))
-	case priority == 0 && len(pe.unsettled) == 0:
-		b = pe.s.Reserve(dest, sched.Head(kindSend, e.index), refBytes+n)
-	default:
-		b = pe.reserve(dest, kindSend, e.index, refBytes+n, priority)
-	}
-	pe.address(b, to)
-	return b[len(b)-n:]
-}
-
-// destination returns this PE's best guess of where a chare is.
-func (pe *PE) destination(r Ref) int {
-	if s := pe.shortcuts.of(r); s.leadsTo(r) {
-		return s.to
-	}
-	return pe.locate(r)
-}
-
-func (pe *PE) locate(r Ref) int {
-	to := pe.guess(r)
-	if to != pe.id {
-		pe.shortcuts.put(r, to)
-	}
-	return to
-}
-
-func (pe *PE) guess(r Ref) int {
-	if r.ID == pe.singles.id {
-		if slot := pe.singles.slots.get(r.Key); slot == nil || *slot != (singleSlot{}) {
-			return pe.id
-		}
-	}
-	c := pe.recent[r.ID.recent()]
-	if c == nil || c.ID != r.ID {
-		if r.ID.class() == classSingle {
-			return pe.singleDestination(r)
-		}
-		if c = pe.collection(r.ID); c == nil {
-			if r.ID == 0 {
-				pe.s.Abort(errZero("Proxy"))
-			}
-			return pe.id // it waits here for news of the collection
-		}
-	}
-	if c.find(r.Key) != nil {
+// locate returns this PE's best guess of where a chare is, and remembers it.
+func (pe *PE) locate(r ident.Ref) int {
+	if r.ID == pe.singles.id && !pe.singles.isAway(r.Key) || pe.findHere(r) != nil {
 		return pe.id
 	}
-	if !pe.guesses.Empty() {
-		if guess, ok := pe.guesses.Get(r); ok {
-			return guess
-		}
+	dest := pe.guess(r)
+	if dest != pe.id {
+		pe.router.cache.Put(directory.Route[Chare]{Ref: r, PE: dest})
 	}
-	home := c.home(r.Key)
-	if home == pe.id {
-		return pe.lastSeen(c.family.records[r.Key])
-	}
-	return home
+	return dest
 }
 
-// lastSeen returns where one of this PE's records, which may be nil, points.
-func (pe *PE) lastSeen(rec *record) int {
-	if rec != nil {
-		if at, _, ok := rec.Route(nil); ok {
+// findHere returns a chare if it is on this PE, and remembers it.
+func (pe *PE) findHere(r ident.Ref) (ch *Chare) {
+	if r.ID == pe.singles.id {
+		return pe.singles.own(r.Key) // as quick as the cache, which such short lives would flood
+	}
+	if r.IsSingle() {
+		ch = pe.singles.foreign[r]
+	} else if c := pe.Collection(r.ID); c != nil {
+		ch = c.Find(r.Key)
+	}
+	if ch != nil {
+		pe.router.cache.Put(directory.Route[Chare]{Ref: r, Here: ch, PE: pe.id})
+	}
+	return ch
+}
+
+// guess returns where to send a message for a chare that is not here. That is this PE if the
+// message must wait here.
+func (pe *PE) guess(r ident.Ref) int {
+	var record *homeRecord
+	switch c := pe.Collection(r.ID); {
+	case r.ID == 0:
+		pe.s.Abort(ident.ErrZero("Proxy"))
+	case r.IsSingle():
+		record = pe.singles.away[r]
+	case c == nil:
+		return pe.id
+	default:
+		record = c.sites.records[r.Key]
+	}
+	if record != nil {
+		if at, _, ok := record.Route(nil); ok {
 			return at
 		}
+	}
+	if !pe.router.hints.Empty() {
+		if at, ok := pe.router.hints.Get(r); ok {
+			return at
+		}
+	}
+	return pe.Home(r)
+}
+
+// Home returns a chare's home, or this PE if it does not know the collection.
+func (pe *PE) Home(r ident.Ref) int {
+	if r.IsSingle() {
+		return r.ID.Creator() % pe.pes
+	}
+	if c := pe.Collection(r.ID); c != nil {
+		return c.Home(r.Key)
 	}
 	return pe.id
 }
 
-// route delivers a message here, parks it or sends it on.
-func (pe *PE) route(m message, via forwarding) {
-	r := m.ref()
-	if r.ID.class() == classSingle {
-		pe.routeSingle(m, via)
-		return
-	}
-	c := pe.known(r.ID, m.kind, m.label, m.body)
-	if c == nil {
-		return
-	}
-	f, ch := c.family, c.find(r.Key)
-	switch host := f.host(r.Key); {
-	case ch != nil && m.kind != kindInsert:
-		pe.accept(ch, m, via)
-	case ch == nil && host != nil && m.kind == kindInsert:
-		c.bear(m, host.version())
-	case host != nil: // for a bound element that is absent, or an index that is taken
-		f.site(r.Key).lodged = append(f.site(r.Key).lodged, m.kept())
-	case c.home(r.Key) != pe.id:
-		pe.forward(c.home(r.Key), m, via.Sent)
-	case m.kind == kindInsert && (f.records[r.Key] == nil || !f.records[r.Key].Alive()):
-		c.found(m)
-	default:
-		pe.relay(f.record(r.Key), m, via)
+// forwarding starts a kindForward. The body of the message that did not find its chare follows.
+type forwarding struct {
+	Kind uint64           // of that message; 0 if it comes straight from its sender
+	Sent location.Version // the record that the home sent it by; zero if none did
+}
+
+func (pe *PE) onAddressed(m message.Message) { pe.route(m, forwarding{}) }
+
+func (pe *PE) onForward(m message.Message) {
+	via, body := raw.Open[forwarding](m.Body)
+	m.Kind, m.Body = message.Kind(via.Kind), body
+	pe.route(m, via)
+}
+
+// route delivers a message here, keeps it, or sends it on.
+func (pe *PE) route(m message.Message, via forwarding) {
+	r := addressOf(m).ref()
+	if route := pe.router.cache.Slot(r); route.Ref == r && route.Here != nil && m.Kind != kindInsert {
+		pe.accept(route.Here, m, via)
+	} else if r.IsSingle() {
+		pe.singles.route(r, m, via)
+	} else if c := pe.Known(r.ID, m); c != nil {
+		c.route(r.Key, m, via)
 	}
 }
 
-func (pe *PE) accept(ch *Chare, m message, via forwarding) {
+func (c *Collection) route(key uint64, m message.Message, via forwarding) {
+	pe, isInsert := c.pe, m.Kind == kindInsert
+	ch := pe.findHere(ident.Ref{ID: c.ID, Key: key})
+	if ch != nil && !isInsert {
+		pe.accept(ch, m, via)
+		return
+	}
+	switch occupant := c.sites.occupant(key); {
+	case occupant != nil && ch == nil && isInsert:
+		c.bear(m, occupant.version())
+	case occupant != nil: // a bound element is absent, or an insert's index is taken
+		c.sites.park(key, m)
+	case c.Home(key) != pe.id:
+		pe.forward(c.Home(key), m, via.Sent)
+	case isInsert && !c.sites.isAway(key):
+		c.newSite(m)
+	default:
+		pe.relay(c.sites.record(key), m, via)
+	}
+}
+
+// accept delivers a message that has found its chare.
+func (pe *PE) accept(ch *Chare, m message.Message, via forwarding) {
 	if via.Kind != 0 && via.Sent.Life == 0 {
 		pe.hint(m, pe.id) // the sender guessed wrong, and the home has not told it
 	}
-	arg, reply := m.body[refBytes:], Ref{}
-	if m.kind == kindCall {
-		reply, arg = open[Ref](arg)
-	}
-	pe.deliver(ch, pe.program.entries[m.label], arg, reply)
+	arg, reply := openAddressed(m)
+	pe.deliver(ch, pe.program.entries[m.Label], arg, reply)
 }
 
 // relay is the home's part: it sends m where the record says, or parks it.
-func (pe *PE) relay(rec *record, m message, via forwarding) {
-	to, version, ok := rec.Route(&via.Sent)
+func (pe *PE) relay(record *homeRecord, m message.Message, via forwarding) {
+	to, version, ok := record.Route(&via.Sent)
 	if !ok {
-		rec.Parked = append(rec.Parked, m.kept())
+		record.Parked = append(record.Parked, m.Clone())
 		return
 	}
 	pe.forward(to, m, version)
 	pe.hint(m, to)
 }
 
-func (pe *PE) forward(to int, m message, sent location.Version) {
-	send(pe, envelope{to, kindForward, m.label, m.priority}, forwarding{uint64(m.kind), sent}, m.body)
+func (pe *PE) forward(to int, m message.Message, sent location.Version) {
+	envelope := message.Envelope{To: to, Kind: kindForward, Label: m.Label, Priority: m.Priority}
+	message.Send(&pe.port, envelope, forwarding{uint64(m.Kind), sent}, m.Body)
 }
 
 // retry routes messages again, after the running method.
-func (pe *PE) retry(messages []message) {
+func (pe *PE) retry(messages []message.Message) {
 	for _, m := range messages {
 		pe.forward(pe.id, m, location.Version{})
 	}
 }
 
-type hint struct {
-	Ref
+// whereabouts says where a chare is: to a sender as a hint, and with its version to its home.
+type whereabouts struct {
+	ident.Ref
 	PE int64
-}
-
-func (pe *PE) hint(m message, at int) {
-	if m.kind != kindInsert {
-		send(pe, envelope{to: m.sender(), kind: kindHint}, hint{m.ref(), int64(at)})
-	}
-}
-
-func (pe *PE) onHint(_ uint16, body []byte) {
-	h, _ := open[hint](body)
-	pe.shortcuts.drop(h.Ref)
-	if at := int(h.PE); at == pe.id || at == pe.homeOf(h.Ref) {
-		pe.guesses.Drop(h.Ref)
-	} else {
-		pe.guesses.Put(h.Ref, at)
-	}
-}
-
-// homeOf returns a chare's home, or this PE if it does not know the collection.
-func (pe *PE) homeOf(r Ref) int {
-	if r.ID.class() == classSingle {
-		return r.ID.creator() % pe.pes
-	}
-	if c := pe.collection(r.ID); c != nil {
-		return c.home(r.Key)
-	}
-	return pe.id
-}
-
-// sighting tells a home where its chare is.
-type sighting struct {
-	Ref
 	At location.Version
-	PE int64
 }
 
-func (pe *PE) reportSeen(r Ref, at location.Version) {
-	pe.s.Lazily(func() { send(pe, envelope{to: pe.homeOf(r), kind: kindSeen}, sighting{r, at, int64(pe.id)}) })
-}
-
-func (pe *PE) onSeen(_ uint16, body []byte) {
-	s, _ := open[sighting](body)
-	var rec *record
-	if s.ID.class() == classSingle {
-		rec = pe.singles.away[s.Ref]
-	} else if c := pe.known(s.ID, kindSeen, 0, body); c != nil {
-		rec = c.family.records[s.Key]
-	}
-	if pe.shortcuts.drop(s.Ref); rec != nil {
-		pe.retry(rec.Seen(s.At, int(s.PE)))
+// hint tells m's sender where the chare is.
+func (pe *PE) hint(m message.Message, at int) {
+	if a := addressOf(m); m.Kind != kindInsert {
+		message.Send(&pe.port, control(a.sender(), labelHint), whereabouts{Ref: a.ref(), PE: int64(at)})
 	}
 }
 
-// newLife numbers a stay away from home, of a chare whose home this is.
-func (pe *PE) newLife() location.Version {
-	pe.lives++
-	return location.Version{Life: pe.lives, Moves: pe.origin}
+func (pe *PE) onHint(m message.Message) {
+	w := raw.Load[whereabouts](m.Body)
+	pe.router.cache.Drop(w.Ref)
+	if at := int(w.PE); at == pe.id || at == pe.Home(w.Ref) {
+		pe.router.hints.Drop(w.Ref)
+	} else {
+		pe.router.hints.Put(w.Ref, at)
+	}
+}
+
+// reportHere tells a chare's home that it is on this PE. Nothing waits for that unless a message
+// is parked, so it goes with the next batch.
+func (pe *PE) reportHere(r ident.Ref, at location.Version) {
+	pe.s.Lazily(func() { message.Send(&pe.port, control(pe.Home(r), labelSeen), whereabouts{r, int64(pe.id), at}) })
+}
+
+func (pe *PE) onSeen(m message.Message) {
+	w := raw.Load[whereabouts](m.Body)
+	var record *homeRecord
+	if w.IsSingle() {
+		record = pe.singles.away[w.Ref]
+	} else if c := pe.Known(w.ID, m); c != nil {
+		record = c.sites.records[w.Key]
+	}
+	pe.router.cache.Drop(w.Ref)
+	if record != nil {
+		pe.retry(record.Seen(w.At, int(w.PE)))
+	}
+}
+
+// recordLeaving notes, at its home, that a chare starts a stay away, and returns the stay's version.
+func (pe *PE) recordLeaving(r ident.Ref) location.Version {
+	pe.router.stays++
+	at := location.Version{Life: pe.router.stays, Moves: pe.origin}
+	pe.homeRecord(r).Left(at)
+	return at
+}
+
+// homeRecord returns the record of a chare whose home this is, and makes it if need be.
+func (pe *PE) homeRecord(r ident.Ref) *homeRecord {
+	if r.IsSingle() {
+		return pe.singles.record(r)
+	}
+	return pe.Collection(r.ID).sites.record(r.Key)
 }

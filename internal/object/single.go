@@ -1,139 +1,207 @@
 package object
 
 import (
+	"maps"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/slots"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 )
+
+// A single chare is in no collection. It is named first, and started later, perhaps on another
+// PE; a service decides when and where. The PE that named it is its home.
 
 // keptChares is how many Chares of destroyed singles a PE keeps for reuse.
 const keptChares = 1024
 
-// singles is a PE's single chares. The PE that made one is its home, and finds
-// it by slot.
+// singles is a PE's single chares.
 type singles struct {
-	id      ID
-	slots   slots[singleSlot]
-	foreign map[Ref]*Chare  // here, without a slot: made on another PE or in an earlier run
-	away    map[Ref]*record // at home here, and elsewhere now
-	types   []*collection   // by type
-	spare   []*Chare
+	pe       *PE
+	id       ident.ID // of those that this PE names in this run
+	slots    slots.Table[singleSlot]
+	foreign  map[ident.Ref]*Chare      // here, without a slot: named on another PE or in an earlier run
+	away     map[ident.Ref]*homeRecord // whose home this is, and which are elsewhere
+	standIns []*Collection             // by type
+	spare    []*Chare
 }
 
 // singleSlot is empty while its chare is away.
 type singleSlot struct {
-	chare *Chare
-	seed  *seed
+	chare     *Chare
+	unstarted Unstarted
 }
 
-// holds reports whether r is a living chare that was made on this PE, and is here.
-func (s *singles) holds(r Ref) bool {
-	if r.ID != s.id {
-		return false
-	}
-	slot := s.slots.get(r.Key)
-	return slot != nil && slot.chare != nil
+// Unstarted is a single chare that has a name, but has not run its init.
+type Unstarted interface {
+	// Start must call [PE.StartSingle] now, since a message has come for the chare.
+	Start()
 }
 
-func (pe *PE) findSingle(r Ref) *Chare {
-	if r.ID != pe.singles.id {
-		return pe.singles.foreign[r]
+func (s *singles) begin(pe *PE, epoch uint64) {
+	s.pe = pe
+	s.id = ident.MakeID(ident.ClassSingle, pe.id, epoch)
+	s.slots.Origin = pe.origin
+}
+
+// NameSingle returns the name of a new single chare.
+func (pe *PE) NameSingle(unstarted Unstarted) ident.Ref {
+	key, slot := pe.singles.slots.Add()
+	if slot == nil {
+		pe.s.Abortf("a PE can be the maker of at most %d living single chares", slots.Max)
 	}
-	if slot := pe.singles.slots.get(r.Key); slot != nil {
+	slot.unstarted = unstarted
+	return ident.Ref{ID: pe.singles.id, Key: key}
+}
+
+// ReleaseSingle is for an unstarted chare that is about to leave the PE which named it. It
+// returns what StartSingle needs, wherever that is called.
+func (pe *PE) ReleaseSingle(r ident.Ref) location.Version {
+	pe.singles.slots.Get(r.Key).unstarted = nil
+	return pe.recordLeaving(r)
+}
+
+// ExpectAt has this PE send its messages for a chare to another, until it hears better.
+func (pe *PE) ExpectAt(r ident.Ref, at int) { pe.router.hints.Put(r, at) }
+
+// StartSingle makes a single chare on this PE, and runs its init. at is zero unless the chare
+// has been released. It must be called outside any method.
+func (pe *PE) StartSingle(r ident.Ref, at location.Version, init *Entry, arg []byte) {
+	s := &pe.singles
+	var ch *Chare
+	if last := len(s.spare) - 1; last >= 0 {
+		ch = s.spare[last]
+		s.spare = s.spare[:last]
+	} else {
+		ch = new(Chare)
+	}
+	ch.Ref = r
+	ch.flags = unborn
+	s.place(ch, init.Type)
+	switch {
+	case at.Life == 0:
+	case r.ID == s.id:
+		s.forgetAway(r)
+	default:
+		at.Moves++
+		ch.more().at = at
+		pe.reportHere(r, at)
+	}
+	ch.initialize(init, arg)
+	if ch.flags&needsFollowUp != 0 {
+		ch.FollowUp()
+	}
+}
+
+// own returns a chare that this PE named, if it is here and has started.
+func (s *singles) own(key uint64) *Chare {
+	if slot := s.slots.Get(key); slot != nil {
 		return slot.chare
 	}
 	return nil
 }
 
-func (pe *PE) singleDestination(r Ref) int {
-	if pe.singles.foreign[r] != nil {
-		return pe.id
-	}
-	if at := pe.lastSeen(pe.singles.away[r]); at != pe.id {
-		return at
-	}
-	if guess, ok := pe.guesses.Get(r); ok {
-		return guess
-	}
-	return pe.homeOf(r)
+// isAway reports whether a chare that this PE named lives on another.
+func (s *singles) isAway(key uint64) bool {
+	slot := s.slots.Get(key)
+	return slot != nil && slot.chare == nil && slot.unstarted == nil
 }
 
-func (pe *PE) routeSingle(m message, via forwarding) {
-	r := m.ref()
-	if r.ID == pe.singles.id {
-		if slot := pe.singles.slots.get(r.Key); slot != nil && slot.seed != nil {
-			pe.sprout(slot.seed)
+func (s *singles) route(r ident.Ref, m message.Message, via forwarding) {
+	pe := s.pe
+	if r.ID == s.id {
+		if slot := s.slots.Get(r.Key); slot != nil && slot.unstarted != nil {
+			slot.unstarted.Start()
 		}
 	}
-	if ch := pe.findSingle(r); ch != nil {
+	if ch := pe.findHere(r); ch != nil {
 		pe.accept(ch, m, via)
-	} else if home := pe.homeOf(r); home != pe.id {
+	} else if home := pe.Home(r); home != pe.id {
 		pe.forward(home, m, via.Sent)
-	} else if rec := pe.singles.away[r]; rec != nil {
-		pe.relay(rec, m, via)
+	} else if record := s.away[r]; record != nil {
+		pe.relay(record, m, via)
 	} else {
-		pe.s.Abortf("a message for %s came from PE %d to a chare that has been destroyed", pe.program.entries[m.label].Name(), m.sender())
+		pe.s.Abortf("a message for %s came from PE %d to a chare that has been destroyed", pe.program.entries[m.Label].Name(), addressOf(m).sender())
 	}
 }
 
-// placeSingle makes ch live on this PE.
-func (pe *PE) placeSingle(ch *Chare, typ *Type) {
-	s := &pe.singles
-	if s.types == nil {
-		s.types = make([]*collection, len(pe.program.types))
+// place puts ch on this PE.
+func (s *singles) place(ch *Chare, typ *Type) {
+	if s.standIns == nil {
+		s.standIns = make([]*Collection, len(s.pe.program.types))
 	}
-	if s.types[typ.index] == nil {
-		s.types[typ.index] = &collection{pe: pe, typ: typ}
+	if s.standIns[typ.index] == nil {
+		s.standIns[typ.index] = s.pe.standIn(typ)
 	}
-	if ch.coll = s.types[typ.index]; ch.ID == s.id {
-		*s.slots.get(ch.Key) = singleSlot{chare: ch}
+	ch.enrol(s.standIns[typ.index])
+	if ch.ID == s.id {
+		*s.slots.Get(ch.Key) = singleSlot{chare: ch}
 	} else {
-		put(&s.foreign, ch.Ref, ch)
-		pe.shortcuts.drop(ch.Ref)
+		mapx.Put(&s.foreign, ch.Ref, ch)
+		s.pe.router.cache.Drop(ch.Ref)
 	}
 }
 
-func (pe *PE) evictSingle(ch *Chare) {
-	if ch.flags |= gone; ch.ID == pe.singles.id {
-		pe.singles.slots.get(ch.Key).chare = nil
+// remove takes ch off this PE.
+func (s *singles) remove(ch *Chare) {
+	ch.flags |= gone
+	if ch.ID == s.id {
+		s.slots.Get(ch.Key).chare = nil
 	} else {
-		delete(pe.singles.foreign, ch.Ref)
+		delete(s.foreign, ch.Ref)
+		s.pe.router.cache.Drop(ch.Ref)
 	}
 }
 
-func (pe *PE) singleLeft(r Ref, at location.Version) {
-	rec := new(record)
-	rec.Left(at)
-	put(&pe.singles.away, r, rec)
-}
-
-// singleReturned drops the home's record of a chare that is back, or dead.
-func (pe *PE) singleReturned(r Ref) {
-	pe.retry(pe.singles.away[r].Died())
-	delete(pe.singles.away, r)
-	pe.guesses.Drop(r)
-	pe.shortcuts.drop(r)
-}
-
-func (pe *PE) destroySingle(ch *Chare) {
-	s := &pe.singles
-	if ch.extra != nil && slices.ContainsFunc(ch.extra.Channels, func(end *channel) bool { return len(end.Buffer) > 0 }) {
-		pe.s.Abortf("%v was destroyed before it received every value of its channels", ch)
+func (s *singles) record(r ident.Ref) *homeRecord {
+	if s.away[r] == nil {
+		mapx.Put(&s.away, r, new(homeRecord))
 	}
-	pe.evictSingle(ch)
+	return s.away[r]
+}
+
+// forgetAway drops the home's record of a chare that is back, or dead.
+func (s *singles) forgetAway(r ident.Ref) {
+	s.pe.retry(s.away[r].Died())
+	delete(s.away, r)
+	s.pe.router.hints.Drop(r)
+	s.pe.router.cache.Drop(r)
+}
+
+func (s *singles) destroy(ch *Chare) {
+	s.remove(ch)
 	if ch.version().Life != 0 {
-		send(pe, envelope{to: pe.homeOf(ch.Ref), kind: kindDied}, ch.Ref)
+		message.Send(&s.pe.port, control(s.pe.Home(ch.Ref), labelDied), ch.Ref)
 	} else if ch.ID == s.id {
-		s.slots.remove(ch.Key)
+		s.slots.Remove(ch.Key)
 	}
-	// With an extra, a thread, a broadcast or a task may still point to it.
-	if ch.state = nil; ch.extra == nil && len(s.spare) < keptChares {
+	ch.state.At = nil
+	// If it has an extra, a thread, a broadcast or a task may still point to it.
+	if ch.extra == nil && len(s.spare) < keptChares {
 		s.spare = append(s.spare, ch)
 	}
 }
 
-func (pe *PE) singleDied(r Ref) {
-	if pe.singleReturned(r); r.ID == pe.singles.id {
-		pe.singles.slots.remove(r.Key)
+// diedAway is told, at its home, of a chare that was destroyed on another PE.
+func (s *singles) diedAway(r ident.Ref) {
+	s.forgetAway(r)
+	if r.ID == s.id {
+		s.slots.Remove(r.Key)
+	}
+}
+
+// all yields the chares on this PE, in a repeatable order.
+func (s *singles) all(yield func(*Chare) bool) {
+	for slot := range s.slots.Values {
+		if slot.chare != nil && !yield(slot.chare) {
+			return
+		}
+	}
+	for _, r := range slices.SortedFunc(maps.Keys(s.foreign), ident.Ref.Compare) {
+		if !yield(s.foreign[r]) {
+			return
+		}
 	}
 }

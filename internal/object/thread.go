@@ -1,88 +1,168 @@
 package object
 
-// idleContexts is how many finished contexts a PE keeps for reuse.
-const idleContexts = 1024
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+)
 
-// threads is the threaded methods of a PE that have started and not returned.
-type threads struct{ all, idle []*Context }
+// keptContexts is how many contexts of finished threads a PE keeps for reuse.
+const keptContexts = 1024
 
-// threadStart is a Context as the task of its thread.
-type threadStart Context
+// thread is the part of a Context that only a threaded method has.
+type thread struct {
+	coroutine *sched.Thread // nil once the method has returned
+	place     int           // in threads.started
+	isInit    bool
 
-func (t *threadStart) Run() {
-	c := (*Context)(t)
-	c.labels().Apply() // a coroutine has labels of its own
-	c.entry.Invoke(c.entry, c.chare.state, c, c.wire)
-	c.thread = nil
+	wire     []byte // the argument at first, and later what a wait returns
+	waitsFor string
+	noWait   string // why it may not wait again, if it may not
+
+	// What ended a wait for a future:
+	result   Result // in place of wire, if the value is not encoded
+	timedOut bool
 }
 
-// resumption is a Context as the task that ends its wait.
-type resumption Context
+// threads is the contexts of a PE's threaded methods.
+type threads struct {
+	started []*Context // that have not returned
+	spare   []*Context
+}
 
-func (r *resumption) Run() { (*Context)(r).wake(nil) }
-
-func (pe *PE) startThread(ch *Chare, e *Entry, arg []byte, reply Ref, init bool) {
-	t := &pe.threads
+func (t *threads) add(pe *PE) *Context {
 	var c *Context
-	if last := len(t.idle) - 1; last >= 0 {
-		c, t.idle = t.idle[last], t.idle[:last]
+	if last := len(t.spare) - 1; last >= 0 {
+		c = t.spare[last]
+		t.spare = t.spare[:last]
 	} else {
-		c = &Context{pe: pe, s: pe.s}
+		c = new(pe.newContext())
 	}
-	c.chare, c.entry, c.reply, c.init, c.place = ch, e, reply, init, len(t.all)
-	c.thread, t.all = pe.s.NewThread((*threadStart)(c)), append(t.all, c)
-	ch.more().pins++
+	c.thread = thread{place: len(t.started)}
+	t.started = append(t.started, c)
+	return c
+}
+
+func (t *threads) remove(c *Context) {
+	last := len(t.started) - 1
+	t.started[last].thread.place = c.thread.place
+	t.started[c.thread.place] = t.started[last]
+	t.started[last] = nil
+	t.started = t.started[:last]
+	c.chare = nil
+	if len(t.spare) < keptContexts {
+		t.spare = append(t.spare, c)
+	}
+}
+
+// startThread runs a threaded method until it returns or waits. Its chare is pinned until it returns.
+func (pe *PE) startThread(ch *Chare, e *Entry, arg []byte, reply ident.Ref, isInit bool) {
+	c := pe.threads.add(pe)
+	c.chare, c.entry, c.reply = ch, e, reply
+	c.thread.isInit = isInit
+	c.thread.coroutine = pe.s.NewThread((*startTask)(c))
+	ch.Pin()
 	c.resume(arg)
+}
+
+// startTask is a Context as the task of its coroutine.
+type startTask Context
+
+func (t *startTask) Run() {
+	c := (*Context)(t)
+	for _, o := range c.observers {
+		if o.Thread != nil {
+			o.Thread()
+		}
+	}
+	c.entry.Invoke(c, c.chare.state, c.thread.wire)
+	c.thread.coroutine = nil
 }
 
 // resume runs a threaded method until it returns or waits again.
 func (c *Context) resume(wire []byte) {
-	pe := c.pe
-	outer := pe.current
-	c.wire = wire
-	pe.enter(c)
-	c.thread.Resume()
-	pe.leave(c, outer)
-	if c.wire = nil; c.thread != nil {
+	pe, ch, outer := c.pe, c.chare, c.pe.current
+	c.thread.wire = wire
+	c.enter()
+	c.countTurn()
+	c.thread.coroutine.Resume()
+	c.leave(outer)
+	if outer != nil {
+		outer.countTurn()
+	}
+	c.thread.wire = nil
+	if c.IsThreaded() {
 		return
 	}
-	if c.chare.extra.pins--; c.init {
-		c.chare.born()
+	ch.Unpin()
+	if c.thread.isInit {
+		ch.born()
 	}
-	t := &pe.threads
-	last := len(t.all) - 1
-	t.all[c.place], t.all[last].place = t.all[last], c.place
-	t.all[last] = nil
-	t.all = t.all[:last]
-	if c.chare, c.noWait = nil, ""; len(t.idle) < idleContexts {
-		t.idle = append(t.idle, c)
+	pe.threads.remove(c)
+}
+
+func (c *Context) countTurn() {
+	if c.IsBody() {
+		c.pe.turns.Body++
+	} else {
+		c.pe.turns.Chares++
 	}
 }
 
-// wake ends a wait, from outside any method. wire is what wait returns.
-func (c *Context) wake(wire []byte) {
+// IsThreaded reports whether the running method is.
+func (c *Context) IsThreaded() bool { return c.thread.coroutine != nil }
+
+// MayWait aborts unless the running method may call a function that waits. It is asked even
+// when there is no need to wait, so that a mistake always shows.
+func (c *Context) MayWait(call string) {
+	c.Check()
+	switch {
+	case !c.IsThreaded() && c.entry.Arg == nil:
+		c.s.Abortf("%s waits, which %s cannot; send the chare a threaded method from there", call, c.entry.Name())
+	case !c.IsThreaded():
+		c.s.Abortf("%s waits, but this method is not threaded; register it with\n\t%s.Threaded()", call, c.entry.Registration())
+	case c.thread.noWait != "":
+		c.s.Abortf("%s waits, which a method may not do %s", call, c.thread.noWait)
+	}
+}
+
+// ForbidWaits makes any later wait of this threaded method abort, with a reason that follows
+// "which a method may not do".
+func (c *Context) ForbidWaits(reason string) { c.thread.noWait = reason }
+
+// Wait gives up the PE until Wake, and returns what that was given, valid until the next wait.
+// A deadlock's report says that the method "waits for" what.
+func (c *Context) Wait(what string) []byte {
+	c.thread.waitsFor = what
+	c.thread.coroutine.Suspend()
+	return c.thread.wire
+}
+
+// Wake ends a wait now. It must be called outside any method, as in a handler or a task.
+func (c *Context) Wake(wire []byte) {
 	ch := c.chare
 	c.resume(wire)
-	c.pe.settle(ch)
+	ch.FollowUp()
 }
 
-// mayWait aborts unless the running method may call a function that waits. It
-// is asked even when there is no need to wait, so that a mistake always shows.
-func (c *Context) mayWait(call string) {
-	pe := c.Check()
-	switch {
-	case c.thread == nil && c.entry.Arg == nil:
-		pe.s.Abortf("%s waits, which %s cannot; send the chare a threaded method from there", call, c.entry.Name())
-	case c.thread == nil:
-		pe.s.Abortf("%s waits, but this method is not threaded; register it with\n\t%s.Threaded()", call, c.entry.Registration())
-	case c.noWait != "":
-		pe.s.Abortf("%s waits, which a method may not do %s", call, c.noWait)
+// Waker returns the task that calls Wake with no value. A method can defer it.
+func (c *Context) Waker() sched.Task { return (*wakeTask)(c) }
+
+type wakeTask Context
+
+func (t *wakeTask) Run() { (*Context)(t).Wake(nil) }
+
+// StartBody runs the job's body, as a threaded method, and ends the job when that returns.
+func (pe *PE) StartBody(body func(*Context) error) {
+	e := *pe.program.entries[noEntry]
+	e.Threaded = true
+	e.Invoke = func(c *Context, _ raw.Pointer, _ []byte) {
+		if err := body(c); err != nil {
+			pe.s.Node().Fail(err)
+		}
+		pe.s.Node().End(sched.Result{})
 	}
-}
-
-// wait gives up the PE until wake. The result is valid until the next wait.
-func (c *Context) wait(what string) []byte {
-	c.waitsFor = what
-	c.thread.Suspend()
-	return c.wire
+	ch := new(Chare)
+	ch.enrol(pe.standIn(nil))
+	pe.startThread(ch, &e, nil, ident.Ref{}, false)
 }

@@ -60,9 +60,6 @@ func Storable[T any](n int) error {
 	return Flat[T]()
 }
 
-// SizeOf returns the bytes in a T.
-func SizeOf[T any]() int { return raw.SizeOf[T]() }
-
 // Len returns the number of elements of type T in some bytes.
 func Len[T any](bytes int64) int { return int(bytes) / max(raw.SizeOf[T](), 1) }
 
@@ -76,28 +73,10 @@ func Offset[T any](index int) int {
 	return index * size
 }
 
-// Bytes returns the memory of s.
-func Bytes[T any](s []T) []byte { return raw.Bytes(s) }
-
-// BytesOf returns the memory of *v.
-func BytesOf[T any](v *T) []byte { return raw.BytesOf(v) }
-
-// Elements is the inverse of Bytes. mem must be aligned for a T, which must have a size.
-func Elements[T any](mem []byte) []T { return raw.Elements[T](mem) }
-
-// Store writes v at the start of mem, which must be aligned for a T.
-func Store[T any](mem []byte, v T) { raw.Store(mem, v) }
-
-// Load is the inverse of Store.
-func Load[T any](mem []byte) T { return raw.Load[T](mem) }
-
 // Peek loads a word atomically.
 func Peek[W ~int64 | ~uint64](word *W) W {
 	return W(atomic.LoadUint64((*uint64)(unsafe.Pointer(word))))
 }
-
-// Open returns a copy of the header that starts a message, and the rest.
-func Open[H any](body []byte) (header H, rest []byte) { return raw.Open[H](body) }
 
 // Locate returns the offset of mem in the region, if all of it is there.
 func (r *Region) Locate(mem []byte) (offset int, ok bool) {

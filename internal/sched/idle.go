@@ -163,7 +163,7 @@ func (p *PE) spin() bool {
 		if yielding {
 			node.giveWay()
 		} else if polls&(node.pollsPerClock-1) != 0 {
-			if p.idleClock.timing && (polls <= directPolls || polls%pollsPerTiming == 0) {
+			if p.idleClock.tell != nil && (polls <= directPolls || polls%pollsPerTiming == 0) {
 				p.idleClock.stillIdle(p.Now())
 			}
 			continue

@@ -75,7 +75,7 @@ func TestBusyTimeLeavesOutIdling(t *testing.T) {
 			p := newTestNode(t, Config{Rank: 1, Nodes: 2, Network: net, Clock: net.clock, Crowded: c.crowded}).PEs()[0]
 			var before, after time.Duration
 			p.Defer(Func(func() {
-				p.TimeIdling()
+				p.TimeIdling(func(time.Duration) {})
 				before = p.BusyTime()
 				net.now += work
 				net.arrival = net.now + c.idle

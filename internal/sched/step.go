@@ -155,6 +155,7 @@ func (p *PE) service() {
 		p.takeIn()
 	}
 	now := p.Now()
+	p.idleClock.stillBusy(now)
 	p.timers.fire(now, &p.queue.tasks)
 	if p.out.anyOpen() {
 		p.flushIfDue(now)

@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/assembly"
 	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
 	"github.com/charmgo-hpc/charmgo/internal/job"
@@ -41,7 +42,7 @@ func runOn(t *testing.T, net *testnet.Job, body func(c *chare.Ctx)) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	app := object.App(func(c *object.Context) error {
+	app := assembly.App(func(c *object.Context) error {
 		body((*chare.Ctx)(c))
 		return nil
 	})

@@ -60,3 +60,13 @@ func Open[H any](body []byte) (header H, rest []byte) {
 
 // Address returns where mem starts, for comparing with other addresses.
 func Address(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }
+
+// Pointer is the address of a value whose type is known elsewhere. Its zero value
+// points at nothing.
+type Pointer struct{ At unsafe.Pointer }
+
+// PointerTo forgets the type of v.
+func PointerTo[T any](v *T) Pointer { return Pointer{unsafe.Pointer(v)} }
+
+// As is the inverse of PointerTo. T must be the type that was forgotten.
+func As[T any](p Pointer) *T { return (*T)(p.At) }

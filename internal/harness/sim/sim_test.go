@@ -136,7 +136,7 @@ func TestBusyTimeLeavesOutVirtualIdling(t *testing.T) {
 			}
 			p.Hold()
 			p.Defer(sched.Func(func() {
-				p.TimeIdling()
+				p.TimeIdling(func(time.Duration) {})
 				start, before := p.Now(), p.BusyTime()
 				for p.Now() < start+work {
 				}

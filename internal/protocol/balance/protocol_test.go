@@ -127,7 +127,7 @@ func newMortals(c *chare.Ctx, n int, like mortal, opts ...chare.Option) chare.Ar
 }
 
 // now returns the virtual time, which soon differs from seed to seed.
-func now(c *chare.Ctx) time.Duration { return (*object.Context)(c).Sched().Now() }
+func now(c *chare.Ctx) time.Duration { return (*object.Context)(c).Check().Sched().Now() }
 
 func nap(c *chare.Ctx, d time.Duration) {
 	f := chare.NewFuture[chare.None](c)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/assembly"
 	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
 	"github.com/charmgo-hpc/charmgo/internal/job"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -83,7 +84,7 @@ func measureStep(t *testing.T, strategy string, pes int) (cost stepCost) {
 				bytes[pe] += len(m)
 			}
 		}
-	}}, object.App(func(raw *object.Context) error {
+	}}, assembly.App(func(raw *object.Context) error {
 		c := (*chare.Ctx)(raw)
 		a := chare.NewArray(c, chare.Shape{8 * pes}, (*timed).Init, chare.None{}, chare.Balanced())
 		nap(c, time.Millisecond)

@@ -1,0 +1,102 @@
+package object
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+)
+
+// The core's kinds of message whose label is an entry.
+const (
+	kindSend    = message.FirstEntryKind + iota // to a chare
+	kindCall                                    // to a chare, with a future for the result
+	kindInsert                                  // to the home of a new element
+	kindForward                                 // one of those three, sent on
+	kindNewSite                                 // an insert, from the home to the PE that was asked for
+	kindCreate                                  // a new collection, to every PE
+	kindSubmit                                  // a broadcast, to its array's root
+	kindPublish                                 // a broadcast, numbered, to every PE
+
+	// FirstServiceEntryKind is the first entry kind that is left to services.
+	FirstServiceEntryKind
+)
+
+const (
+	kindControl = message.FirstControlKind + iota
+
+	// FirstServiceControlKind is the first control kind that is left to services.
+	FirstServiceControlKind
+)
+
+const (
+	_ = uint(message.EndEntryKinds - FirstServiceEntryKind)
+	_ = uint(message.EndControlKinds - FirstServiceControlKind)
+	_ = uint(sched.FirstObjectKind - kindSend) // the scheduler's bursts are of this kind
+)
+
+// The labels of kindControl.
+const (
+	labelHint uint16 = iota
+	labelSeen
+	labelDied
+	labelMove
+	labelFuture
+	labelHaveGroup
+	labelGroupEverywhere
+	labelMemberMade
+	labelTrim
+	labelPartial
+	labelAllreduced
+	labelLeave
+	labelInserted
+	labelCloseEpoch
+	labelEpochClosed
+)
+
+// listen gives each of the core's messages its handler.
+func (pe *PE) listen() {
+	port, all := &pe.port, &pe.collections
+	port.Open(pe.s, pe.hasGroup)
+	port.Handle(kindSend, pe.onAddressed)
+	port.Handle(kindCall, pe.onAddressed)
+	port.Handle(kindInsert, pe.onAddressed)
+	port.Handle(kindForward, pe.onForward)
+	port.Handle(kindNewSite, pe.onNewSite)
+	port.Handle(kindCreate, pe.onCreate)
+	port.Handle(kindSubmit, pe.toCollection((*Collection).onSubmit))
+	port.Handle(kindPublish, pe.toCollection((*Collection).onPublish))
+
+	all.groupCalls = message.RollCalls{Port: port, Kind: kindControl, Label: labelHaveGroup, Done: pe.announceGroupEverywhere}
+	all.epochCalls = message.RollCalls{Port: port, Kind: kindControl, Label: labelEpochClosed, Done: pe.admitGuests}
+	port.Handle(kindControl, message.ByLabel([]message.Handler{
+		labelHint:            pe.onHint,
+		labelSeen:            pe.onSeen,
+		labelDied:            pe.onDied,
+		labelMove:            pe.onMove,
+		labelFuture:          pe.futures.onValue,
+		labelHaveGroup:       all.groupCalls.Receive,
+		labelGroupEverywhere: pe.onGroupEverywhere,
+		labelMemberMade:      pe.onMemberMade,
+		labelTrim:            pe.toCollection((*Collection).onTrim),
+		labelPartial:         pe.toCollection((*Collection).onPartial),
+		labelAllreduced:      pe.onAllreduced,
+		labelLeave:           pe.toCollection((*Collection).onLeave),
+		labelInserted:        pe.toCollection((*Collection).onInserted),
+		labelCloseEpoch:      pe.toCollection((*Collection).onCloseEpoch),
+		labelEpochClosed:     all.epochCalls.Receive,
+	}))
+}
+
+// control returns the envelope of one of the core's control messages.
+func control(to int, label uint16) message.Envelope {
+	return message.Envelope{To: to, Kind: kindControl, Label: label}
+}
+
+// Pause keeps back the messages of every kind but one, until resume is called.
+func (pe *PE) Pause(except message.Kind) (resume func()) {
+	pe.s.Hooks.Burst = nil
+	resumePort := pe.port.Pause(except)
+	return func() {
+		pe.s.Hooks.Burst = pe.receive
+		resumePort()
+	}
+}

@@ -1,0 +1,135 @@
+package object
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+	"github.com/charmgo-hpc/charmgo/internal/object/saved"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+)
+
+// membership is where an element is in its array's broadcasts and reductions.
+type membership struct {
+	Cursor uint64 // its next broadcast
+	Count  uint64 // its next reduction without a tag
+	Weight reduce.Weight
+}
+
+// streams is the rest of that, which few elements have, as it travels.
+type streams struct {
+	Counts reduction.Counts
+	Guest  *guest
+}
+
+// firstMembership returns that of one of a collection's first elements.
+func (pe *PE) firstMembership() membership { return membership{pe.origin, pe.origin, reduce.Units(1)} }
+
+// nextCount returns the address of ch's count in a tag's stream, valid until the next call.
+func (ch *Chare) nextCount(tag int64) *uint64 {
+	if tag == 0 {
+		return &ch.Count
+	}
+	return ch.more().counts.Next(reduction.Stream{Tag: tag}, ch.coll.pe.origin)
+}
+
+// NextRound returns the number of the reduction that ch's next contribution with a tag is for.
+func (ch *Chare) NextRound(tag int64) uint64 { return *ch.nextCount(tag) }
+
+// takeRound returns the reduction of a contribution that ch makes now.
+func (ch *Chare) takeRound(tag int64) reduction.Round {
+	next := ch.nextCount(tag)
+	round := reduction.Round{ID: ch.ID, Stream: reduction.Stream{Tag: tag}, N: *next}
+	*next++
+	return round
+}
+
+func (ch *Chare) hasStreams() bool {
+	return ch.extra != nil && (len(ch.extra.counts) > 0 || ch.extra.guest != nil)
+}
+
+func (ch *Chare) unpackStreams(wire []byte) {
+	if len(wire) > 0 {
+		s, x := message.Unpack[streams](&ch.coll.pe.port, wire), ch.more()
+		x.counts, x.guest = s.Counts, s.Guest
+	}
+}
+
+// splitMembership returns the membership and the packed streams of a child, which joins the
+// array exactly where ch stands, with a random part of its weight.
+func (ch *Chare) splitMembership() (child membership, packed []byte) {
+	pe := ch.coll.pe
+	child = ch.membership
+	child.Weight = reduce.Weight{Lo: pe.random.Uint64(), Hi: pe.random.Uint64()}
+	ch.Weight = ch.Weight.Minus(child.Weight)
+	if !ch.hasStreams() {
+		return child, nil
+	}
+	return child, message.Pack(&pe.port, nil, &streams{ch.extra.counts, ch.extra.guest.forChild()})
+}
+
+// leaving tells the root of a member's death. Its packed counts follow.
+type leaving struct {
+	ID ident.ID
+	membership
+}
+
+// retire takes a dead member out of the reductions that it had not reached.
+func (c *Collection) retire(ch *Chare) {
+	c.drop(ch)
+	var counts []byte
+	if ch.hasStreams() {
+		counts = message.Pack(&c.pe.port, nil, &ch.extra.counts)
+	}
+	message.Send(&c.pe.port, control(c.root, labelLeave), leaving{c.ID, ch.membership}, counts)
+}
+
+func (c *Collection) onLeave(m message.Message) {
+	dead, counts := raw.Open[leaving](m.Body)
+	next := map[reduction.Stream]uint64{{}: dead.Count, reduction.Marks: c.markAfter(dead.Cursor)}
+	for _, n := range message.Unpack[reduction.Counts](&c.pe.port, counts) {
+		next[n.Stream] = n.Next
+	}
+	c.reductions.Leave(dead.Weight, next)
+}
+
+// membershipPart is the Part of an element's membership and streams.
+type membershipPart struct{}
+
+func (membershipPart) Pack(ch *Chare, wire []byte) []byte {
+	if ch.IsSingle() {
+		return wire
+	}
+	wire = append(wire, raw.BytesOf(&ch.membership)...)
+	if ch.hasStreams() {
+		wire = message.Pack(&ch.coll.pe.port, wire, &streams{ch.extra.counts, ch.extra.guest})
+	}
+	return wire
+}
+
+func (membershipPart) Unpack(ch *Chare, wire []byte) {
+	ch.membership, wire = raw.Open[membership](wire)
+	ch.unpackStreams(wire)
+}
+
+func (membershipPart) Save(ch *Chare, record *saved.Chare, w *saved.Writer) {
+	record.Cursor, record.Count, record.Weight = ch.Cursor, ch.Count, reduction.SaveWeight(ch.Weight)
+	if ch.hasStreams() {
+		record.Counts = ch.extra.counts.Save(record.Counts)
+		ch.extra.guest.save(record, w)
+	}
+}
+
+func (membershipPart) Load(ch *Chare, record *saved.Chare, r *saved.Reader) {
+	ch.membership = membership{record.Cursor, record.Count, reduction.LoadWeight(record.Weight)}
+	if counts := reduction.LoadCounts(record.Counts, false); len(counts) > 0 {
+		ch.more().counts = counts
+	}
+	if record.Guest {
+		ch.more().guest = loadGuest(record, r)
+	}
+}
+
+// End leaves nothing to an heir. The dead element keeps its membership until retire has told the
+// root, which for a guest is only after its admission.
+func (membershipPart) End(_ *Chare, inheritance []byte) []byte { return inheritance }

@@ -1,0 +1,51 @@
+package message
+
+import (
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+)
+
+// Group.Local cannot wait, so a group must reach a PE before any message that could
+// carry its handle. Until every PE has a new group, each PE that has it names it at
+// the head of its messages, and their receiver holds them until it has the group too.
+
+// afterGroups starts such a message. The groups' IDs follow, and then its own body.
+type afterGroups struct{ Kind, Groups uint64 }
+
+// AddNewGroup has this PE's messages wait for a group.
+func (p *Port) AddNewGroup(id ident.ID) { p.newGroups = append(p.newGroups, id) }
+
+// RemoveNewGroup undoes AddNewGroup, once every PE has the group.
+func (p *Port) RemoveNewGroup(id ident.ID) {
+	p.newGroups = slices.DeleteFunc(p.newGroups, func(other ident.ID) bool { return other == id })
+}
+
+// HasNewGroups reports whether a message to another PE must go through Reserve.
+func (p *Port) HasNewGroups() bool { return len(p.newGroups) > 0 }
+
+func (p *Port) reserveAfterGroups(to Envelope, n int) []byte {
+	header, groups := afterGroups{uint64(to.Kind), uint64(len(p.newGroups))}, raw.Bytes(p.newGroups)
+	if to.Kind < FirstControlKind {
+		to.Kind = kindAfterGroupsEntry
+	} else {
+		to.Kind = kindAfterGroupsControl
+	}
+	b := p.reserve(to, raw.SizeOf[afterGroups]()+len(groups)+n)
+	b = b[copy(b, raw.BytesOf(&header)):]
+	return b[copy(b, groups):]
+}
+
+func (p *Port) onAfterGroups(m Message) {
+	header, body := raw.Open[afterGroups](m.Body)
+	for range header.Groups {
+		var id ident.ID
+		id, body = raw.Open[ident.ID](body)
+		if !p.known(id, m) {
+			return
+		}
+	}
+	inner := Message{Kind(header.Kind), m.Label, m.Priority, body}
+	p.handlers[inner.Kind](inner)
+}

@@ -1,0 +1,122 @@
+package message
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+)
+
+// Port is one PE's way to send and handle messages.
+type Port struct {
+	s         *sched.PE
+	newGroups []ident.ID // see groups.go
+	known     func(group ident.ID, m Message) bool
+	handlers  [EndKind]Handler
+}
+
+// Open readies p for a scheduler. known reports whether the PE has a group, and if
+// not, sees to it that m is handled again when it has.
+func (p *Port) Open(s *sched.PE, known func(group ident.ID, m Message) bool) {
+	p.s = s
+	p.known = known
+	p.Handle(kindAfterGroupsEntry, p.onAfterGroups)
+	p.Handle(kindAfterGroupsControl, p.onAfterGroups)
+}
+
+// Sched returns the PE's scheduler.
+func (p *Port) Sched() *sched.PE { return p.s }
+
+// Handle sets the handler of a kind, before the PE runs.
+func (p *Port) Handle(k Kind, h Handler) {
+	if p.handlers[k] != nil {
+		panic("two parts of the runtime claim one kind of message")
+	}
+	p.handlers[k] = h
+	p.listen(k, h)
+}
+
+func (p *Port) listen(k Kind, h Handler) {
+	s := p.s
+	s.Handle(k, func(label uint16, body []byte) { h(Message{k, label, s.Priority(), body}) })
+}
+
+// Pause keeps back the messages of every kind but one, until resume is called.
+func (p *Port) Pause(except Kind) (resume func()) {
+	var kept []Message
+	p.eachHandler(func(k Kind, _ Handler) {
+		if k != except {
+			p.listen(k, func(m Message) { kept = append(kept, m.Clone()) })
+		}
+	})
+	return func() {
+		p.eachHandler(p.listen)
+		for _, m := range kept {
+			p.Requeue(m)
+		}
+	}
+}
+
+func (p *Port) eachHandler(visit func(Kind, Handler)) {
+	for k, h := range p.handlers {
+		if h != nil {
+			visit(Kind(k), h)
+		}
+	}
+}
+
+// Reserve starts a message, and returns its n bytes. The caller fills them, and calls
+// the scheduler's Commit before it sends again.
+func (p *Port) Reserve(to Envelope, n int) []byte {
+	if len(p.newGroups) > 0 && to.To != p.s.ID() {
+		return p.reserveAfterGroups(to, n)
+	}
+	return p.reserve(to, n)
+}
+
+func (p *Port) reserve(to Envelope, n int) []byte {
+	switch h := sched.Head(to.Kind, to.Label); {
+	case to.To == EveryPE:
+		return p.s.ReserveAll(h, n, to.Priority)
+	case to.Priority != 0:
+		return p.s.ReserveAt(to.To, h, n, to.Priority)
+	default:
+		return p.s.Reserve(to.To, h, n)
+	}
+}
+
+// Send sends a header and then some parts, which raw.Open and CutPart take apart
+// again. H must hold no pointer. It and all parts but the last are padded to whole words.
+func Send[H any](p *Port, to Envelope, header H, parts ...[]byte) {
+	n := raw.SizeOf[H]()
+	for _, part := range parts {
+		n = Padded(n) + len(part)
+	}
+	b := p.Reserve(to, n)
+	at := copy(b, raw.BytesOf(&header))
+	for _, part := range parts {
+		at = Padded(at)
+		at += copy(b[at:], part)
+	}
+	p.s.Commit()
+}
+
+// SendValue sends a value of any type that can travel, which Unpack reads.
+func SendValue[V any](p *Port, to Envelope, v *V) { p.SendBytes(to, Pack(p, nil, v)) }
+
+// SendBytes sends a copy of body.
+func (p *Port) SendBytes(to Envelope, body []byte) {
+	copy(p.Reserve(to, len(body)), body)
+	p.s.Commit()
+}
+
+// Requeue has this PE handle m again, later.
+func (p *Port) Requeue(m Message) {
+	p.SendBytes(Envelope{p.s.ID(), m.Kind, m.Label, m.Priority}, m.Body)
+}
+
+// Must ends the job if err is not nil.
+func (p *Port) Must(err error) {
+	if err != nil {
+		p.s.Abort(err)
+	}
+}

@@ -1,0 +1,132 @@
+package object
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/saved"
+)
+
+// Part is one sort of thing that a chare has beside its state, such as its held messages. It
+// says in one place what becomes of that when the chare moves, is saved, is loaded and ends.
+// The core walks one list of parts for all four, so a feature cannot forget one.
+//
+// Each method is asked about every chare, so it starts by looking whether ch has anything.
+type Part interface {
+	// Pack appends what ch takes to another PE, if anything, and frees what it leaves behind.
+	// The length of wire is whole words. The chare's state is packed already.
+	Pack(ch *Chare, wire []byte) []byte
+	// Unpack gives ch what Pack or End appended. It is not called if that was nothing. wire is
+	// aligned to 8 bytes, and must not be kept.
+	Unpack(ch *Chare, wire []byte)
+	// Save fills the part's own fields of record, and changes nothing else.
+	Save(ch *Chare, record *saved.Chare, w *saved.Writer)
+	// Load adds to ch what Save put in record. The values that parts announce are read in the
+	// order of the list, so a new part goes at its end.
+	Load(ch *Chare, record *saved.Chare, r *saved.Reader)
+	// End takes the part from a chare that is destroyed. It appends, in the form of Pack, what
+	// the next element at the same index inherits, if anything. A single chare has no heir.
+	End(ch *Chare, inheritance []byte) []byte
+}
+
+// coreParts starts the list. Each service adds its own with AddPart.
+func coreParts() []Part { return []Part{membershipPart{}, heldPart{}} }
+
+// Attachment is a place on each chare for the V of one Part.
+type Attachment[V any] struct{ number int }
+
+// AddPart adds a part to the list, before the PE runs, and returns where it can keep its values.
+// There is no other way to keep something on a chare. Every PE must add the same parts in the
+// same order.
+func AddPart[V any](pe *PE, part Part) Attachment[V] {
+	pe.parts = append(pe.parts, part)
+	return Attachment[V]{len(pe.parts) - len(coreParts()) - 1}
+}
+
+// Of returns the value on ch, or nil.
+func (a Attachment[V]) Of(ch *Chare) *V {
+	if ch.extra == nil || a.number >= len(ch.extra.attached) {
+		return nil
+	}
+	v, _ := ch.extra.attached[a.number].(*V)
+	return v
+}
+
+// Make returns the value on ch, and first puts a zero one there if it has none.
+func (a Attachment[V]) Make(ch *Chare) *V {
+	if v := a.Of(ch); v != nil {
+		return v
+	}
+	x, v := ch.more(), new(V)
+	for len(x.attached) <= a.number {
+		x.attached = append(x.attached, nil)
+	}
+	x.attached[a.number] = v
+	return v
+}
+
+// Take removes and returns the value on ch, or returns nil.
+func (a Attachment[V]) Take(ch *Chare) *V {
+	v := a.Of(ch)
+	if v != nil {
+		ch.extra.attached[a.number] = nil
+	}
+	return v
+}
+
+// partHeader comes before what one part has appended.
+type partHeader struct{ Number, Bytes int64 }
+
+// appendParts has each part append to wire, and leaves out those that have nothing.
+func (ch *Chare) appendParts(wire []byte, appendTo func(Part, *Chare, []byte) []byte) []byte {
+	for number, part := range ch.coll.pe.parts {
+		header := partHeader{Number: int64(number)}
+		at := len(wire)
+		wire = append(wire, raw.BytesOf(&header)...)
+		start := len(wire)
+		wire = appendTo(part, ch, wire)
+		if len(wire) == start {
+			wire = wire[:at]
+			continue
+		}
+		header.Bytes = int64(len(wire) - start)
+		copy(wire[at:], raw.BytesOf(&header))
+		wire = message.Pad(wire)
+	}
+	return wire
+}
+
+func (ch *Chare) packParts(wire []byte) []byte { return ch.appendParts(wire, Part.Pack) }
+
+// endParts returns what the next element at ch's index inherits, for unpackParts.
+func (ch *Chare) endParts() (inheritance []byte) {
+	if ch.extra == nil && ch.held == nil {
+		return nil // most single chares end here, and their lives are short
+	}
+	if inheritance := ch.appendParts(nil, Part.End); len(inheritance) > 0 {
+		return inheritance
+	}
+	return nil
+}
+
+func (ch *Chare) unpackParts(wire []byte) {
+	for len(wire) > 0 {
+		header, rest := raw.Open[partHeader](wire)
+		var packed []byte
+		packed, wire = message.CutPart(rest, int(header.Bytes))
+		ch.coll.pe.parts[header.Number].Unpack(ch, packed)
+	}
+}
+
+func (ch *Chare) saveParts(w *saved.Writer) (record saved.Chare) {
+	for _, part := range ch.coll.pe.parts {
+		part.Save(ch, &record, w)
+	}
+	return record
+}
+
+// LoadParts adds to ch what a record has.
+func (ch *Chare) LoadParts(record *saved.Chare, r *saved.Reader) {
+	for _, part := range ch.coll.pe.parts {
+		part.Load(ch, record, r)
+	}
+}

@@ -1,0 +1,104 @@
+package reduction
+
+import (
+	"slices"
+	"time"
+
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+)
+
+const (
+	tick = 500 * time.Microsecond
+
+	// A PE keeps so many finished partials for reuse, of up to so many bytes.
+	keptPartials     = 16
+	keptPartialBytes = 64 << 10
+)
+
+// Combiner is what the nodes of one PE share. It passes up the partial results that
+// should wait no longer.
+type Combiner struct {
+	Port *message.Port
+
+	waiting []*Node // those that may have partials to pass up
+	ticking bool
+	spare   []*partial
+	lastOp  *reducer.Op
+}
+
+// Op returns the reducer that a message names by its ID and its spec.
+func (c *Combiner) Op(id uint64, spec []byte) *reducer.Op {
+	op := c.lastOp
+	if op == nil || op.ID() != id {
+		op = reducer.Lookup(id)
+	}
+	if op == nil {
+		var err error
+		op, err = reducer.FromSpec(spec)
+		c.Port.Must(err)
+	}
+	c.lastOp = op
+	return op
+}
+
+func (c *Combiner) newPartial(r Round, spec Spec) *partial {
+	var p *partial
+	if last := len(c.spare) - 1; last >= 0 {
+		p = c.spare[last]
+		c.spare = c.spare[:last]
+	} else {
+		p = new(partial)
+	}
+	*p = partial{Spec: spec, round: r, value: slices.Grow(p.value[:0], 2*message.WordBytes)}
+	return p
+}
+
+func (c *Combiner) recycle(p *partial) {
+	if len(c.spare) < keptPartials && cap(p.value) <= keptPartialBytes {
+		c.spare = append(c.spare, p)
+	}
+}
+
+// watch sees to it that n's partials leave in time.
+func (c *Combiner) watch(n *Node) {
+	if !n.watched {
+		n.watched = true
+		c.waiting = append(c.waiting, n)
+	}
+	if !c.ticking {
+		c.startTick()
+	}
+}
+
+func (c *Combiner) startTick() {
+	c.ticking = true
+	c.Port.Sched().InBackground(tick, (*tickTask)(c))
+}
+
+// Idle must be called when the PE runs out of work.
+func (c *Combiner) Idle() {
+	for _, n := range c.waiting {
+		if n.eager > 0 && !n.open.empty() {
+			for _, p := range n.open.sorted() {
+				n.sendUp(p)
+			}
+		}
+	}
+}
+
+// tickTask is a Combiner as the task that passes up the overdue partials.
+type tickTask Combiner
+
+func (t *tickTask) Run() {
+	c := (*Combiner)(t)
+	for _, n := range c.waiting {
+		n.sendOverdue()
+		n.watched = !n.open.empty()
+	}
+	c.waiting = slices.DeleteFunc(c.waiting, func(n *Node) bool { return !n.watched })
+	c.ticking = false
+	if len(c.waiting) > 0 {
+		c.startTick()
+	}
+}

@@ -1,0 +1,263 @@
+package reduction
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+)
+
+// eagerRounds is for how many reductions after a change of members a PE passes up what
+// it has whenever it runs out of work.
+const eagerRounds = 2
+
+// Config is all that a Node knows of its owner.
+type Config struct {
+	Combiner *Combiner
+	ID       ident.ID    // of the array
+	TypeName string      // of its elements
+	State    *codec.Plan // of an element
+	First    uint64      // the number of each stream's first reduction
+
+	// Up takes a partial result to the parent, whose owner gives it to Receive. Its To is
+	// negative on the root.
+	Up message.Envelope
+	// Total is the weight of the first members. Only the root uses it.
+	Total reduce.Weight
+	// Deliver takes each result on the root, in order within a stream.
+	Deliver func(r Round, to ident.Callback, result []byte)
+}
+
+// Node is one PE's part in the reductions of an array or a section.
+type Node struct {
+	// Members is how many contribute on this PE. The owner keeps it up to date.
+	Members int
+
+	cfg  Config
+	open partials
+	last *partial // the one that was last added to
+
+	below    map[int]int // the members that each child is believed to have in its subtree
+	allBelow int
+	eager    int // rounds left in which to pass up when idle
+	newest   Round
+	watched  bool // by the Combiner
+
+	reserved []reservation
+	ledger   *reduce.Ledger[Stream] // nil except on the root
+}
+
+// Start readies the zero Node.
+func (n *Node) Start(cfg Config) {
+	n.cfg = cfg
+	if cfg.Up.To < 0 {
+		n.ledger = &reduce.Ledger[Stream]{First: cfg.First, Total: cfg.Total}
+	}
+}
+
+// IsRoot reports whether results are delivered here.
+func (n *Node) IsRoot() bool { return n.ledger != nil }
+
+// SetBelow says how many members a child has in its subtree.
+func (n *Node) SetBelow(child, members int) {
+	if change := members - n.below[child]; change != 0 {
+		n.allBelow += change
+		mapx.Put(&n.below, child, members)
+	}
+}
+
+// MembersChanged says that members have come or gone, so that counting them is a poor guide for now.
+func (n *Node) MembersChanged() { n.eager = eagerRounds + 1 }
+
+// Add takes one member's contribution. rank is its place in a gather.
+func (n *Node) Add(r Round, spec Spec, rank uint64, w reduce.Weight, value []byte) {
+	p := n.partial(r, spec)
+	combined, err := spec.Op.Add(p.value, rank, value)
+	n.check(r, err)
+	p.value = combined
+	p.count(w, 1)
+	if n.seemsWhole(p) {
+		n.pass(p)
+	}
+}
+
+// AddWord is Add for the sum of one 8-byte number in the untagged stream, as most
+// solvers have in their inner loop. It serves only the reduction that the last
+// contribution went to, and otherwise reports false and does nothing. The callback's
+// type shows that the other contributions have the same type.
+func (n *Node) AddWord(round uint64, to ident.Callback, w reduce.Weight, bits uint64) bool {
+	p := n.last
+	if p == nil || p.To != to || p.round.N != round || p.round.Stream != (Stream{}) {
+		return false
+	}
+	switch p.Op.Adds { // a partial is never empty
+	case reflect.Float64:
+		*raw.View[float64](p.value) += math.Float64frombits(bits)
+	case reflect.Int64:
+		*raw.View[uint64](p.value) += bits
+	default:
+		return false
+	}
+	p.count(w, 1)
+	if n.seemsWhole(p) {
+		n.pass(p)
+	}
+	return true
+}
+
+// partial returns the partial of r, which must agree with spec.
+func (n *Node) partial(r Round, spec Spec) *partial {
+	p := n.last
+	if p == nil || p.round != r {
+		p = n.open.get(r)
+		if p == nil {
+			p = n.begin(r, spec)
+		}
+		n.last = p
+	}
+	if p.Op != spec.Op && p.Op.ID() != spec.Op.ID() {
+		n.abortf("elements disagree in %s: one contributed with %v, another with %v", n.describe(r), p.Op, spec.Op)
+	}
+	if p.To != spec.To {
+		n.abortf("elements disagree in %s: they gave different callbacks", n.describe(r))
+	}
+	return p
+}
+
+func (n *Node) begin(r Round, spec Spec) *partial {
+	c := n.cfg.Combiner
+	c.Port.Must(spec.Op.Err())
+	p := c.newPartial(r, spec)
+	n.open.add(p)
+	if n.IsRoot() {
+		p.account = n.ledger.Stream(r.Stream)
+		return p
+	}
+	c.Port.Sched().Hold() // the job is not quiescent until sendUp
+	if r != n.newest {
+		n.newest = r
+		n.eager = max(n.eager-1, 0)
+	}
+	c.watch(n)
+	return p
+}
+
+func (n *Node) end(p *partial) {
+	n.open.remove(p)
+	if n.last == p {
+		n.last = nil
+	}
+	n.cfg.Combiner.recycle(p)
+}
+
+// seemsWhole reports whether p has all that is expected to come its way.
+func (n *Node) seemsWhole(p *partial) bool {
+	if p.account == nil {
+		return p.members >= n.Members+n.allBelow
+	}
+	return p.weight == p.account.Owed
+}
+
+func (n *Node) pass(p *partial) {
+	if n.IsRoot() {
+		n.finish(p.round.Stream)
+	} else {
+		n.sendUp(p)
+	}
+}
+
+// header starts the message of a partial result. The reducer's spec and the value follow.
+type header struct {
+	Round            Round
+	To               ident.Callback
+	Weight           reduce.Weight
+	Op               uint64
+	Members, Subtree int64 // those that are in it, and those that the sender expected
+	From, SpecBytes  int32
+}
+
+// RoundOf returns the reduction that a partial result is for, so that its node can be found.
+func RoundOf(m message.Message) Round { return raw.Load[Round](m.Body) }
+
+func (n *Node) sendUp(p *partial) {
+	port, spec := n.cfg.Combiner.Port, p.Op.Spec()
+	message.Send(port, n.cfg.Up, header{
+		Round: p.round, To: p.To, Weight: p.weight, Op: p.Op.ID(),
+		Members: int64(p.members), Subtree: int64(n.Members + n.allBelow),
+		From: int32(port.Sched().ID()), SpecBytes: int32(len(spec)),
+	}, spec, p.value)
+	n.end(p)
+	port.Sched().Release()
+}
+
+// sendOverdue passes up the partials that were here at the last tick.
+func (n *Node) sendOverdue() {
+	for _, p := range n.open.sorted() {
+		if !p.overdue {
+			p.overdue = true
+			continue
+		}
+		// The children's members may have left. A child that still has some will say so again.
+		clear(n.below)
+		n.allBelow = 0
+		n.MembersChanged()
+		n.sendUp(p)
+	}
+}
+
+// Receive takes a child's partial result.
+func (n *Node) Receive(m message.Message) {
+	h, rest := raw.Open[header](m.Body)
+	spec, value := message.CutPart(rest, int(h.SpecBytes))
+	p := n.partial(h.Round, Spec{n.cfg.Combiner.Op(h.Op, spec), h.To})
+	if !n.IsRoot() {
+		n.SetBelow(int(h.From), int(h.Subtree))
+		if h.Members < h.Subtree {
+			n.MembersChanged()
+		}
+	}
+	combined, err := p.Op.Merge(p.value, value)
+	n.check(h.Round, err)
+	p.value = combined
+	p.count(h.Weight, int(h.Members))
+	if n.seemsWhole(p) {
+		n.pass(p)
+	}
+}
+
+func (n *Node) check(r Round, err error) {
+	if err != nil {
+		n.abortf("%s: %w", n.describe(r), err)
+	}
+}
+
+func (n *Node) abortf(format string, args ...any) {
+	n.cfg.Combiner.Port.Sched().Abortf(format, args...)
+}
+
+func (n *Node) describe(r Round) string {
+	text := fmt.Sprintf("reduction %d of the %s elements", r.N-n.cfg.First+1, n.cfg.TypeName)
+	if r.Stream.Section != 0 && r.Stream != Marks {
+		text += " in a section"
+	}
+	if r.Stream.Tag != 0 {
+		text += fmt.Sprintf(" with tag %d", r.Stream.Tag)
+	}
+	return text
+}
+
+// Unfinished yields the name of each of the program's reductions that has begun here, oldest
+// first, and how many have contributed to it.
+func (n *Node) Unfinished(yield func(name string, members int) bool) {
+	for _, p := range n.open.sorted() {
+		if n.reviewOf(p.round.Stream) == nil && !yield(n.describe(p.round), p.members) {
+			return
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package reduction
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+)
+
+// This file has what only the root does.
+
+// finish delivers a stream's reductions that are whole, in order.
+func (n *Node) finish(s Stream) {
+	if review := n.reviewOf(s); review != nil {
+		review()
+		return
+	}
+	account := n.ledger.Stream(s)
+	for {
+		p := n.open.get(Round{n.cfg.ID, s, account.Next})
+		if p == nil || !account.Finish(p.weight) {
+			return
+		}
+		result, err := p.Op.Finish(p.value)
+		n.check(p.round, err)
+		n.cfg.Deliver(p.round, p.To, result)
+		n.end(p)
+	}
+}
+
+// Leave takes a dead member out of every reduction that it had not reached. next has its
+// next reduction in each stream that it ever contributed to.
+func (n *Node) Leave(w reduce.Weight, next map[Stream]uint64) {
+	n.ledger.Leave(w, next)
+	for _, r := range n.reserved {
+		r.review()
+	}
+	if !n.open.empty() {
+		for _, s := range n.streams() {
+			n.finish(s)
+		}
+	}
+}
+
+// Join adds members, at each stream's oldest unfinished reduction, and returns where that
+// is. In Marks they join at mark.
+func (n *Node) Join(members, mark uint64) (joins Counts) {
+	n.ledger.Join(reduce.Units(members), func(s Stream, account *reduce.Stream) uint64 {
+		if s == Marks {
+			return mark
+		}
+		joins = append(joins, Count{s, account.Next})
+		return account.Next
+	})
+	slices.SortFunc(joins, func(a, b Count) int { return a.Stream.Compare(b.Stream) })
+	return joins
+}
+
+func (n *Node) streams() []Stream {
+	return slices.SortedFunc(maps.Keys(n.ledger.Streams), Stream.Compare)
+}
+
+type reservation struct {
+	stream Stream
+	review func()
+}
+
+// Reserve makes a stream one of the runtime's own, whose reductions are not delivered. On the
+// root, review is called when the oldest may have become whole. It looks with Oldest, and may
+// Skip.
+func (n *Node) Reserve(s Stream, review func()) {
+	n.reserved = append(n.reserved, reservation{s, review})
+}
+
+func (n *Node) reviewOf(s Stream) func() {
+	for _, r := range n.reserved {
+		if r.stream == s {
+			return r.review
+		}
+	}
+	return nil
+}
+
+// Progress is the state of a stream's oldest unfinished reduction.
+type Progress struct {
+	N     uint64
+	Owed  reduce.Weight // of the members that take part
+	Begun bool          // some member has contributed
+	Whole bool          // all have, which is also so if there are none
+}
+
+// Oldest returns the state of a stream's oldest unfinished reduction.
+func (n *Node) Oldest(s Stream) Progress {
+	account := n.ledger.Stream(s)
+	var got reduce.Weight
+	p := n.open.get(Round{n.cfg.ID, s, account.Next})
+	if p != nil {
+		got = p.weight
+	}
+	return Progress{N: account.Next, Owed: account.Owed, Begun: p != nil, Whole: got == account.Owed}
+}
+
+// Skip ends a stream's oldest reduction, which must be whole, and drops its result.
+func (n *Node) Skip(s Stream) {
+	account := n.ledger.Stream(s)
+	if p := n.open.get(Round{n.cfg.ID, s, account.Next}); p != nil {
+		n.end(p)
+	}
+	account.Finish(account.Owed)
+}

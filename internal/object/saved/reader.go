@@ -1,0 +1,60 @@
+package saved
+
+import (
+	"errors"
+	"reflect"
+
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+)
+
+// ErrMalformed is the error of a record that no release has written.
+var ErrMalformed = errors.New("a record is malformed")
+
+// Reader reads the values of records. After its first error it reads zero values.
+type Reader struct {
+	Entries Entries
+	Next    func(checkpoint.Value) error // reads the next value of the current record
+
+	err error
+}
+
+// Err returns the first error.
+func (r *Reader) Err() error { return r.err }
+
+// Check notes err, which may be nil, and reports whether all is well so far.
+func (r *Reader) Check(err error) bool {
+	if r.err == nil {
+		r.err = err
+	}
+	return r.err == nil
+}
+
+// Require is Check for a condition that every true record meets.
+func (r *Reader) Require(ok bool) bool {
+	if !ok {
+		r.Check(ErrMalformed)
+	}
+	return r.err == nil
+}
+
+// Value reads the next value, and reports whether all is well so far.
+func (r *Reader) Value(v checkpoint.Value) bool { return r.err == nil && r.Check(r.Next(v)) }
+
+// ReadHead reads the start of a record.
+func ReadHead[H any](r *Reader) (head H) {
+	r.Value(checkpoint.ValueOf(&head))
+	return head
+}
+
+// Wire reads a value that is kept in wire form.
+func (r *Reader) Wire(plan *codec.Plan) []byte {
+	at := reflect.New(plan.Type).UnsafePointer()
+	if !r.Value(checkpoint.Value{Plan: plan, At: at}) {
+		return nil
+	}
+	const word = 8 // even a short wire form is aligned to that
+	wire, err := codec.AppendState(plan, make([]byte, 0, word), at)
+	r.Check(err)
+	return wire
+}

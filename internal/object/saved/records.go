@@ -1,0 +1,150 @@
+// Package saved has the records of a checkpoint, as docs/checkpoint-format.md lists them, and
+// the means to write and read one. Whoever owns some state saves it, in these types.
+//
+// Every later release must read them: a field may be added, but no type or field may be renamed or
+// removed. A record is one of these types, followed by the program's values that it announces, in
+// the order of its fields. Each PE writes one part.
+package saved
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+)
+
+// The kinds of record. The first four are in part 0.
+const (
+	KindRun        uint32 = iota + 1 // Run
+	KindRoot                         // the body's value alone
+	KindReadonly                     // Readonly, then its value
+	KindCollection                   // Collection; an array comes after the one it is bound to
+	KindLedger                       // Ledger, of a collection
+	KindSection                      // Ledger; the index is the section's number
+	KindGuests                       // empty; the index counts inserts that await DoneInserting
+	KindElement                      // Chare, then its state; also a group's member
+	KindGhost                        // Chare, of an element destroyed before it was admitted
+	KindSingle                       // Chare, then its state
+	KindLegacy                       // []Legacy, of a key that has an element
+	KindVacancy                      // []Legacy, of a key without one
+	KindMessage                      // Message, for an absent element
+)
+
+// Run has the counters that go on after a restart.
+type Run struct {
+	Epoch, Origin               uint64
+	LastCollection, LastSection uint64 // serial numbers
+}
+
+// Readonly announces the value of one.
+type Readonly struct {
+	Type   string
+	Nth    int // among those of its type
+	Number int // among all
+}
+
+// Collection describes an array or a group, with its log of broadcasts.
+type Collection struct {
+	Type             string
+	Shape            ident.Shape
+	BoundTo          ident.ID
+	Placement        ident.Placement
+	PlacementFunc    string
+	Sparse, Balanced bool
+	InsertEpoch      uint64
+	FirstCast        uint64
+	Casts            []Cast
+}
+
+// Cast is an entry of the log. It announces an argument if it has an entry.
+type Cast struct {
+	Entry     string
+	Spent     bool // every element has had it
+	Mark      uint64
+	Admission bool
+	Epoch     uint64
+	Joins     []Count
+}
+
+// Count is a place in a stream of reductions.
+type Count struct {
+	Section uint64
+	Tag     int64
+	Next    uint64
+}
+
+// Weight is the low word, then the high.
+type Weight = [2]uint64
+
+// Ledger is the root's account of the reductions of a collection or a section.
+type Ledger struct {
+	Total    Weight
+	Streams  []Stream
+	Marks    []uint64 // of a collection
+	Members  []uint64 // of a section
+	Partials []Partial
+}
+
+// Stream is a ledger's account of one stream.
+type Stream struct {
+	At      Count
+	Owed    Weight
+	Changes map[uint64]Weight
+}
+
+// Partial is a reduction under way, or one contribution to it.
+type Partial struct {
+	At      Count
+	Weight  Weight
+	Members int
+	Reducer reducer.Name
+	To      ident.Callback
+	ToEntry string // "" for a future, which is not saved, so that its values are not either
+	Lost    string // then the reducer, for messages
+	Words   []uint64
+	Values  int // how many it announces
+}
+
+// Chare is all that a chare has beside its state. Each object.Part fills its own fields.
+type Chare struct {
+	Type          string // of a single chare
+	Cursor, Count uint64
+	Weight        Weight
+	Load          float64
+	Counts        []Count
+	Guest         bool
+	GuestEpoch    uint64
+	Deferred      []Partial // with no Members, it only takes its turn
+	Resume        string    // the entry given to AtSync
+	Channels      []Channel
+	Held          []Message
+}
+
+// Channel is one chare's end of a channel.
+type Channel struct {
+	Peer           ident.Ref
+	Tag            int64
+	Sent, Received uint64
+	Buffer         map[uint64]ChannelValue
+}
+
+// ChannelValue is portable unless the process had never met its type. Then it is in wire form.
+type ChannelValue struct {
+	Portable []byte
+	Type     uint64
+	Wire     []byte
+}
+
+// Message announces its argument, unless its entry is the runtime's own.
+type Message struct {
+	Entry    string
+	Reply    ident.Ref
+	Priority int64
+	Words    []uint64 // the runtime's argument
+	Value    ChannelValue
+}
+
+// Legacy is the remains of a destroyed element: what the next one at its index inherits.
+type Legacy struct {
+	Array    ident.ID
+	Counts   []Count
+	Channels []Channel
+}

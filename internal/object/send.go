@@ -1,0 +1,149 @@
+package object
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+)
+
+// address starts each message to a chare. A call goes on with the Ref of its future, and the
+// argument comes last.
+type address struct {
+	senderAndID uint64 // the sender's PE, above the chare's ID
+	key         uint64
+}
+
+const (
+	addressBytes = 2 * message.WordBytes
+	replyBytes   = 2 * message.WordBytes
+)
+
+func (pe *PE) address(to ident.Ref) address { return address{pe.router.sender | uint64(to.ID), to.Key} }
+
+func (a address) ref() ident.Ref {
+	return ident.Ref{ID: ident.ID(a.senderAndID & (1<<ident.IDBits - 1)), Key: a.key}
+}
+
+func (a address) sender() int { return int(a.senderAndID >> ident.IDBits) }
+
+// Manner is what is unusual about a message. A nil Manner is the zero one.
+type Manner struct {
+	Priority int64
+	Reply    ident.Ref // the future that gets a Call's result
+	Prefix   []byte    // a builtin's header, in whole words, which it gets before the argument
+
+	tail     int // bytes at the end of the argument that need no copy to reach another process
+	tailDest int // the PE that Frame left the tail out for
+}
+
+// Frame starts a message to a chare, and returns the n bytes of its argument, aligned to 8.
+// The caller fills them and calls Commit. Every message to a chare starts here, whatever
+// the chare and however it is sent.
+func (c *Context) Frame(to ident.Ref, e *Entry, n int, how *Manner) []byte {
+	pe := c.pe
+	route := pe.router.cache.Slot(to)
+	dest := route.PE
+	if route.Ref != to {
+		dest = pe.locate(to)
+	}
+	var body []byte
+	at := addressBytes
+	if how != nil || len(c.observers) > 0 || pe.port.HasNewGroups() {
+		body, at = c.reserve(dest, to, e, n, how)
+	} else if batch := c.s.Room(dest, at+n); batch != nil {
+		body = c.s.Append(batch, e.header, at+n)
+	} else {
+		body = c.s.Reserve(dest, e.header, at+n)
+	}
+	raw.Store(body, pe.address(to))
+	return body[at:]
+}
+
+// reserve finds room for a message that has a Manner, or is observed, or may have to wait for a new
+// group. It returns the body, and where the argument starts in it.
+func (c *Context) reserve(dest int, to ident.Ref, e *Entry, n int, how *Manner) (body []byte, at int) {
+	for _, o := range c.observers {
+		if o.Sent != nil {
+			o.Sent(c.chare, to, n)
+		}
+	}
+	port, envelope := &c.pe.port, message.Envelope{To: dest, Kind: kindSend, Label: e.label}
+	switch {
+	case how == nil:
+		return port.Reserve(envelope, addressBytes+n), addressBytes
+	case how.tail > 0 && c.s.Remote(dest) && c.s.Plain() && !port.HasNewGroups():
+		how.tailDest = dest
+		return c.s.ReserveHead(e.header, addressBytes+n-how.tail, how.tail), addressBytes
+	}
+	var reply []byte
+	if how.Reply.ID != 0 {
+		envelope.Kind = kindCall
+		reply = raw.BytesOf(&how.Reply)
+	}
+	envelope.Priority = how.Priority
+	at = addressBytes + len(reply) + len(how.Prefix)
+	body = port.Reserve(envelope, at+n)
+	copy(body[addressBytes:], reply)
+	copy(body[addressBytes+len(reply):], how.Prefix)
+	return body, at
+}
+
+// Commit sends the message that Frame started.
+func (c *Context) Commit() { c.s.Commit() }
+
+// openAddressed is the inverse of Frame, for a kindSend or a kindCall.
+func openAddressed(m message.Message) (arg []byte, reply ident.Ref) {
+	if m.Kind == kindCall {
+		return m.Body[addressBytes+replyBytes:], raw.Load[ident.Ref](m.Body[addressBytes:])
+	}
+	return m.Body[addressBytes:], ident.Ref{}
+}
+
+func addressOf(m message.Message) address { return raw.Load[address](m.Body) }
+
+// Send sends *arg to a chare. Where the size of its wire form is cheap to know, it is encoded
+// straight into the message.
+func Send[A any](c *Context, to ident.Ref, e *Entry, arg *A, how *Manner) {
+	if e.short != nil {
+		if n := e.short.Measure(raw.PointerTo(arg).At); n <= sched.StreamBytes {
+			e.short.Put(c.Frame(to, e, n, how), raw.PointerTo(arg).At)
+			c.Commit()
+			return
+		}
+	}
+	n, measured := codec.Measure(e.Arg, arg)
+	if !measured {
+		c.SendWire(to, e, Encode(c, e.Arg, arg), how)
+		return
+	}
+	var tail []byte
+	if n > sched.StreamBytes && how == nil {
+		tail = codec.Tail(e.Arg, arg)
+	}
+	if len(tail) > n/2 {
+		how = &Manner{tail: len(tail)}
+	}
+	room := c.Frame(to, e, n, how)
+	codec.Put(e.Arg, room, arg)
+	if len(room) < n {
+		c.s.CommitWithTail(how.tailDest, tail)
+	} else {
+		c.Commit()
+	}
+}
+
+// SendWire is Send for an encoded argument.
+func (c *Context) SendWire(to ident.Ref, e *Entry, arg []byte, how *Manner) {
+	if how != nil && how.Priority == 0 && how.Reply.ID == 0 && how.Prefix == nil {
+		how = nil
+	}
+	copy(c.Frame(to, e, len(arg), how), arg)
+	c.Commit()
+}
+
+// SendWire is [Context.SendWire] for a message from the runtime, not from a method.
+func (pe *PE) SendWire(to ident.Ref, e *Entry, arg []byte, how *Manner) {
+	pe.own.SendWire(to, e, arg, how)
+}

@@ -1,0 +1,52 @@
+package object
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+)
+
+// This file turns the program's values into their wire forms and back.
+
+// maxScratch is the most that a PE keeps for encoding.
+const maxScratch = 8 << 20
+
+// Encode returns the wire form of *v, valid until the PE next encodes.
+func Encode[V any](c *Context, plan *codec.Plan, v *V) []byte {
+	pe := c.Check()
+	wire, err := codec.Append(plan, pe.scratch[:0], v)
+	if err != nil {
+		c.s.Abortf("a %v cannot be sent: %w", plan.Type, err)
+	}
+	pe.keepScratch(wire)
+	return wire
+}
+
+func (pe *PE) keepScratch(b []byte) {
+	if cap(b) > cap(pe.scratch) && cap(b) <= maxScratch {
+		pe.scratch = b
+	}
+}
+
+// Decode sets *v from its wire form. With borrow, its slices may point into wire.
+func Decode[V any](c *Context, plan *codec.Plan, wire []byte, v *V, borrow bool) {
+	if plan.Flat && len(wire) == raw.SizeOf[V]() {
+		copy(raw.BytesOf(v), wire)
+	} else if err := codec.Decode(plan, wire, v, borrow); err != nil {
+		c.s.Abortf("a %v cannot be received: %w", plan.Type, err)
+	}
+}
+
+// DecodeArg sets the zero *arg from the wire form of the running method's argument.
+func DecodeArg[A any](c *Context, wire []byte, arg *A) {
+	e := c.entry
+	if e.short == nil || !e.short.Decode(wire, raw.PointerTo(arg).At, e.Borrowed) {
+		Decode(c, e.Arg, wire, arg, e.Borrowed)
+	}
+}
+
+// BorrowArg is the part of DecodeArg that inlines: it serves a Borrowed entry whose argument
+// ends in a short slice. For any other it reports false, and does nothing.
+func (c *Context) BorrowArg(wire []byte, arg raw.Pointer) bool {
+	lent := c.entry.lent
+	return lent != nil && lent.Borrow(wire, arg.At)
+}

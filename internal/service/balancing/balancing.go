@@ -1,0 +1,137 @@
+// Package balancing measures the elements of Balanced arrays, and moves them in steps that PE 0
+// leads. Package balance has the strategies.
+//
+// AtSync is a contribution to a reserved stream of the array's reductions, so the array's root
+// knows exactly when every member has called it, whatever was inserted, destroyed or moved. The
+// root tells the leader. A round stays open until a step serves it, so that guests admitted
+// meanwhile still join it. An element resumes once the PE that it is on has heard that its round
+// is over.
+package balancing
+
+import (
+	"math"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+)
+
+const leaderPE = 0
+
+// The labels of the service's messages. step.go has the waves.
+const (
+	labelReadiness uint16 = iota // from an array's root to the leader
+	labelActive                  // up the tree: there is work for a periodic step
+	labelPoll
+	labelSurvey
+	labelOrder
+	labelFinish
+	labelAnswer
+	labelArrived // to the PE that moved an element
+	labelPeer    // of the distributed strategy
+)
+
+// Service is one PE's part in load balancing.
+type Service struct {
+	pe       *object.PE
+	kind     message.Kind
+	strategy *Strategy
+	parent   int
+	children []int
+
+	arrays  []*array // the Balanced ones
+	syncing object.Attachment[syncing]
+	over    map[ident.ID]uint64 // each array's first round of AtSync that is not over
+	meter   meter
+	step    step
+	leader  *leader // nil except on leaderPE
+}
+
+// New adds the service to a PE.
+func New(pe *object.PE, kind message.Kind, strategy *Strategy) *Service {
+	node, opts := pe.Sched().Node(), pe.Job().Options
+	s := &Service{
+		pe: pe, kind: kind, strategy: strategy,
+		parent: node.Parent(pe.ID(), leaderPE), children: node.AppendChildren(nil, pe.ID(), leaderPE),
+	}
+	s.meter.init(s, options.LBPeriod.In(opts))
+	s.step.count = message.NewWave(pe.Port(), s.envelope(leaderPE, labelAnswer), (*answer).add, func(a answer) { s.leader.answered(s.step.wave, a) })
+	if pe.ID() == leaderPE {
+		s.leader = &leader{s: s, debug: options.LBDebug.In(opts)}
+	}
+	s.syncing = object.AddPart[syncing](pe, part{s})
+	pe.AddHooks(object.Hooks{Collection: s.adopt, Arrived: s.noteArrival, Restarted: s.reviewAll, Report: s.report})
+	pe.Port().Handle(kind, message.ByLabel([]message.Handler{
+		labelReadiness: handler(s, func(r readiness) { s.leader.hear(r) }),
+		labelActive:    handler(s, s.meter.noteActive),
+		labelPoll:      handler(s, s.poll),
+		labelSurvey:    handler(s, s.survey),
+		labelOrder:     handler(s, s.order),
+		labelFinish:    handler(s, s.finish),
+		labelAnswer:    handler(s, s.childAnswered),
+		labelArrived:   handler(s, s.step.count.Add),
+		labelPeer:      handler(s, func(m balance.Message) { s.step.peer.Receive(m) }),
+	}))
+	return s
+}
+
+func handler[V any](s *Service, handle func(V)) message.Handler {
+	return func(m message.Message) { handle(message.Unpack[V](s.pe.Port(), m.Body)) }
+}
+
+// envelope returns that of one of the service's messages, which go ahead of the program's.
+func (s *Service) envelope(to int, label uint16) message.Envelope {
+	return message.Envelope{To: to, Kind: s.kind, Label: label, Priority: math.MinInt64}
+}
+
+func tell[V any](s *Service, to int, label uint16, v V) {
+	message.SendValue(s.pe.Port(), s.envelope(to, label), &v)
+}
+
+func tellChildren[V any](s *Service, label uint16, v V) {
+	for _, child := range s.children {
+		tell(s, child, label, v)
+	}
+}
+
+// adopt has a new collection measured, if it or one that it is bound to is Balanced.
+func (s *Service) adopt(c *object.Collection) {
+	bound := c.Bound()
+	if c.Balanced || len(bound) > 0 && s.meter.measures(bound[0]) {
+		s.meter.measure(bound)
+	}
+	if !c.Balanced {
+		return
+	}
+	a := &array{Collection: c, s: s}
+	s.arrays = append(s.arrays, a)
+	c.Reductions().Reserve(syncs, a.review)
+	if a.isRoot() {
+		s.pe.Sched().Defer(sched.Func(a.review))
+	}
+}
+
+// Pause, on PE 0, keeps steps from starting until resume is called.
+func (s *Service) Pause() (resume func()) {
+	s.leader.pauses++
+	return func() {
+		s.leader.pauses--
+		s.pe.Sched().Defer(sched.Func(s.leader.consider))
+	}
+}
+
+func (s *Service) report(r *object.Report) {
+	for _, a := range s.arrays {
+		for _, ch := range a.Live() {
+			switch {
+			case s.syncing.Of(ch) != nil:
+				r.Add("elements in AtSync", func() string { return ch.String() + " waits in AtSync" })
+			case !ch.IsGuest() && s.meter.period == 0:
+				r.Add("elements that are not in AtSync", func() string { return ch.String() + " has not called AtSync" })
+			}
+		}
+	}
+}

@@ -1,0 +1,157 @@
+// Package channel is ordered, two-way streams of values between two chares.
+//
+// Each end numbers the values that it sends, and buffers those that come until their turn.
+// The numbers and the buffer move with the chare. When an element is destroyed they stay at its
+// index, for the next one there.
+package channel
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+)
+
+// End is one chare's name for a channel. Checkpoints hold it, so its fields are fixed.
+type End struct {
+	Owner, Peer ident.Ref
+	Tag         int64
+}
+
+// Service is the channels of one PE's chares.
+type Service struct {
+	pe      *object.PE
+	streams object.Attachment[streams]
+	deliver *object.Entry
+}
+
+// streams is a chare's ends, sorted by peer and tag.
+type streams []*stream
+
+// stream is the state of one end.
+type stream struct {
+	Peer           ident.Ref
+	Tag            int64
+	Sent, Received uint64 // the next number each way
+	Buffer         map[uint64]value
+	waiters        []*object.Context `chare:"-"` // in the order they asked
+}
+
+type value struct {
+	Type uint64 // the hash of its plan, or portable
+	Wire []byte
+}
+
+// portable is the Type of a value from before a restart. Only Recv knows its plan.
+const portable = 0
+
+// header comes before a value on its way.
+type header struct {
+	From    ident.Ref
+	Tag     int64
+	N, Type uint64
+}
+
+// New adds the service to a PE.
+func New(pe *object.PE) *Service {
+	s := &Service{pe: pe}
+	s.streams = object.AddPart[streams](pe, part{s})
+	s.deliver = pe.AddBuiltin(object.Builtin{Name: "Channel.Send", Run: s.buffer, Save: saveMessage, Load: loadMessage})
+	return s
+}
+
+// Open returns the running chare's end of a channel.
+func (s *Service) Open(c *object.Context, peer ident.Ref, tag int) End {
+	switch {
+	case c.IsBody():
+		s.pe.Sched().Abortf("a Channel joins two chares, and the body is not one")
+	case peer.ID == 0:
+		s.pe.Sched().Abort(ident.ErrZero("Proxy"))
+	}
+	return End{c.Chare().Ref, peer, int64(tag)}
+}
+
+// stream returns ch's end of a channel, and makes it if need be.
+func (s *Service) stream(ch *object.Chare, peer ident.Ref, tag int64) *stream {
+	all := s.streams.Make(ch)
+	i, ok := slices.BinarySearchFunc(*all, peer, func(st *stream, peer ident.Ref) int {
+		return cmp.Or(st.Peer.Compare(peer), cmp.Compare(st.Tag, tag))
+	})
+	if !ok {
+		*all = slices.Insert(*all, i, &stream{Peer: peer, Tag: tag, Sent: s.pe.Origin(), Received: s.pe.Origin()})
+	}
+	return (*all)[i]
+}
+
+func (s *Service) own(c *object.Context, end End) *stream {
+	switch {
+	case end.Owner.ID == 0:
+		s.pe.Sched().Abort(ident.ErrZero("Channel"))
+	case end.Owner != c.Chare().Ref:
+		s.pe.Sched().Abortf("a Channel can be used only by the chare that made it")
+	}
+	return s.stream(c.Chare(), end.Peer, end.Tag)
+}
+
+// Send sends an encoded value.
+func (s *Service) Send(c *object.Context, end End, plan *codec.Plan, wire []byte) {
+	st := s.own(c, end)
+	h := header{end.Owner, end.Tag, st.Sent, plan.Hash}
+	st.Sent++
+	c.SendWire(end.Peer, s.deliver, wire, &object.Manner{Prefix: raw.BytesOf(&h)})
+}
+
+// buffer takes a value that has reached its chare.
+func (s *Service) buffer(c *object.Context, arg []byte) {
+	h, wire := raw.Open[header](arg)
+	st := s.stream(c.Chare(), h.From, h.Tag)
+	mapx.Put(&st.Buffer, h.N, value{h.Type, bytes.Clone(wire)})
+	if h.N == st.Received {
+		s.wakeFirst(st)
+	}
+}
+
+func (s *Service) wakeFirst(st *stream) {
+	if len(st.waiters) > 0 {
+		s.pe.Sched().Defer(st.waiters[0].Waker())
+	}
+}
+
+// Recv waits for the next value. Methods that wait get values in the order in which they asked.
+func (s *Service) Recv(c *object.Context, end End, plan *codec.Plan) []byte {
+	c.MayWait("Channel.Recv")
+	st := s.own(c, end)
+	v, ok := st.Buffer[st.Received]
+	if !ok || len(st.waiters) > 0 {
+		st.waiters = append(st.waiters, c)
+		c.Wait("a Channel")
+		st.waiters = slices.Delete(st.waiters, 0, 1)
+		v = st.Buffer[st.Received]
+	}
+	delete(st.Buffer, st.Received)
+	st.Received++
+	if _, ok := st.Buffer[st.Received]; ok {
+		s.wakeFirst(st)
+	}
+	switch v.Type {
+	case plan.Hash:
+	case portable:
+		return s.fromPortable(v.Wire, plan)
+	default:
+		s.pe.Sched().Abortf("the ends of the Channel with tag %d disagree: this one receives %v, and the other sent another type", end.Tag, plan.Type)
+	}
+	return v.Wire
+}
+
+func (s *Service) fromPortable(saved []byte, plan *codec.Plan) []byte {
+	wire, err := codec.FromPortable(plan, saved)
+	if err != nil {
+		s.pe.Sched().Abortf("a value that a Channel held before the restart cannot be received: %w", err)
+	}
+	return wire
+}

@@ -1,0 +1,191 @@
+// Package seed decides when and where single chares start.
+//
+// A single chare begins as a seed on the PE that made it. A PE starts its newest seed when it
+// has no message, so a tree of chares grows depth first.
+//
+// Work is stolen over lifelines: a PE that is running out asks a few others, once, and each
+// gives it the older half of its seeds when it has some. An idle job sends nothing. At first
+// every PE counts as having asked.
+package seed
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
+)
+
+const (
+	keptSeeds    = 1024    // for reuse
+	argBytes     = 128     // a seed has room for at least this
+	keptArgBytes = 1 << 10 // a larger argument's memory is not reused
+)
+
+// The labels of the control kind.
+const (
+	labelAsk  uint16 = iota // from a thief
+	labelTurn               // a seed with a priority may start
+)
+
+// Service is one PE's seeds.
+type Service struct {
+	pe                    *object.PE
+	seedKind, controlKind message.Kind
+
+	plain, ranked queue               // without and with a priority
+	rankedByRef   map[ident.Ref]*seed // those that are not taken
+	starting      *seed               // its init may be borrowing its argument
+	spare         []*seed
+
+	thieves []int // PEs that wait for seeds from this one
+	donors  []int // PEs that have given since this one last asked
+}
+
+type seed struct {
+	ident.Ref
+	at       location.Version // zero until it first leaves the PE that named it
+	priority int64
+	init     *object.Entry
+	arg      []byte
+	taken    bool // it has started or left, and only keeps its place in the queue
+	owner    *Service
+}
+
+type queue struct {
+	deque.Deque[*seed]
+	untaken int
+}
+
+// New adds the service to a PE. seedKind is an entry kind, for seeds on their way.
+func New(pe *object.PE, seedKind, controlKind message.Kind) *Service {
+	s := &Service{pe: pe, seedKind: seedKind, controlKind: controlKind, thieves: lifelines(pe.ID(), pe.NumPEs())}
+	pe.Port().Handle(seedKind, s.onSeed)
+	pe.Port().Handle(controlKind, message.ByLabel([]message.Handler{labelAsk: s.onAsk, labelTurn: s.onTurn}))
+	pe.AddHooks(object.Hooks{Idle: s.askDonors})
+	pe.Sched().Hooks.Spare = s.startNewest
+	return s
+}
+
+// Make makes a single chare, on a PE or at object.AnyPE.
+func Make[A any](s *Service, c *object.Context, init *object.Entry, arg A, on int, priority int64) ident.Ref {
+	sd := s.newSeed(init, priority)
+	if size := raw.SizeOf[A](); init.Flat() && size <= argBytes {
+		sd.arg = sd.arg[:size]
+		raw.Store(sd.arg, arg)
+	} else {
+		copied := arg // so that arg itself can stay in registers
+		sd.arg = append(sd.arg[:0], object.Encode(c, init.Arg, &copied)...)
+	}
+	return s.place(sd, on)
+}
+
+func (s *Service) newSeed(init *object.Entry, priority int64) (sd *seed) {
+	if last := len(s.spare) - 1; last >= 0 {
+		sd = s.spare[last]
+		s.spare = s.spare[:last]
+	} else {
+		sd = &seed{arg: make([]byte, 0, argBytes), owner: s}
+	}
+	sd.init, sd.priority = init, priority
+	sd.at, sd.taken = location.Version{}, false
+	return sd
+}
+
+func (s *Service) recycle(sd *seed) {
+	if len(s.spare) < keptSeeds && cap(sd.arg) <= keptArgBytes && sd != s.starting {
+		s.spare = append(s.spare, sd)
+	}
+}
+
+// place names a new seed, and queues it here or sends it on.
+func (s *Service) place(sd *seed, on int) ident.Ref {
+	r := s.pe.NameSingle(sd)
+	sd.Ref = r
+	if on != object.AnyPE {
+		s.pe.ExpectAt(r, on)
+		s.send(sd, on, placed)
+		s.recycle(sd)
+		return r
+	}
+	s.enqueue(sd)
+	if len(s.thieves) > 0 {
+		s.share(0)
+	}
+	return r
+}
+
+func (s *Service) untaken() int { return s.plain.untaken + s.ranked.untaken }
+
+func (s *Service) queueOf(sd *seed) *queue {
+	if sd.priority != 0 {
+		return &s.ranked
+	}
+	return &s.plain
+}
+
+func (s *Service) enqueue(sd *seed) {
+	q := s.queueOf(sd)
+	if q.Len() > 2*q.untaken+64 {
+		s.dropTaken(q)
+	}
+	q.PushBack(sd)
+	q.untaken++
+	if sd.priority != 0 { // a message holds its place among the others with a priority
+		mapx.Put(&s.rankedByRef, sd.Ref, sd)
+		turn := message.Envelope{To: s.pe.ID(), Kind: s.controlKind, Label: labelTurn, Priority: sd.priority}
+		message.Send(s.pe.Port(), turn, sd.Ref)
+	}
+}
+
+func (s *Service) dropTaken(q *queue) {
+	for range q.Len() {
+		sd := q.PopFront()
+		if sd.taken {
+			s.recycle(sd)
+		} else {
+			q.PushBack(sd)
+		}
+	}
+}
+
+func (s *Service) take(sd *seed) {
+	sd.taken = true
+	s.queueOf(sd).untaken--
+	if sd.priority != 0 {
+		delete(s.rankedByRef, sd.Ref)
+	}
+}
+
+func (s *Service) onTurn(m message.Message) {
+	if sd := s.rankedByRef[raw.Load[ident.Ref](m.Body)]; sd != nil {
+		sd.Start()
+	}
+}
+
+// startNewest starts the newest seed without a priority, and reports whether there was one.
+func (s *Service) startNewest() (started bool) {
+	for !started && s.plain.Len() > 0 {
+		sd := s.plain.PopBack()
+		started = !sd.taken
+		if started {
+			sd.Start()
+		}
+		s.recycle(sd)
+	}
+	return started
+}
+
+// Start implements [object.Unstarted].
+func (sd *seed) Start() {
+	s := sd.owner
+	s.take(sd)
+	if len(s.donors) > 0 && s.untaken() == 0 {
+		s.askDonors() // ahead of need, to hide the round trip
+	}
+	s.starting = sd
+	s.pe.StartSingle(sd.Ref, sd.at, sd.init, sd.arg)
+	s.starting = nil
+}

@@ -1,0 +1,202 @@
+package snapshot
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/saved"
+)
+
+// Files are written beside the PEs, so no method may run meanwhile. A standstill alone does not
+// promise that: a timer may fire just after it. So the body takes two censuses, with a standstill
+// between. If no PE had a timer or a waiting method at the first, and none has run a method since,
+// nothing is left that could start one.
+
+// Checkpoint saves the job and root in dir.
+func (s *Service) Checkpoint(c *object.Context, dir string, root checkpoint.Value) error {
+	s.asBody(c, "Checkpoint")
+	err := s.restored.unclaimed()
+	if err == nil {
+		s.root = root
+		err = s.save(dir)
+		s.root = checkpoint.Value{}
+	}
+	if err != nil {
+		return fmt.Errorf("checkpoint in %s: %w", dir, err)
+	}
+	return nil
+}
+
+func (s *Service) save(dir string) error {
+	s.awaitStandstill() // with the balancing steps that the elements have asked for
+	resumeMoves := s.PauseMoves()
+	defer resumeMoves()
+	census, err := s.freeze()
+	if err == nil {
+		err = s.writeAll(dir, census)
+	}
+	stop := false
+	if session := s.pe.Job().Session; err == nil && session != nil {
+		s.await(func() { stop = session.Checkpointed(dir) })
+	}
+	if stop {
+		s.pe.Sched().Hold()
+		s.body.Wait("the launcher to end the job")
+	}
+	s.everywhere(stepThaw, request{})
+	return err
+}
+
+// freeze, called at a standstill, returns when no method can run.
+func (s *Service) freeze() (answer, error) {
+	for {
+		census := s.everywhere(stepCensus, request{})
+		if list := census.Obstacles; len(list) > 0 {
+			slices.Sort(list)
+			if len(list) > shownObstacles {
+				list = append(list[:shownObstacles], "and more")
+			}
+			return census, fmt.Errorf("timers, transfers and waiting methods cannot be saved:\n  %s", strings.Join(list, "\n  "))
+		}
+		if !census.Active {
+			return census, nil
+		}
+		s.awaitStandstill()
+	}
+}
+
+func (s *Service) census(*request) {
+	pe := s.pe
+	a := answer{Active: !s.frozen || pe.Turns().Chares != s.turns, Run: pe.SaveRun()}
+	a.Run.LastSection = s.Sections.Serial()
+	s.frozen = true
+	s.turns = pe.Turns().Chares
+	pe.Unsaved(s.body, func(line string) {
+		if len(a.Obstacles) <= shownObstacles {
+			a.Obstacles = append(a.Obstacles, fmt.Sprintf("PE %d: %s", pe.ID(), line))
+		}
+	})
+	for c := range pe.Collections {
+		if cursor, ok := c.OldestUnrun(); ok {
+			mapx.Put(&a.Unrun, c.ID, cursor)
+		}
+	}
+	s.answers.Add(a)
+}
+
+func (s *Service) thaw(*request) {
+	s.frozen = false
+	s.answers.Add(answer{})
+}
+
+// beside runs work off the PE, and then done on it. A panic in a program's marshaler ends the job.
+func (s *Service) beside(work, done func()) {
+	s.Offload.Run(func() string { return ", while writing a checkpoint" }, work, done)
+}
+
+// await has the body wait while work runs off the PE.
+func (s *Service) await(work func()) {
+	s.beside(work, s.body.Waker().Run)
+	s.body.Wait("a checkpoint")
+}
+
+// writeError is a PE's failure. It keeps errors.Is true for the system's error.
+type writeError struct {
+	text  string
+	errno syscall.Errno
+}
+
+func (e writeError) Error() string { return e.text }
+
+func (e writeError) Unwrap() error {
+	if e.errno == 0 {
+		return nil
+	}
+	return e.errno
+}
+
+func (s *Service) writeAll(dir string, census answer) (err error) {
+	m := checkpoint.Manifest{Program: checkpoint.Program(), PEs: s.pe.NumPEs(), Processes: s.pe.Sched().Node().Config().Nodes}
+	s.await(func() {
+		m.ID, err = checkpoint.Begin(dir)
+		if err == nil {
+			dir, err = filepath.Abs(dir) // other processes may have another working directory
+		}
+	})
+	if err != nil {
+		return err
+	}
+	written := s.everywhere(stepWrite, request{dir, m, census.Run, census.Unrun})
+	if written.Failure != "" {
+		s.await(func() { checkpoint.Abandon(dir, m.ID) })
+		return writeError{written.Failure, written.Errno}
+	}
+	for n := range m.PEs {
+		m.Parts = append(m.Parts, written.Parts[n])
+	}
+	m.Contents = written.Contents
+	s.await(func() { err = checkpoint.Commit(dir, &m) })
+	return err
+}
+
+func (s *Service) writePart(r *request) {
+	var a answer
+	s.beside(func() {
+		var err error
+		a, err = s.write(r)
+		if err != nil {
+			a.Failure = fmt.Sprintf("PE %d: %v", s.pe.ID(), err)
+			a.Errno, _ = errors.AsType[syscall.Errno](err)
+		}
+	}, func() { s.answers.Add(a) })
+}
+
+// write writes this PE's part. It runs beside the PE.
+func (s *Service) write(r *request) (answer, error) {
+	file, err := checkpoint.Create(r.Dir, r.Manifest.ID, s.pe.ID())
+	if err != nil {
+		return answer{}, err
+	}
+	defer file.Close()
+	w := &saved.Writer{Entries: s.pe.Program(), File: file}
+	if s.pe.ID() == 0 {
+		s.writeShared(w, r)
+	}
+	s.pe.SaveChares(w)
+	s.Sections.Save(w)
+	if w.Err() != nil {
+		return answer{}, w.Err()
+	}
+	part, err := file.Finish()
+	return answer{Parts: map[int]checkpoint.Part{s.pe.ID(): part}, Contents: w.Contents}, err
+}
+
+var collectionKinds = map[ident.Class]string{ident.ClassArray: "array", ident.ClassGroup: "group", ident.ClassNodeGroup: "node group"}
+
+// writeShared writes what every PE has.
+func (s *Service) writeShared(w *saved.Writer, r *request) {
+	saved.Write(w, saved.KindRun, ident.Ref{}, &r.Run)
+	w.Announce(s.root)
+	w.List("root", s.root.Plan, w.WriteHeadless(saved.KindRoot, ident.Ref{}))
+	s.Readonlies.Save(w)
+	for first := range s.pe.Collections {
+		if first != first.Bound()[0] {
+			continue
+		}
+		for _, c := range first.Bound() {
+			head := c.SaveShared(w, r.Unrun)
+			if c.Placement >= ident.FirstCustom {
+				head.PlacementFunc = placementName(s.pe.Program().Placements()[c.Placement-ident.FirstCustom])
+			}
+			w.List(collectionKinds[c.ID.Class()], c.Type().Plan, saved.Write(w, saved.KindCollection, ident.Ref{ID: c.ID}, &head))
+		}
+	}
+}

@@ -1,0 +1,266 @@
+package snapshot
+
+import (
+	"fmt"
+	"reflect"
+	"runtime"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/saved"
+)
+
+// A loader reads one PE's share of a checkpoint.
+type loader struct {
+	s              *Service
+	pe             *object.PE
+	r              *saved.Reader
+	resumeMessages func()
+
+	dir         string
+	manifest    *checkpoint.Manifest
+	rootChecked bool
+	types       map[string]*object.Type // by name
+
+	wanted      []int // the parts that have something for this PE
+	chares      []*object.Chare
+	regroupings map[ident.ID]*regrouping
+}
+
+func newLoader(s *Service) *loader {
+	l := &loader{
+		s: s, pe: s.pe, r: &saved.Reader{Entries: s.pe.Program()}, resumeMessages: s.pe.Pause(s.kind),
+		types: map[string]*object.Type{}, regroupings: map[ident.ID]*regrouping{},
+	}
+	for _, t := range slices.Backward(s.pe.Program().Types()) { // of two with one name, the first wins
+		l.types[t.Plan.Name()] = t
+	}
+	return l
+}
+
+// scan asks pick about each record of a part, and reads those that it returns a function for.
+func (l *loader) scan(n int, pick func(checkpoint.Key) (read func())) error {
+	part, err := l.manifest.Open(l.dir, n)
+	if err != nil {
+		return err
+	}
+	defer part.Close()
+	for record := range part.Records() {
+		if read := pick(record.Key); read != nil || l.r.Err() != nil {
+			err = part.Read(record, func(next func(checkpoint.Value) error) error {
+				l.r.Next = next
+				if l.r.Err() == nil {
+					read()
+				}
+				return l.r.Err()
+			})
+		} else if record.Kind == saved.KindRoot && l.pe.ID() == 0 && !l.rootChecked {
+			err = part.Check(record) // Restored reads it later
+		}
+		if err != nil || l.pe.Sched().Node().Ended() {
+			return err
+		}
+	}
+	return nil
+}
+
+// survey reads what every PE has, and tells the PEs which parts they need.
+func (l *loader) survey() error {
+	pe := l.pe
+	err := l.scan(0, func(key checkpoint.Key) func() {
+		switch {
+		case key.Kind == saved.KindRun:
+			return l.run
+		case key.Kind == saved.KindReadonly && pe.ID()%pe.Sched().Node().Config().PPN == 0: // once in each process
+			return func() { l.s.Readonlies.Load(l.r) }
+		case key.Kind == saved.KindCollection:
+			return func() { l.collection(ident.ID(key.Collection)) }
+		}
+		return nil
+	})
+	l.rootChecked = true
+	for n := pe.ID(); n < len(l.manifest.Parts) && err == nil; n += pe.NumPEs() {
+		told := map[int]bool{}
+		err = l.scan(n, func(key checkpoint.Key) func() {
+			if owner := l.owner(n, key); owner != nobody && !told[owner] {
+				told[owner] = true
+				message.Send(pe.Port(), l.s.envelope(owner, labelWanted), int64(n))
+			}
+			return nil
+		})
+	}
+	return err
+}
+
+func (s *Service) onWanted(m message.Message) {
+	s.loader.wanted = append(s.loader.wanted, int(raw.Load[int64](m.Body)))
+}
+
+func (l *loader) run() {
+	run := saved.ReadHead[saved.Run](l.r)
+	l.pe.LoadRun(l.r, run)
+	l.s.Sections.SetSerial(run.LastSection)
+}
+
+func (l *loader) typ(name string) *object.Type {
+	t := l.types[name]
+	if t == nil {
+		l.r.Check(fmt.Errorf("it has chares of type %s, which has no entries in this program", name))
+	}
+	return t
+}
+
+func placementName(f object.PlacementFunc) string {
+	return runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name()
+}
+
+// placement prefers the function of the saved name, since numbers follow the order of registration.
+func (l *loader) placement(head *saved.Collection) ident.Placement {
+	l.r.Require(head.Placement >= 0)
+	funcs, n := l.pe.Program().Placements(), int(head.Placement-ident.FirstCustom)
+	hasName := func(f object.PlacementFunc) bool { return placementName(f) == head.PlacementFunc }
+	if n < 0 || n < len(funcs) && hasName(funcs[n]) {
+		return head.Placement
+	}
+	if i := slices.IndexFunc(funcs, hasName); i >= 0 {
+		return ident.FirstCustom + ident.Placement(i)
+	}
+	if n >= len(funcs) {
+		l.r.Check(fmt.Errorf("an array of %s is placed by %s, which this program does not give to NewPlacement", head.Type, head.PlacementFunc))
+	}
+	return head.Placement
+}
+
+func (l *loader) wellFormed(id ident.ID, head *saved.Collection) bool {
+	leader := l.pe.Collection(head.BoundTo)
+	switch {
+	case id.Class() < ident.ClassArray, l.pe.Collection(id) != nil, head.BoundTo != 0 && leader == nil,
+		(head.Placement == ident.PerNode) != (id.Class() == ident.ClassNodeGroup):
+		return false
+	case id.Class() != ident.ClassArray:
+		return head.Shape == ident.Shape{} && leader == nil
+	}
+	shape, err := ident.PackShape(head.Shape.Extents())
+	return err == nil && shape == head.Shape
+}
+
+func (l *loader) collection(id ident.ID) {
+	head := saved.ReadHead[saved.Collection](l.r)
+	typ, placement := l.typ(head.Type), l.placement(&head)
+	if !l.r.Require(l.wellFormed(id, &head)) {
+		return
+	}
+	// A dense array takes memory for every index. With more indices than the checkpoint has bytes,
+	// nearly all its elements were destroyed, or its shape is false.
+	sparse := head.Sparse || head.Shape.Size() > uint64(l.manifest.Bytes())
+	c := l.pe.LoadCollection(l.r, object.Spec{
+		ID: id, Shape: head.Shape, BoundTo: head.BoundTo, Placement: placement, TypeIndex: typ.Index(), Sparse: sparse, Balanced: head.Balanced,
+	}, &head)
+	if id.Class() != ident.ClassArray && l.savedSize(c) != c.Size() {
+		l.regroup(c, head.FirstCast+uint64(len(head.Casts)))
+	}
+}
+
+const nobody = -1
+
+// owner returns the PE that loads a record of part n, or nobody if the survey deals with it. On as
+// many PEs as before every chare stays where it was, so that a balanced load stays balanced.
+func (l *loader) owner(n int, key checkpoint.Key) int {
+	pe, c := l.pe, l.pe.Collection(ident.ID(key.Collection))
+	switch {
+	case key.Kind >= saved.KindRun && key.Kind <= saved.KindCollection:
+		return nobody
+	case key.Kind == saved.KindSingle:
+		return n % pe.NumPEs()
+	case !l.r.Require(c != nil && key.Kind > saved.KindCollection && key.Kind <= saved.KindMessage):
+		return nobody
+	case key.Kind == saved.KindLedger || key.Kind == saved.KindGuests:
+		return c.Root()
+	case key.Kind == saved.KindSection:
+		return l.s.Sections.Root(ident.Section{Array: c.ID, Number: key.Index})
+	case c.ID.Class() != ident.ClassArray:
+		return c.Home(key.Index % c.Size())
+	case !l.r.Require(key.Index < c.Size()):
+		return nobody
+	case l.manifest.PEs == pe.NumPEs() && (key.Kind == saved.KindElement || key.Kind == saved.KindLegacy):
+		return n
+	}
+	return c.Home(key.Index)
+}
+
+// load reads this PE's own records.
+func (l *loader) load() error {
+	slices.Sort(l.wanted)
+	for _, n := range l.wanted {
+		err := l.scan(n, func(key checkpoint.Key) func() {
+			if l.owner(n, key) != l.pe.ID() {
+				return nil
+			}
+			return func() { l.record(key.Kind, ident.Ref{ID: ident.ID(key.Collection), Key: key.Index}) }
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loader) record(kind uint32, of ident.Ref) {
+	r, c, g := l.r, l.pe.Collection(of.ID), l.regroupings[of.ID]
+	switch kind {
+	case saved.KindLedger:
+		if head := saved.ReadHead[saved.Ledger](r); g != nil {
+			l.checkFormerLedger(c, &head)
+		} else {
+			c.LoadLedger(r, &head)
+		}
+	case saved.KindSection:
+		l.s.Sections.Load(r, c, of.Key)
+	case saved.KindGuests:
+		c.LoadGuests(of.Key)
+	case saved.KindLegacy, saved.KindVacancy:
+		c.LoadRemains(r, of.Key, saved.ReadHead[[]saved.Legacy](r))
+	case saved.KindMessage:
+		l.pe.LoadParked(r, of, new(saved.ReadHead[saved.Message](r)))
+	default:
+		if head := saved.ReadHead[saved.Chare](r); g != nil {
+			l.formerMember(g, of.Key, head)
+		} else if ch := l.chare(kind, c, of, &head); ch != nil {
+			l.keep(ch)
+		}
+	}
+}
+
+// chare reads a chare of any sort, and returns nil after an error.
+func (l *loader) chare(kind uint32, c *object.Collection, ref ident.Ref, head *saved.Chare) *object.Chare {
+	switch kind {
+	case saved.KindGhost:
+		return c.LoadDeadGuest(l.r, ref.Key, head)
+	case saved.KindSingle:
+		return l.pe.LoadSingle(l.r, ref, l.typ(head.Type), head)
+	}
+	return c.LoadElement(l.r, ref.Key, head)
+}
+
+// away tells a chare's home where it was loaded.
+type away struct {
+	ident.Ref
+	PE int64
+}
+
+func (l *loader) keep(ch *object.Chare) {
+	l.chares = append(l.chares, ch)
+	if home := l.pe.Home(ch.Ref); home != l.pe.ID() && !ch.Gone() {
+		ch.LoadedAway()
+		message.Send(l.pe.Port(), l.s.envelope(home, labelAway), away{ch.Ref, int64(l.pe.ID())})
+	}
+}
+
+func (s *Service) onAway(m message.Message) {
+	a := raw.Load[away](m.Body)
+	s.pe.RecordAway(a.Ref, int(a.PE))
+}

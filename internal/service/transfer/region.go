@@ -1,0 +1,103 @@
+package transfer
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/onesided"
+)
+
+// region is one that the program made.
+type region struct {
+	*onesided.Region
+	directs []uint64
+}
+
+// Expose opens memory without pointers to the job, as a region of ch.
+func (t *Service) Expose(ch *object.Chare, mem []byte) onesided.Handle {
+	h, r := t.holdings.Make(ch), t.memory.Expose(mem)
+	h.regions = append(h.regions, &region{Region: r})
+	return r.Handle
+}
+
+// Allocate is Expose for new memory that the processes of a host can map.
+func (t *Service) Allocate(ch *object.Chare, bytes int) (onesided.Handle, []byte) {
+	r, err := t.memory.Allocate(bytes)
+	t.pe.Port().Must(err)
+	h := t.holdings.Make(ch)
+	h.regions = append(h.regions, &region{Region: r})
+	if b := r.Retain(); b != nil {
+		mapx.Put(&h.allocated, r.ID, b)
+	}
+	return r.Handle, r.Mem
+}
+
+// owned returns a region of ch that is not withdrawn.
+func (t *Service) owned(ch *object.Chare, handle onesided.Handle) (*region, error) {
+	if h := t.holdings.Of(ch); h != nil {
+		if i := slices.IndexFunc(h.regions, func(r *region) bool { return r.Handle == handle }); i >= 0 {
+			return h.regions[i], nil
+		}
+	}
+	return nil, fmt.Errorf("%v does not own that region: %w", ch, onesided.ErrStale)
+}
+
+// Withdraw closes a region of ch.
+func (t *Service) Withdraw(ch *object.Chare, handle onesided.Handle, done ident.Callback) {
+	r, err := t.owned(ch, handle)
+	if err != nil {
+		t.tell(ch, done, err)
+		return
+	}
+	h := t.holdings.Of(ch)
+	h.regions = slices.DeleteFunc(h.regions, func(other *region) bool { return other == r })
+	if b := h.allocated[r.ID]; b != nil {
+		delete(h.allocated, r.ID)
+		t.pe.Sched().Cache().Put(b)
+	}
+	t.closeDirects(r)
+	op, err := t.memory.Withdraw(handle)
+	t.tellWhenDone(ch, op, err, done)
+}
+
+// tellWhenDone allocates nothing for an operation that has ended at once.
+func (t *Service) tellWhenDone(ch *object.Chare, op *onesided.Op, err error, done ident.Callback) {
+	if op == nil {
+		t.tell(ch, done, err)
+		return
+	}
+	t.whenDone(ch, op, nil, func(err error) { t.tell(ch, done, err) })
+}
+
+// Access begins a put or a get for ch, which completes to a callback of an error.
+func (t *Service) Access(ch *object.Chare, a *onesided.Access, done ident.Callback) {
+	op, _, err := t.memory.Start(a)
+	t.tellWhenDone(ch, op, err, done)
+}
+
+// FetchedEncoder gives the wire form of the outcome of an atomic access.
+type FetchedEncoder interface {
+	Append(dst []byte, old uint64, err error) ([]byte, error)
+}
+
+// Atomic begins an atomic access for ch.
+func (t *Service) Atomic(ch *object.Chare, a *onesided.Access, done ident.Callback, encoder FetchedEncoder) {
+	switch op, old, err := t.memory.Start(a); {
+	case done.Entry == 0:
+		t.tellWhenDone(ch, op, err, done)
+	case op == nil:
+		t.tellFetched(done, encoder, old, err)
+	default:
+		t.whenDone(ch, op, nil, func(err error) { t.tellFetched(done, encoder, op.Old, err) })
+	}
+}
+
+func (t *Service) tellFetched(done ident.Callback, encoder FetchedEncoder, old uint64, outcome error) {
+	wire, err := encoder.Append(t.scratch[:0], old, outcome)
+	t.pe.Port().Must(err)
+	t.scratch = wire
+	t.pe.Fire(done, wire)
+}

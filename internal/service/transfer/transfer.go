@@ -1,0 +1,193 @@
+// Package transfer gives chares one-sided access to each other's memory: regions, direct channels
+// and loans. Package onesided moves the data.
+//
+// None of it travels. What a chare has opened is closed before it moves and when it ends, and a
+// checkpoint is refused while a transfer waits.
+package transfer
+
+import (
+	"fmt"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/saved"
+	"github.com/charmgo-hpc/charmgo/internal/onesided"
+	"github.com/charmgo-hpc/charmgo/mempool"
+)
+
+// The labels of the service's messages. All but the last two are of direct channels.
+const (
+	labelWant uint16 = iota
+	labelGrant
+	labelReturn
+	labelLanded
+	labelClosed
+	labelTaken
+	labelNotTaken
+)
+
+// Service is the transfers of one PE's chares.
+type Service struct {
+	pe       *object.PE
+	kind     message.Kind
+	memory   *onesided.Engine
+	holdings object.Attachment[holdings]
+
+	// By the number that memory gave each:
+	directs map[uint64]*direct
+	sources map[uint64]*source
+	loans   map[uint64]*loan
+
+	success []byte // the wire form of a nil error
+	scratch []byte
+}
+
+// holdings is what one chare has opened.
+type holdings struct {
+	regions []*region
+	covers  []*cover // least recently used first
+	sources []*source
+	// allocated outlives a withdrawal for a move, since the chare's state may point into it
+	// until that is packed.
+	allocated map[uint64]*mempool.Buffer
+}
+
+// The errors of a transfer are the same under errors.Is wherever they arrive.
+func init() {
+	for _, sentinel := range []error{onesided.ErrBounds, onesided.ErrStale} {
+		if err := codec.RegisterError(sentinel); err != nil {
+			panic(err)
+		}
+	}
+}
+
+// New adds the service to a PE.
+func New(pe *object.PE, kind message.Kind) *Service {
+	t := &Service{pe: pe, kind: kind, memory: onesided.New(pe.Sched(), pe.Job().Layer)}
+	t.holdings = object.AddPart[holdings](pe, part{t})
+	pe.Port().Handle(kind, message.ByLabel([]message.Handler{
+		labelWant: t.onWant, labelGrant: t.onGrant, labelReturn: t.onReturn, labelLanded: t.onLanded, labelClosed: t.onClosed,
+		labelTaken: t.onTaken, labelNotTaken: t.onTaken,
+	}))
+	pe.AddHooks(object.Hooks{Leaving: t.prepareMove, Unsaved: t.waiting, Report: t.report})
+	return t
+}
+
+func (t *Service) envelope(to int64, label uint16) message.Envelope {
+	return message.Envelope{To: int(to), Kind: t.kind, Label: label}
+}
+
+func (t *Service) abortf(format string, args ...any) { t.pe.Sched().Abortf(format, args...) }
+
+// whenDone calls then with the outcome of an operation, or at once with err if op is nil. ch
+// stays put meanwhile, since the operation may be using its memory.
+func (t *Service) whenDone(ch *object.Chare, op *onesided.Op, err error, then func(err error)) {
+	if op == nil {
+		then(err)
+		return
+	}
+	ch.Pin()
+	op.Then = func() {
+		then(op.Err)
+		ch.Unpin()
+		ch.FollowUp()
+	}
+}
+
+// tell sends an outcome to done. If that is zero, an error aborts.
+func (t *Service) tell(ch *object.Chare, done ident.Callback, err error) {
+	switch {
+	case done.Entry == 0 && err != nil:
+		t.abortf("a transfer of %v failed, and has no Callback to tell: %w", ch, err)
+	case done.Entry == 0:
+	case err != nil:
+		t.pe.Fire(done, message.Pack(t.pe.Port(), nil, new(err)))
+	default:
+		if t.success == nil {
+			t.success = message.Pack(t.pe.Port(), nil, new(error))
+		}
+		t.pe.Fire(done, t.success)
+	}
+}
+
+// prepareMove withdraws the regions of a chare that is about to move, and reports whether that has
+// completed. Only then may it be packed: a put that succeeded afterwards would be lost.
+func (t *Service) prepareMove(ch *object.Chare) (ready bool) {
+	pending := t.closeAll(ch)
+	for _, op := range pending {
+		t.whenDone(ch, op, nil, func(error) {})
+	}
+	return len(pending) == 0
+}
+
+// closeAll ends everything that ch has opened, and returns the withdrawals that have not completed.
+func (t *Service) closeAll(ch *object.Chare) (pending []*onesided.Op) {
+	h := t.holdings.Of(ch)
+	if h == nil {
+		return nil
+	}
+	withdraw := func(r *onesided.Region) {
+		op, err := t.memory.Withdraw(r.Handle)
+		t.pe.Port().Must(err)
+		if op != nil {
+			pending = append(pending, op)
+		}
+	}
+	for len(h.sources) > 0 {
+		t.closeSource(h.sources[0])
+	}
+	for _, r := range h.regions {
+		t.closeDirects(r)
+		withdraw(r.Region)
+	}
+	for _, c := range h.covers {
+		withdraw(c.Region)
+	}
+	h.regions, h.covers = nil, nil
+	return pending
+}
+
+// part is the [object.Part] of a chare's holdings, which never leave their PE.
+type part struct{ *Service }
+
+func (p part) Pack(ch *object.Chare, wire []byte) []byte { return p.End(ch, wire) }
+
+func (part) Unpack(*object.Chare, []byte) {}
+
+// Save leaves them out: the program exposes its memory again in Arrived. The Unsaved hook refuses
+// what could not be made up for.
+func (part) Save(*object.Chare, *saved.Chare, *saved.Writer) {}
+
+func (part) Load(*object.Chare, *saved.Chare, *saved.Reader) {}
+
+func (p part) End(ch *object.Chare, inheritance []byte) []byte {
+	p.closeAll(ch)
+	if h := p.holdings.Take(ch); h != nil {
+		for _, b := range h.allocated {
+			p.pe.Sched().Cache().Put(b)
+		}
+	}
+	return inheritance
+}
+
+// waiting lists the transfers that wait in a quiescent job.
+func (t *Service) waiting() (lines []string) {
+	for _, l := range mapx.Sorted(t.loans) {
+		lines = append(lines, fmt.Sprintf("%v has lent %d bytes, and %d of the readers have not taken them", l.owner, l.bytes, l.readers))
+	}
+	for _, s := range mapx.Sorted(t.sources) {
+		if s.waiting {
+			lines = append(lines, fmt.Sprintf("%v has a direct put that waits for Ready on PE %d", s.owner, s.to.Region.PE))
+		}
+	}
+	return lines
+}
+
+func (t *Service) report(r *object.Report) {
+	for _, line := range t.waiting() {
+		r.Add("waiting transfers", func() string { return line })
+	}
+}
