@@ -25,7 +25,7 @@ func New[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A, opts ...Option) Proxy[
 		s := c.settings("New", onPE|priority, opts)
 		on, rank = s.pe, s.priority
 	}
-	return Proxy[T]{ref: seed.Make(c.services().Seeds, c.core(), e, arg, on, rank)}
+	return Proxy[T]{ref: seed.Make(c.services().Seeds, c.core(), e, &arg, on, rank)}
 }
 
 // NewArray makes an element at every index of shape, and runs init on each. It

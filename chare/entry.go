@@ -27,19 +27,19 @@ type Method[T, A any] struct{ entry *object.Entry }
 func Entry[T, A any](m func(*T, *Ctx, A)) *Method[T, A] {
 	e := describe[T, A](m)
 	if e.Arg.Flat {
-		e.Invoke = func(c *object.Context, state raw.Pointer, wire []byte) {
-			for ; state.At != nil; state, wire = c.Next() {
-				m(raw.As[T](state), (*Ctx)(c), raw.Load[A](wire))
+		e.Invoke = func(c *object.Context, call object.Call) {
+			for ; call.State.At != nil; call = c.Next() {
+				m(raw.As[T](call.State), (*Ctx)(c), raw.Load[A](call.Arg))
 			}
 		}
 	} else {
-		e.Invoke = func(c *object.Context, state raw.Pointer, wire []byte) {
-			for ; state.At != nil; state, wire = c.Next() {
+		e.Invoke = func(c *object.Context, call object.Call) {
+			for ; call.State.At != nil; call = c.Next() {
 				var arg A
-				if !c.BorrowArg(wire, raw.PointerTo(&arg)) {
-					object.DecodeArg(c, wire, &arg)
+				if !c.BorrowArg(call.Arg, raw.PointerTo(&arg)) {
+					object.DecodeArg(c, call.Arg, &arg)
 				}
-				m(raw.As[T](state), (*Ctx)(c), arg)
+				m(raw.As[T](call.State), (*Ctx)(c), arg)
 			}
 		}
 	}
@@ -50,10 +50,10 @@ func Entry[T, A any](m func(*T, *Ctx, A)) *Method[T, A] {
 func Callable[T, A, R any](m func(*T, *Ctx, A) R) *Method[T, A] {
 	e, plan := describe[T, A](m), codec.For[R]()
 	e.Callable = true
-	e.Invoke = func(c *object.Context, state raw.Pointer, wire []byte) {
+	e.Invoke = func(c *object.Context, call object.Call) {
 		var arg A
-		object.DecodeArg(c, wire, &arg)
-		result := m(raw.As[T](state), (*Ctx)(c), arg)
+		object.DecodeArg(c, call.Arg, &arg)
+		result := m(raw.As[T](call.State), (*Ctx)(c), arg)
 		c.Reply(object.Encode(c, plan, &result))
 	}
 	return &Method[T, A]{object.Register(registry.KeyOf(m), e, plan)}

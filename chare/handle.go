@@ -59,9 +59,6 @@ func ArrayOf[T any](c *Ctx) Array[T] {
 // index out of range aborts. A message to an absent index waits for its next
 // element.
 func (a Array[T]) At(index ...int) Proxy[T] {
-	if len(index) == 1 && a.shape.HasOnly(index[0]) {
-		return Proxy[T]{ident.Ref{ID: a.id, Key: uint64(index[0])}, a.shape}
-	}
 	return Proxy[T]{ident.Ref{ID: a.id, Key: a.shape.Key(index)}, a.shape}
 }
 

@@ -14,6 +14,17 @@ import (
 func Send[T, A any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A), arg A, opts ...Option) {
 	core := c.core()
 	e := core.Lookup(registry.KeyOf(m))
+	if e == nil || !e.Flat() || len(opts) > 0 {
+		sendEncoded(c, to.ref, m, e, arg, opts)
+		return
+	}
+	// A flat argument needs no encoding, so it goes from its registers into the message.
+	raw.Store(core.Frame(to.ref, e, raw.SizeOf[A](), nil), arg)
+	core.Commit()
+}
+
+//go:noinline
+func sendEncoded[T, A any](c *Ctx, to ident.Ref, m func(*T, *Ctx, A), e *object.Entry, arg A, opts []Option) {
 	if e == nil {
 		refuseEntry[T, A](c, m)
 	}
@@ -21,13 +32,7 @@ func Send[T, A any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A), arg A, opts ...Opt
 	if len(opts) > 0 {
 		how = &object.Manner{Priority: c.priority("Send", opts)}
 	}
-	if e.Flat() {
-		raw.Store(core.Frame(to.ref, e, raw.SizeOf[A](), how), arg)
-		core.Commit()
-		return
-	}
-	copied := arg // so that arg itself can stay in registers
-	object.Send(core, to.ref, e, &copied, how)
+	object.Send(c.core(), to, e, &arg, how)
 }
 
 // Call is [Send] for a method registered with [Callable]. It returns the future

@@ -115,9 +115,10 @@ func (ch *Chare) FollowUp() {
 	if ch.flags&unborn != 0 && ch.IsGuest() {
 		ch.coll.offerLog(ch) // its init may be waiting in Allreduce, which needs it admitted
 	}
-	again := true
-	for again && ch.flags&(unborn|gone) == 0 && !ch.coll.pe.s.Node().Ended() {
-		again = ch.followUpOnce()
+	for ch.flags&(unborn|gone) == 0 {
+		if again := ch.followUpOnce(); !again || ch.coll.pe.s.Node().Ended() {
+			return
+		}
 	}
 }
 
@@ -160,7 +161,7 @@ func (t *followUpTask) Run() { (*Chare)(t).FollowUp() }
 // initialize runs the init of an unborn chare that is in place.
 func (ch *Chare) initialize(init *Entry, arg []byte) {
 	pe := ch.coll.pe
-	ch.state = ch.coll.typ.New()
+	ch.state = init.Type.New()
 	if init.Threaded {
 		pe.startThread(ch, init, arg, ident.Ref{}, true)
 	} else {
@@ -178,23 +179,29 @@ func (ch *Chare) born() {
 
 // Destroy ends the running chare when its method returns.
 func (c *Context) Destroy() {
-	c.checkMovable("destroyed")
+	if !c.live || !c.chare.mayLeave() {
+		c.refuseToLeave("destroyed")
+	}
 	c.chare.flags |= dying
 }
 
-func (c *Context) checkMovable(verb string) {
+// mayLeave reports whether ch is of a sort that can move and end.
+func (ch *Chare) mayLeave() bool { return ch.IsSingle() || ch.InArray() }
+
+func (c *Context) refuseToLeave(verb string) {
 	c.Check()
-	switch {
-	case c.IsBody():
+	if c.IsBody() {
 		c.s.Abortf("the body cannot be %s", verb)
-	case c.chare.InGroup():
-		c.s.Abortf("a member of a group cannot be %s", verb)
 	}
+	c.s.Abortf("a member of a group cannot be %s", verb)
 }
 
 // destroy ends a chare, none of whose methods is waiting.
 func (ch *Chare) destroy() {
-	inheritance := ch.endParts()
+	var inheritance []byte
+	if ch.extra != nil || ch.held != nil { // most single chares have no parts, and their lives are short
+		inheritance = ch.endParts()
+	}
 	if ch.IsSingle() {
 		ch.coll.pe.singles.destroy(ch)
 	} else {

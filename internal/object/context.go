@@ -31,7 +31,7 @@ type Context struct {
 	thread thread // of one that can
 }
 
-func (pe *PE) newContext() Context { return Context{pe: pe, s: pe.s, entries: pe.program.byKey} }
+func (pe *PE) newContext() *Context { return &Context{pe: pe, s: pe.s, entries: pe.program.byKey} }
 
 // Check returns the PE, or ends the job if c is not in its method. Whatever the program calls
 // starts with this.

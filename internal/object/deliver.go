@@ -30,9 +30,12 @@ func (pe *PE) receive(batch *sched.Cursor) {
 			return
 		}
 		to := record.to.ref()
-		route := pe.router.cache.Slot(to)
-		ch := route.Here
-		if route.Ref != to {
+		var ch *Chare
+		if to.ID == pe.singles.id {
+			ch = pe.singles.own(to.Key)
+		} else if route := pe.router.cache.Slot(to); route.Ref == to {
+			ch = route.Here
+		} else {
 			ch = pe.findHere(to)
 		}
 		if ch == nil {
@@ -43,7 +46,9 @@ func (pe *PE) receive(batch *sched.Cursor) {
 		run.calls = 1
 		if len(rest) >= 2*size && ch.canRun(e) {
 			run.limit = pe.s.Budget()
-			run.batch, run.header, run.argBytes = batch, record.header, len(arg)
+			run.batch, run.header = batch, record.header
+			run.size, run.lastAt = size, len(batch.Data)-size
+			run.argAt, run.argBytes = min(len(arg), 1)*sendRecordBytes, len(arg) // an empty one must not point past the batch
 		}
 		pe.deliver(ch, e, arg, ident.Ref{})
 		if pe.s.Ran(run.calls) {
@@ -78,37 +83,37 @@ func (pe *PE) invoke(ch *Chare, e *Entry, arg []byte, reply ident.Ref) (last *Ch
 	}
 	c, outer := &pe.plain, pe.current
 	if outer != nil { // an init that Local could not wait for
-		c = new(pe.newContext())
+		c = pe.newContext()
 	}
 	c.chare, c.entry, c.reply = ch, e, reply
-	c.enter()
-	pe.turns.Chares++
-	e.Invoke(c, ch.state, arg)
-	c.run.limit = 0
-	c.leave(outer)
-	if outer != nil {
-		outer.countTurn()
-	}
-	return c.chare
-}
-
-// enter gives the PE to c's method.
-func (c *Context) enter() {
-	c.live = true
-	c.pe.current = c
-	c.s.Label(c.entry.header)
-	if c.chare.flags&observed != 0 {
+	pe.enter(c, e)
+	if ch.flags&observed != 0 {
 		c.tellEnter()
 	}
-}
-
-// leave gives the PE back to outer, which is nil outside any method.
-func (c *Context) leave(outer *Context) {
+	pe.turns.Chares++
+	e.Invoke(c, Call{ch.state, arg})
+	c.run.limit = 0
 	if len(c.observers) > 0 {
 		c.tellLeave()
 	}
+	pe.leave(c, outer)
+	return c.chare
+}
+
+// enter gives the PE to c, whose entry is e.
+func (pe *PE) enter(c *Context, e *Entry) {
+	c.live = true
+	pe.current = c
+	pe.s.Label(e.header)
+}
+
+// leave gives the PE back from c to outer, which is nil outside any method.
+func (pe *PE) leave(c, outer *Context) {
 	c.live = false
-	c.pe.current = outer
+	pe.current = outer
+	if outer != nil {
+		outer.countTurn()
+	}
 }
 
 func (c *Context) tellEnter() {
@@ -135,9 +140,10 @@ func (c *Context) tellLeave() {
 type run struct {
 	calls, limit int // limit is 0 unless the next invoke may go on
 
-	batch    *sched.Cursor // nil in a broadcast
-	header   sched.Header  // of each record
-	argBytes int
+	batch           *sched.Cursor // nil in a broadcast
+	header          sched.Header  // of each record
+	size, lastAt    int           // the bytes of a record, and the last place where the batch can have one
+	argAt, argBytes int           // in a record
 
 	sweeping *Collection
 	cursor   uint64 // the broadcast's place in the log
@@ -147,36 +153,45 @@ type run struct {
 // canRun reports whether e can be called on ch with nothing to check or to tell first.
 func (ch *Chare) canRun(e *Entry) bool { return e.simple && ch.flags&(blocked|observed) == 0 }
 
-// Next moves a run on to its next chare, and returns the state and the argument. The state is
-// zero at the end. Next calls nothing, so it saves no register.
-func (c *Context) Next() (state raw.Pointer, arg []byte) {
-	run := &c.run
-	if run.calls >= run.limit || c.chare.flags != 0 || c.s.Called() {
-		return raw.Pointer{}, nil
-	}
-	var ch *Chare
-	if batch := run.batch; batch != nil {
-		rest, size := batch.Data[batch.At:], sendRecordBytes+message.Padded(run.argBytes)
-		if len(rest) < size {
-			return raw.Pointer{}, nil
+// Call is one call of a method: its chare's state, and its argument in wire form.
+type Call struct {
+	State raw.Pointer
+	Arg   []byte
+}
+
+// Next moves a run on to its next call. At the end it returns one without a State. Like
+// [Context.Frame], it inlines.
+func (c *Context) Next() Call {
+	return func() Call {
+		run := &c.run
+		if run.calls >= run.limit || c.chare.flags != 0 || c.s.Called() {
+			return Call{}
 		}
-		record := raw.View[sendRecord](rest)
-		to := record.to.ref()
-		route := c.pe.router.cache.Slot(to)
-		ch = route.Here
-		if record.header != run.header || route.Ref != to || ch == nil || ch.flags&(blocked|observed) != 0 {
-			return raw.Pointer{}, nil
+		var ch *Chare
+		var arg []byte
+		if batch := run.batch; batch != nil {
+			at := batch.At
+			if at > run.lastAt {
+				return Call{}
+			}
+			record := raw.Load[sendRecord](raw.Span(batch.Data, at, sendRecordBytes))
+			to := record.to.ref()
+			route := c.pe.router.cache.Slot(to)
+			ch = route.Here
+			if record.header != run.header || route.Ref != to || ch == nil || ch.flags&(blocked|observed) != 0 {
+				return Call{}
+			}
+			batch.At = at + run.size
+			arg = raw.Span(batch.Data, at+run.argAt, run.argBytes)
+		} else {
+			ch = run.sweeping.takeIfAt(run.cursor)
+			if ch == nil {
+				return Call{}
+			}
+			arg = run.arg
 		}
-		batch.At += size
-		arg = rest[sendRecordBytes:][:run.argBytes]
-	} else {
-		ch = run.sweeping.takeIfAt(run.cursor)
-		if ch == nil {
-			return raw.Pointer{}, nil
-		}
-		arg = run.arg
-	}
-	run.calls++
-	c.chare = ch
-	return ch.state, arg
+		run.calls++
+		c.chare = ch
+		return Call{ch.state, arg}
+	}()
 }

@@ -30,9 +30,9 @@ func (t *Type) Index() uint16 { return t.index }
 
 // Entry is a registered method.
 type Entry struct {
-	// Invoke decodes arg and calls the method. It is done with arg before the method can
+	// Invoke decodes the argument and calls the method. It is done with the wire form before the method can
 	// wait. It may go on to more calls, for as long as [Context.Next] gives it any.
-	Invoke func(c *Context, state raw.Pointer, arg []byte)
+	Invoke func(c *Context, call Call)
 	Arg    *codec.Plan // nil for one of the runtime's own
 	Type   *Type       // nil for one that every chare has
 

@@ -35,7 +35,9 @@ type siteRoom [4]*Chare
 
 // MigrateTo moves the running chare once none of its methods is running.
 func (c *Context) MigrateTo(to int) {
-	c.checkMovable("moved")
+	if !c.live || !c.chare.mayLeave() {
+		c.refuseToLeave("moved")
+	}
 	c.CheckPE(to)
 	c.chare.MoveTo(to)
 }

@@ -98,15 +98,7 @@ func (ch *Chare) appendParts(wire []byte, appendTo func(Part, *Chare, []byte) []
 func (ch *Chare) packParts(wire []byte) []byte { return ch.appendParts(wire, Part.Pack) }
 
 // endParts returns what the next element at ch's index inherits, for unpackParts.
-func (ch *Chare) endParts() (inheritance []byte) {
-	if ch.extra == nil && ch.held == nil {
-		return nil // most single chares end here, and their lives are short
-	}
-	if inheritance := ch.appendParts(nil, Part.End); len(inheritance) > 0 {
-		return inheritance
-	}
-	return nil
-}
+func (ch *Chare) endParts() (inheritance []byte) { return ch.appendParts(nil, Part.End) }
 
 func (ch *Chare) unpackParts(wire []byte) {
 	for len(wire) > 0 {

@@ -74,7 +74,7 @@ func (p *Process) NewPE(s *sched.PE) *PE {
 		router: router{cache: directory.NewCache[Chare](), sender: uint64(s.ID()) << ident.IDBits},
 		parts:  coreParts(),
 	}
-	pe.plain, pe.own = pe.newContext(), pe.newContext()
+	pe.plain, pe.own = *pe.newContext(), *pe.newContext()
 	pe.combiner.Port = &pe.port
 	pe.beginRun(s.Node().Config().Origin, 0)
 	pe.listen()

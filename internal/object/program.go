@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
-	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
@@ -108,7 +107,7 @@ func (p *Program) adoptType(original *Type) *Type {
 	if t.Arrived != nil {
 		t.arrived = &Entry{
 			Type: t, Method: "Arrived", stable: t.Plan.Name() + " arrived", hash: hashOf(t.Plan.Name()),
-			Invoke: func(c *Context, state raw.Pointer, _ []byte) { t.Arrived(state, c) },
+			Invoke: func(c *Context, call Call) { t.Arrived(call.State, c) },
 		}
 	}
 	p.byType[t.Plan.Type] = t
@@ -194,7 +193,7 @@ func (pe *PE) AddBuiltin(b Builtin) *Entry {
 	e := pe.program.byHash[hashOf(b.Name)]
 	if e == nil { // the first PE to be built adds it for all that share the Program
 		e = runtimeEntry(b.Name)
-		e.Invoke = func(c *Context, _ raw.Pointer, arg []byte) { c.pe.builtins[e].Run(c, arg) }
+		e.Invoke = func(c *Context, call Call) { c.pe.builtins[e].Run(c, call.Arg) }
 		pe.program.add(e)
 	}
 	mapx.Put(&pe.builtins, e, b)

@@ -41,53 +41,68 @@ type Manner struct {
 // Frame starts a message to a chare, and returns the n bytes of its argument, aligned to 8.
 // The caller fills them and calls Commit. Every message to a chare starts here, whatever
 // the chare and however it is sent.
+//
+// The body is a closure because the compiler inlines one that is called once, however long it is.
+// In a program's instance of chare.Send, n is then a constant, and there is no call at all.
 func (c *Context) Frame(to ident.Ref, e *Entry, n int, how *Manner) []byte {
-	pe := c.pe
-	route := pe.router.cache.Slot(to)
-	dest := route.PE
-	if route.Ref != to {
-		dest = pe.locate(to)
-	}
-	var body []byte
-	at := addressBytes
-	if how != nil || len(c.observers) > 0 || pe.port.HasNewGroups() {
-		body, at = c.reserve(dest, to, e, n, how)
-	} else if batch := c.s.Room(dest, at+n); batch != nil {
-		body = c.s.Append(batch, e.header, at+n)
-	} else {
-		body = c.s.Reserve(dest, e.header, at+n)
-	}
-	raw.Store(body, pe.address(to))
-	return body[at:]
+	return func() []byte {
+		pe, dest := c.pe, unknownPE
+		if to.ID == pe.singles.id && pe.singles.own(to.Key) != nil {
+			dest = pe.id
+		} else if route := pe.router.cache.Slot(to); route.Ref == to {
+			dest = route.PE
+		}
+		if how == nil && len(c.observers) == 0 && !pe.port.HasNewGroups() {
+			if batch := c.s.Room(dest, addressBytes+n); batch != nil {
+				return pe.address(to).putIn(c.s.Append(batch, e.header, addressBytes+n))
+			}
+		}
+		return c.frameElsewhere(dest, to, e, n, how)
+	}()
 }
 
-// reserve finds room for a message that has a Manner, or is observed, or may have to wait for a new
-// group. It returns the body, and where the argument starts in it.
-func (c *Context) reserve(dest int, to ident.Ref, e *Entry, n int, how *Manner) (body []byte, at int) {
+// unknownPE has no open batch.
+const unknownPE = -1
+
+// putIn writes a at the start of a message's body, and returns the rest.
+func (a address) putIn(body []byte) []byte {
+	raw.Store(body, a)
+	return body[addressBytes:]
+}
+
+// frameElsewhere is the rest of Frame, for a message that cannot simply join an open batch.
+func (c *Context) frameElsewhere(dest int, to ident.Ref, e *Entry, n int, how *Manner) []byte {
+	pe := c.pe
+	if dest == unknownPE {
+		dest = pe.locate(to)
+	}
 	for _, o := range c.observers {
 		if o.Sent != nil {
 			o.Sent(c.chare, to, n)
 		}
 	}
-	port, envelope := &c.pe.port, message.Envelope{To: dest, Kind: kindSend, Label: e.label}
-	switch {
-	case how == nil:
-		return port.Reserve(envelope, addressBytes+n), addressBytes
-	case how.tail > 0 && c.s.Remote(dest) && c.s.Plain() && !port.HasNewGroups():
-		how.tailDest = dest
-		return c.s.ReserveHead(e.header, addressBytes+n-how.tail, how.tail), addressBytes
+	if how == nil && !pe.port.HasNewGroups() {
+		return pe.address(to).putIn(c.s.Reserve(dest, e.header, addressBytes+n))
+	}
+	if how == nil {
+		how = new(Manner)
 	}
 	var reply []byte
+	envelope := message.Envelope{To: dest, Kind: kindSend, Label: e.label, Priority: how.Priority}
 	if how.Reply.ID != 0 {
 		envelope.Kind = kindCall
 		reply = raw.BytesOf(&how.Reply)
 	}
-	envelope.Priority = how.Priority
-	at = addressBytes + len(reply) + len(how.Prefix)
-	body = port.Reserve(envelope, at+n)
-	copy(body[addressBytes:], reply)
-	copy(body[addressBytes+len(reply):], how.Prefix)
-	return body, at
+	var body []byte
+	if how.tail > 0 && c.s.Remote(dest) && c.s.Plain() && !pe.port.HasNewGroups() {
+		how.tailDest = dest
+		body = c.s.ReserveHead(e.header, addressBytes+n-how.tail, how.tail)
+	} else {
+		body = pe.port.Reserve(envelope, addressBytes+len(reply)+len(how.Prefix)+n)
+	}
+	rest := pe.address(to).putIn(body)
+	rest = rest[copy(rest, reply):]
+	return rest[copy(rest, how.Prefix):]
 }
 
 // Commit sends the message that Frame started.

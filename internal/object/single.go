@@ -129,11 +129,8 @@ func (s *singles) route(r ident.Ref, m message.Message, via forwarding) {
 
 // place puts ch on this PE.
 func (s *singles) place(ch *Chare, typ *Type) {
-	if s.standIns == nil {
-		s.standIns = make([]*Collection, len(s.pe.program.types))
-	}
-	if s.standIns[typ.index] == nil {
-		s.standIns[typ.index] = s.pe.standIn(typ)
+	if s.standIns == nil || s.standIns[typ.index] == nil {
+		s.addStandIn(typ)
 	}
 	ch.enrol(s.standIns[typ.index])
 	if ch.ID == s.id {
@@ -142,6 +139,13 @@ func (s *singles) place(ch *Chare, typ *Type) {
 		mapx.Put(&s.foreign, ch.Ref, ch)
 		s.pe.router.cache.Drop(ch.Ref)
 	}
+}
+
+func (s *singles) addStandIn(typ *Type) {
+	if s.standIns == nil {
+		s.standIns = make([]*Collection, len(s.pe.program.types))
+	}
+	s.standIns[typ.index] = s.pe.standIn(typ)
 }
 
 // remove takes ch off this PE.
@@ -171,16 +175,23 @@ func (s *singles) forgetAway(r ident.Ref) {
 }
 
 func (s *singles) destroy(ch *Chare) {
-	s.remove(ch)
-	if ch.version().Life != 0 {
-		message.Send(&s.pe.port, control(s.pe.Home(ch.Ref), labelDied), ch.Ref)
-	} else if ch.ID == s.id {
+	if ch.ID == s.id {
+		ch.flags |= gone
 		s.slots.Remove(ch.Key)
+	} else {
+		s.destroyForeign(ch)
 	}
 	ch.state.At = nil
 	// If it has an extra, a thread, a broadcast or a task may still point to it.
 	if ch.extra == nil && len(s.spare) < keptChares {
 		s.spare = append(s.spare, ch)
+	}
+}
+
+func (s *singles) destroyForeign(ch *Chare) {
+	s.remove(ch)
+	if ch.version().Life != 0 {
+		message.Send(&s.pe.port, control(s.pe.Home(ch.Ref), labelDied), ch.Ref)
 	}
 }
 

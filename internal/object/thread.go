@@ -1,7 +1,6 @@
 package object
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
@@ -36,7 +35,7 @@ func (t *threads) add(pe *PE) *Context {
 		c = t.spare[last]
 		t.spare = t.spare[:last]
 	} else {
-		c = new(pe.newContext())
+		c = pe.newContext()
 	}
 	c.thread = thread{place: len(t.started)}
 	t.started = append(t.started, c)
@@ -75,7 +74,7 @@ func (t *startTask) Run() {
 			o.Thread()
 		}
 	}
-	c.entry.Invoke(c, c.chare.state, c.thread.wire)
+	c.entry.Invoke(c, Call{c.chare.state, c.thread.wire})
 	c.thread.coroutine = nil
 }
 
@@ -83,13 +82,12 @@ func (t *startTask) Run() {
 func (c *Context) resume(wire []byte) {
 	pe, ch, outer := c.pe, c.chare, c.pe.current
 	c.thread.wire = wire
-	c.enter()
+	pe.enter(c, c.entry)
+	c.tellEnter()
 	c.countTurn()
 	c.thread.coroutine.Resume()
-	c.leave(outer)
-	if outer != nil {
-		outer.countTurn()
-	}
+	c.tellLeave()
+	pe.leave(c, outer)
 	c.thread.wire = nil
 	if c.IsThreaded() {
 		return
@@ -156,7 +154,7 @@ func (t *wakeTask) Run() { (*Context)(t).Wake(nil) }
 func (pe *PE) StartBody(body func(*Context) error) {
 	e := *pe.program.entries[noEntry]
 	e.Threaded = true
-	e.Invoke = func(c *Context, _ raw.Pointer, _ []byte) {
+	e.Invoke = func(c *Context, _ Call) {
 		if err := body(c); err != nil {
 			pe.s.Node().Fail(err)
 		}

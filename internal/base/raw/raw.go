@@ -33,11 +33,31 @@ func View[T any](mem []byte) *T {
 	return (*T)(unsafe.Pointer(unsafe.SliceData(mem)))
 }
 
+// Span is mem[at:at+n] for a caller who has checked those bounds, and that at lies within mem even
+// if n is 0. A slice expression would cost a message's path a tenth of its time.
+func Span(mem []byte, at, n int) (span []byte) {
+	*(*sliceHeader)(unsafe.Pointer(&span)) = sliceHeader{unsafe.Add(unsafe.Pointer(unsafe.SliceData(mem)), at), n, n}
+	return span
+}
+
+type sliceHeader struct {
+	data     unsafe.Pointer
+	len, cap int
+}
+
 // Store writes v at the start of mem.
 func Store[T any](mem []byte, v T) {
 	if unsafe.Sizeof(v) > 0 {
 		_ = mem[unsafe.Sizeof(v)-1]
 		*(*T)(unsafe.Pointer(unsafe.SliceData(mem))) = v
+	}
+}
+
+// Copy is Store for a value that is in memory already.
+func Copy[T any](mem []byte, v *T) {
+	if unsafe.Sizeof(*v) > 0 {
+		_ = mem[unsafe.Sizeof(*v)-1]
+		*(*T)(unsafe.Pointer(unsafe.SliceData(mem))) = *v
 	}
 }
 

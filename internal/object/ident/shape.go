@@ -70,7 +70,14 @@ func (s Shape) Size() uint64 {
 }
 
 // Key returns the key of an index, and panics if that is outside the shape.
-func (s Shape) Key(index []int) (key uint64) {
+func (s Shape) Key(index []int) uint64 {
+	if len(index) == 1 && s.hasOnly(index[0]) {
+		return uint64(index[0])
+	}
+	return s.key(index)
+}
+
+func (s Shape) key(index []int) (key uint64) {
 	ok, rest := len(index) == s.Dims() && len(index) > 0, s
 	for _, i := range index {
 		var e uint64
@@ -84,8 +91,8 @@ func (s Shape) Key(index []int) (key uint64) {
 	return key
 }
 
-// HasOnly reports whether i is in the shape's one dimension.
-func (s Shape) HasOnly(i int) bool {
+// hasOnly reports whether i is in the shape's one dimension.
+func (s Shape) hasOnly(i int) bool {
 	return s.Widths&7 == 1 && uint64(i) < s.Digits|1<<(s.Widths>>3&63)
 }
 

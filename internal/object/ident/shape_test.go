@@ -28,8 +28,8 @@ func TestShapesAndKeysRoundTrip(t *testing.T) {
 		if back := s.Index(Ref{MakeID(ClassArray, 0, 1), key}); key != uint64(want) || back != index {
 			t.Fatalf("%v in %v has key %d, want %d, and came back as %v", index, extents, key, want, back)
 		}
-		if s.HasOnly(index[0]) != (len(extents) == 1) || s.HasOnly(extents[0]) || s.HasOnly(-1) {
-			t.Fatalf("HasOnly is wrong in %v", extents)
+		if s.hasOnly(index[0]) != (len(extents) == 1) || s.hasOnly(extents[0]) || s.hasOnly(-1) {
+			t.Fatalf("hasOnly is wrong in %v", extents)
 		}
 		d := rapid.IntRange(0, len(extents)-1).Draw(t, "dimension")
 		for _, index[d] = range []int{-1, extents[d]} {

@@ -70,14 +70,13 @@ func New(pe *object.PE, seedKind, controlKind message.Kind) *Service {
 }
 
 // Make makes a single chare, on a PE or at object.AnyPE.
-func Make[A any](s *Service, c *object.Context, init *object.Entry, arg A, on int, priority int64) ident.Ref {
+func Make[A any](s *Service, c *object.Context, init *object.Entry, arg *A, on int, priority int64) ident.Ref {
 	sd := s.newSeed(init, priority)
 	if size := raw.SizeOf[A](); init.Flat() && size <= argBytes {
 		sd.arg = sd.arg[:size]
-		raw.Store(sd.arg, arg)
+		raw.Copy(sd.arg, arg)
 	} else {
-		copied := arg // so that arg itself can stay in registers
-		sd.arg = append(sd.arg[:0], object.Encode(c, init.Arg, &copied)...)
+		sd.arg = append(sd.arg[:0], object.Encode(c, init.Arg, arg)...)
 	}
 	return s.place(sd, on)
 }

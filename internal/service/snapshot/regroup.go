@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -83,7 +82,7 @@ func (l *loader) formerMember(g *regrouping, key uint64, head saved.Chare) {
 // run calls Regroup, as an entry that has no label of its own.
 func (g *regrouping) run() {
 	typ := g.member.Collection().Type()
-	g.member.Invoke(&object.Entry{Type: typ, Method: "Regroup", Invoke: func(c *object.Context, state raw.Pointer, _ []byte) {
-		g.method.Call([]reflect.Value{reflect.NewAt(typ.Plan.Type, state.At), reflect.ValueOf(c).Convert(g.method.Type().In(1)), g.states})
+	g.member.Invoke(&object.Entry{Type: typ, Method: "Regroup", Invoke: func(c *object.Context, call object.Call) {
+		g.method.Call([]reflect.Value{reflect.NewAt(typ.Plan.Type, call.State.At), reflect.ValueOf(c).Convert(g.method.Type().In(1)), g.states})
 	}}, nil)
 }
