@@ -254,34 +254,6 @@ func TestGoHoldsOffQuiescenceAndMigration(t *testing.T) {
 	})
 }
 
-func TestAFlatSendAndItsDeliveryDoNotAllocate(t *testing.T) {
-	type flat struct {
-		Step  int
-		Value [3]float64
-	}
-	var delivered atomic.Int64
-	take := entry(func(*mover, *ctx, flat) { delivered.Add(1) })
-	for pes := 1; pes <= 2; pes++ {
-		run(t, pes, func(c *ctx) {
-			to := chare.NewArray(c, chare.Shape{2}, idle, none{}).At(1)
-			const sends = 10000
-			// Waiting allocates a little; a hundredth of an allocation a send would show.
-			allocs := testing.AllocsPerRun(5, func() {
-				for i := range sends {
-					chare.Send(c, to, take, flat{Step: i})
-				}
-				stateOf(c, to)
-			})
-			if allocs >= sends/100 {
-				t.Errorf("%d sends on %d PEs made %v allocations", sends, pes, allocs)
-			}
-		})
-	}
-	if n := delivered.Load(); n != 120000 {
-		t.Errorf("%d messages were delivered", n)
-	}
-}
-
 func init() {
 	relay := threaded(func(_ *mover, c *ctx, done chare.Callback[int]) {
 		done.Send(c, chare.NewChannel[int](c, chare.ArrayOf[mover](c).At(0), 1).Recv(c))

@@ -176,9 +176,12 @@ func (c *Context) Next() Call {
 			}
 			record := raw.Load[sendRecord](raw.Span(batch.Data, at, sendRecordBytes))
 			to := record.to.ref()
-			route := c.pe.router.cache.Slot(to)
-			ch = route.Here
-			if record.header != run.header || route.Ref != to || ch == nil || ch.flags&(blocked|observed) != 0 {
+			if route := c.pe.router.cache.Slot(to); route.Ref == to {
+				ch = route.Here
+			} else if to.ID == c.pe.singles.id {
+				ch = c.pe.singles.own(to.Key)
+			}
+			if record.header != run.header || ch == nil || ch.flags&(blocked|observed) != 0 {
 				return Call{}
 			}
 			batch.At = at + run.size

@@ -1,0 +1,243 @@
+package chare_test
+
+import (
+	"math"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/charmgo-hpc/charmgo/chare"
+)
+
+// A message takes one path, whatever its chare's array is like. These layouts are ways to have the
+// same ring of chares.
+
+const ringSize = 128
+
+// ringCell is a chare of the ring. Each step waits for both neighbours.
+type ringCell struct {
+	left, right chare.Proxy[ringCell]
+	step, steps int
+	heard       [2]int // by the parity of the step
+	done        chare.Callback[none]
+}
+
+type ringStart struct {
+	Left, Right chare.Proxy[ringCell]
+	Steps       int
+	Done        chare.Callback[none]
+}
+
+func (*ringCell) Init(*ctx, none)       {}
+func (*ringCell) MoveOn(c *ctx, _ none) { c.MigrateTo((c.PE() + 1) % c.NumPEs()) }
+
+func (l *ringCell) Start(c *ctx, s ringStart) {
+	l.left, l.right, l.done = s.Left, s.Right, s.Done
+	l.steps += s.Steps
+	l.send(c)
+	l.advance(c)
+}
+
+func (l *ringCell) send(c *ctx) {
+	chare.Send(c, l.left, (*ringCell).Hear, l.step)
+	chare.Send(c, l.right, (*ringCell).Hear, l.step)
+}
+
+func (l *ringCell) Hear(c *ctx, step int) {
+	l.heard[step&1]++
+	l.advance(c)
+}
+
+func (l *ringCell) advance(c *ctx) {
+	for l.step < l.steps && l.heard[l.step&1] == 2 {
+		l.heard[l.step&1] = 0
+		l.step++
+		if l.step < l.steps {
+			l.send(c)
+		} else {
+			l.done.Send(c, none{})
+		}
+	}
+}
+
+func init() {
+	chare.Entry((*ringCell).Init)
+	chare.Entry((*ringCell).MoveOn)
+	chare.Entry((*ringCell).Start)
+	chare.Entry((*ringCell).Hear)
+}
+
+func ringOf(at func(i int) chare.Proxy[ringCell]) (ring []chare.Proxy[ringCell]) {
+	for i := range ringSize {
+		ring = append(ring, at(i))
+	}
+	return ring
+}
+
+func plainRing(c *ctx) []chare.Proxy[ringCell] {
+	a := chare.NewArray(c, chare.Shape{ringSize}, (*ringCell).Init, none{})
+	return ringOf(func(i int) chare.Proxy[ringCell] { return a.At(i) })
+}
+
+func blockOf(c *ctx, i int) chare.Option { return chare.OnPE(i * c.NumPEs() / ringSize) }
+
+// Each layout keeps runs of neighbours on one PE, as the plain one does.
+var layouts = []struct {
+	name string
+	ring func(c *ctx) []chare.Proxy[ringCell]
+}{
+	{"plain", plainRing},
+	{"two-arrays", func(c *ctx) []chare.Proxy[ringCell] {
+		shape := chare.Shape{ringSize / 2}
+		halves := [...]chare.Array[ringCell]{chare.NewArray(c, shape, (*ringCell).Init, none{}), chare.NewArray(c, shape, (*ringCell).Init, none{})}
+		return ringOf(func(i int) chare.Proxy[ringCell] { return halves[i%2].At(i / 2) })
+	}},
+	{"sparse", func(c *ctx) []chare.Proxy[ringCell] {
+		a := chare.NewSparseArray[ringCell](c, chare.Shape{math.MaxInt32})
+		ring := ringOf(func(i int) chare.Proxy[ringCell] { return a.At(i * 1_000_003) })
+		for i, p := range ring {
+			chare.Insert(c, p, (*ringCell).Init, none{}, blockOf(c, i))
+		}
+		a.DoneInserting(c)
+		return ring
+	}},
+	{"moved", func(c *ctx) []chare.Proxy[ringCell] {
+		ring := plainRing(c)
+		for _, p := range ring {
+			chare.Send(c, p, (*ringCell).MoveOn, none{})
+		}
+		return ring
+	}},
+	{"single-chares", func(c *ctx) []chare.Proxy[ringCell] {
+		return ringOf(func(i int) chare.Proxy[ringCell] { return chare.New(c, (*ringCell).Init, none{}, blockOf(c, i)) })
+	}},
+	{"beside-balanced", func(c *ctx) []chare.Proxy[ringCell] {
+		chare.NewArray(c, chare.Shape{8}, idle, none{}, chare.Balanced())
+		return plainRing(c)
+	}},
+}
+
+// turnRing has every chare take so many steps.
+func turnRing(c *ctx, ring []chare.Proxy[ringCell], steps int) {
+	var done []chare.Future[none]
+	for i, p := range ring {
+		done = append(done, chare.NewFuture[none](c))
+		chare.Send(c, p, (*ringCell).Start, ringStart{ring[(i+ringSize-1)%ringSize], ring[(i+1)%ringSize], steps, done[i].Callback()})
+	}
+	for _, f := range done {
+		f.Get(c)
+	}
+}
+
+// BenchmarkLayouts gives each layout's time for a step over the plain one's, on two PEs, as the
+// median of interleaved runs. A path that did not care would give 1.
+func BenchmarkLayouts(b *testing.B) {
+	const steps = 5000
+	ratios := make([][]float64, len(layouts))
+	for b.Loop() {
+		var plain time.Duration
+		for i, layout := range layouts {
+			run(b, 2, func(c *ctx) {
+				ring := layout.ring(c)
+				chare.WaitQuiescence(c)
+				turnRing(c, ring, steps)
+				began := time.Now()
+				turnRing(c, ring, steps)
+				took := time.Since(began)
+				if i == 0 {
+					plain = took
+				}
+				ratios[i] = append(ratios[i], float64(took)/float64(plain))
+			})
+		}
+	}
+	for i, layout := range layouts[1:] {
+		sorted := slices.Sorted(slices.Values(ratios[i+1]))
+		b.ReportMetric(sorted[len(sorted)/2], layout.name+"/plain")
+	}
+}
+
+// checkAllocations fails if work makes more than perUnit allocations for each of its units.
+// Waiting allocates a little, but a hundredth of an allocation more for each unit would show.
+func checkAllocations(t *testing.T, what string, units, perUnit int, work func()) {
+	t.Helper()
+	if got := testing.AllocsPerRun(5, work); got >= float64(units*perUnit+units/100) {
+		t.Errorf("%d of %s made %v allocations, want %d each", units, what, got, perUnit)
+	}
+}
+
+func TestNoLayoutAllocatesForAMessage(t *testing.T) {
+	const steps = 400
+	for _, layout := range layouts {
+		for pes := 1; pes <= 2; pes++ {
+			run(t, pes, func(c *ctx) {
+				ring := layout.ring(c)
+				chare.WaitQuiescence(c)
+				checkAllocations(t, "the messages of "+layout.name, 2*ringSize*steps, 0, func() { turnRing(c, ring, steps) })
+			})
+		}
+	}
+}
+
+func TestHotCallsDoNotAllocate(t *testing.T) {
+	type flat struct {
+		Step  int
+		Value [3]float64
+	}
+	type halo struct {
+		Step int
+		Edge []float64
+	}
+	const calls = 10_000
+	var delivered atomic.Int64
+	takeFlat := entry(func(*mover, *ctx, flat) { delivered.Add(1) })
+	takeHalo := entry(func(*mover, *ctx, halo) { delivered.Add(1) })
+	chare.Entry(takeHalo).Borrowed()
+	edge := make([]float64, 8)
+	sends := map[string]func(c *ctx, to chare.Proxy[mover]){
+		"flat sends":     func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeFlat, flat{}) },
+		"borrowed sends": func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeHalo, halo{Edge: edge}) },
+		"callbacks":      func(c *ctx, to chare.Proxy[mover]) { chare.To(to, takeFlat).Send(c, flat{}) },
+	}
+	for what, send := range sends {
+		for pes := 1; pes <= 2; pes++ {
+			run(t, pes, func(c *ctx) {
+				to := chare.NewArray(c, chare.Shape{2}, idle, none{}).At(1)
+				checkAllocations(t, what, calls, 0, func() {
+					for range calls {
+						send(c, to)
+					}
+					stateOf(c, to)
+				})
+			})
+		}
+	}
+	if got, want := delivered.Load(), int64(len(sends)*2*6*calls); got != want {
+		t.Errorf("%d messages were delivered, want %d", got, want)
+	}
+
+	sum := entry(func(_ *mover, c *ctx, to chare.Callback[float64]) { chare.Contribute(c, 1, chare.Sum[float64](), to) })
+	most := entry(func(_ *mover, c *ctx, to chare.Callback[float64]) { chare.Contribute(c, 1, chare.Max[float64](), to) })
+	var chain func(*mover, *ctx, int)
+	chain = entry(func(_ *mover, c *ctx, left int) {
+		if left > 1 {
+			chare.New(c, chain, left-1)
+		}
+		c.Destroy()
+	})
+	run(t, 1, func(c *ctx) {
+		a := chare.NewArray(c, chare.Shape{calls}, idle, none{})
+		for want, contribute := range map[float64]func(*mover, *ctx, chare.Callback[float64]){calls: sum, 1: most} {
+			checkAllocations(t, "contributions", calls, 0, func() {
+				result := chare.NewFuture[float64](c)
+				chare.Broadcast(c, a, contribute, result.Callback())
+				expect(c, "the result", result.Get(c), want)
+			})
+		}
+		checkAllocations(t, "single chares, whose state needs one,", calls, 1, func() {
+			chare.New(c, chain, calls)
+			chare.WaitQuiescence(c)
+		})
+	})
+}
