@@ -1,13 +1,9 @@
 package charmgo
 
 import (
-	"go/parser"
-	"go/token"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,28 +13,8 @@ import (
 
 const module = "github.com/charmgo-hpc/charmgo/"
 
-// layers returns the row of each package in the table of docs/architecture.md.
-// A name that ends in a slash stands for everything below it.
-func layers(t *testing.T) map[string]int {
-	t.Helper()
-	page, err := os.ReadFile("docs/architecture.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(string(page), "## Packages")
-	section, _, _ = strings.Cut(section, "\n## ")
-	rows := map[string]int{}
-	for row, cell := range regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(section, -1) {
-		for _, name := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(cell, -1) {
-			if _, err := os.Stat(name[1]); err != nil {
-				t.Errorf("docs/architecture.md lists a package that is not there: %v", err)
-			}
-			rows[name[1]] = row
-		}
-	}
-	return rows
-}
-
+// rowOf returns the row of a package in the table of layers. There, a name that ends in a slash
+// stands for everything below it.
 func rowOf(rows map[string]int, pkg string) (int, bool) {
 	row, ok := rows[pkg]
 	for ; !ok && pkg != "."; pkg = path.Dir(pkg) {
@@ -52,36 +28,20 @@ func rowOf(rows map[string]int, pkg string) (int, bool) {
 func imports(t *testing.T) map[string][]string {
 	t.Helper()
 	all := map[string][]string{}
-	err := filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case d.IsDir() && name != "." && (d.Name()[0] == '.' || d.Name() == "testdata"):
-			return fs.SkipDir
-		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
-			return nil
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
-		if err != nil {
-			return err
-		}
-		pkg := filepath.ToSlash(filepath.Dir(name))
+	for name, file := range sources(t) {
+		pkg := path.Dir(name)
 		for _, spec := range file.Imports {
 			imported, _ := strconv.Unquote(spec.Path.Value)
 			if imported, ok := strings.CutPrefix(imported, module); ok && !slices.Contains(all[pkg], imported) {
 				all[pkg] = append(all[pkg], imported)
 			}
 		}
-		return nil
-	})
-	if err != nil || len(all["chare"]) == 0 {
-		t.Fatalf("chare imports %v: %v", all["chare"], err)
 	}
 	return all
 }
 
 func TestImportsPointDown(t *testing.T) {
-	rows := layers(t)
+	rows := table(t, "Packages")
 	for pkg, imported := range imports(t) {
 		from, listed := rowOf(rows, pkg)
 		if !listed {

@@ -17,6 +17,11 @@ var (
 	ErrStale = onesided.ErrStale
 )
 
+func init() {
+	RegisterError(ErrBounds)
+	RegisterError(ErrStale)
+}
+
 // Region is a handle to elements of one chare that any chare may read and write,
 // with no entry method in between. It is comparable, and travels in arguments and
 // in state.

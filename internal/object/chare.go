@@ -116,7 +116,8 @@ func (ch *Chare) FollowUp() {
 		ch.coll.offerLog(ch) // its init may be waiting in Allreduce, which needs it admitted
 	}
 	for ch.flags&(unborn|gone) == 0 {
-		if again := ch.followUpOnce(); !again || ch.coll.pe.s.Node().Ended() {
+		again := ch.followUpOnce()
+		if !again || ch.coll.pe.s.Node().Ended() {
 			return
 		}
 	}

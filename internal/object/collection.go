@@ -198,7 +198,8 @@ func (pe *PE) Known(id ident.ID, m message.Message) *Collection {
 // toCollection returns the handler of a message that starts with the ID of a collection.
 func (pe *PE) toCollection(handle func(*Collection, message.Message)) message.Handler {
 	return func(m message.Message) {
-		if c := pe.Known(raw.Load[ident.ID](m.Body), m); c != nil {
+		c := pe.Known(raw.Load[ident.ID](m.Body), m)
+		if c != nil {
 			handle(c, m)
 		}
 	}

@@ -59,8 +59,11 @@ func (pe *PE) receive(batch *sched.Cursor) {
 
 // deliver runs a message on its chare, or holds it. Every message to a chare ends here.
 func (pe *PE) deliver(ch *Chare, e *Entry, arg []byte, reply ident.Ref) {
-	if (e.guarded || ch.flags&blocked != 0) && ch.hold(e, arg, reply) {
-		return
+	if e.guarded || ch.flags&blocked != 0 {
+		held := ch.hold(e, arg, reply)
+		if held {
+			return
+		}
 	}
 	last := pe.invoke(ch, e, arg, reply)
 	if last.flags&needsFollowUp != 0 {

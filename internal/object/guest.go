@@ -239,7 +239,8 @@ func loadGuest(record *saved.Chare, r *saved.Reader) *guest {
 	for _, part := range record.Deferred {
 		d := deferred{Tag: part.At.Tag, Weight: reduction.LoadWeight(part.Weight), Callback: part.To}
 		if part.Members != 0 {
-			if spec, values := reduction.LoadSpec(r, part); r.Err() == nil {
+			spec, values := reduction.LoadSpec(r, part)
+			if r.Err() == nil {
 				d.Reducer, d.Value = spec.Op.Spec(), slices.Concat(values...)
 			}
 		}

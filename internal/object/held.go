@@ -158,7 +158,8 @@ func (q *heldQueue) take(ch *Chare) *heldMessage {
 func (ch *Chare) releaseHeld() bool {
 	pe, h := ch.coll.pe, ch.held
 	for i := range h.queues {
-		if m := h.queues[i].take(ch); m != nil {
+		m := h.queues[i].take(ch)
+		if m != nil {
 			ch.countHeld(-1)
 			pe.invoke(ch, h.queues[i].entry, m.Arg, m.Reply)
 			pe.heldPool.put(m)
@@ -170,7 +171,9 @@ func (ch *Chare) releaseHeld() bool {
 	}
 	ch.countHeld(-1)
 	m := h.unchecked.PopFront()
-	if e := pe.program.entries[m.Label]; !e.guarded || !ch.hold(e, m.Arg, m.Reply) {
+	e := pe.program.entries[m.Label]
+	heldAgain := e.guarded && ch.hold(e, m.Arg, m.Reply)
+	if !heldAgain {
 		pe.invoke(ch, e, m.Arg, m.Reply)
 	}
 	return true
@@ -253,7 +256,8 @@ func (heldPart) Save(ch *Chare, record *saved.Chare, w *saved.Writer) {
 
 func (heldPart) Load(ch *Chare, record *saved.Chare, r *saved.Reader) {
 	for i := range record.Held {
-		if e, arg := ch.coll.pe.loadMessage(r, &record.Held[i]); r.Err() == nil {
+		e, arg := ch.coll.pe.loadMessage(r, &record.Held[i])
+		if r.Err() == nil {
 			ch.holdUnchecked(&heldMessage{Label: e.label, Reply: record.Held[i].Reply, Arg: arg})
 		}
 	}

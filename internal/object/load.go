@@ -135,7 +135,7 @@ func (pe *PE) LoadSingle(r *saved.Reader, ref ident.Ref, typ *Type, head *saved.
 }
 
 func (ch *Chare) loadState(r *saved.Reader) bool {
-	return r.Value(checkpoint.Value{Plan: ch.coll.typ.Plan, At: ch.state.At})
+	return r.Value(checkpoint.Value{Plan: ch.coll.typ.Plan, At: ch.state})
 }
 
 // LoadedAway marks a chare that was loaded away from its home, which must be told with RecordAway.
@@ -163,7 +163,8 @@ func (c *Collection) LoadRemains(r *saved.Reader, key uint64, all []saved.Legacy
 
 // LoadParked reads a message for an absent element, and sends it again.
 func (pe *PE) LoadParked(r *saved.Reader, to ident.Ref, head *saved.Message) {
-	if e, arg := pe.loadMessage(r, head); r.Err() == nil {
+	e, arg := pe.loadMessage(r, head)
+	if r.Err() == nil {
 		pe.SendWire(to, e, arg, &Manner{Priority: head.Priority, Reply: head.Reply})
 	}
 }

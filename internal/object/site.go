@@ -218,7 +218,10 @@ func (pe *PE) onDied(m message.Message) {
 	r, left := raw.Open[ident.Ref](m.Body)
 	if r.IsSingle() {
 		pe.singles.diedAway(r)
-	} else if c := pe.Known(r.ID, m); c != nil {
+		return
+	}
+	c := pe.Known(r.ID, m)
+	if c != nil {
 		c.sites.unpackRemains(r.Key, left)
 		c.sites.forgetAway(r.Key)
 	}

@@ -23,7 +23,8 @@ type sweepTask Collection
 func (t *sweepTask) Run() {
 	c, b := (*Collection)(t), &t.broadcasts
 	for b.swept < len(c.live) {
-		if due := c.pe.s.Spend(c.sweepSome()); due && b.swept < len(c.live) {
+		due := c.pe.s.Spend(c.sweepSome())
+		if due && b.swept < len(c.live) {
 			c.pe.s.Defer(t)
 			return
 		}
@@ -42,7 +43,8 @@ func (c *Collection) sweepSome() (visited int) {
 	pe, log := c.pe, &c.broadcasts.log
 	if newest := log.End() - 1; log.End() != log.First() {
 		if next := log.At(newest); next.kind == logMethod && next.entry.simple {
-			if ch := c.takeIfAt(newest); ch != nil {
+			ch := c.takeIfAt(newest)
+			if ch != nil {
 				run := &pe.plain.run
 				run.calls, run.limit = 1, pe.s.Budget()
 				run.batch, run.sweeping, run.cursor, run.arg = nil, c, newest, next.arg

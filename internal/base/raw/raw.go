@@ -3,7 +3,7 @@
 //
 // The caller keeps two rules. A type that is viewed as bytes holds no pointer, so
 // the collector misses nothing. And memory that is viewed as a type is aligned for
-// it, as a message's payload is, to 8 bytes. Lengths are checked here.
+// it, as a message's payload is, to 8 bytes. Lengths are checked here, except by Span.
 package raw
 
 import "unsafe"

@@ -145,7 +145,7 @@ func (r *Reader) Records() iter.Seq[Record] {
 func (r *Reader) Read(rec Record, decode func(next func(Value) error) error) error {
 	sum := r.section(rec)
 	r.values.Reset(sum, rec.bytes)
-	err := decode(func(v Value) error { return r.values.Value(v.Plan, v.At) })
+	err := decode(func(v Value) error { return r.values.Value(v.Plan, v.At.At) })
 	if err == nil {
 		err = r.values.End()
 	}

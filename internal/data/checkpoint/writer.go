@@ -7,10 +7,10 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
-	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 )
 
@@ -24,11 +24,11 @@ type Key struct {
 // A Value is the value of Plan's type at At.
 type Value struct {
 	Plan *codec.Plan
-	At   unsafe.Pointer
+	At   raw.Pointer
 }
 
 // ValueOf returns the Value that v points at.
-func ValueOf[T any](v *T) Value { return Value{codec.For[T](), unsafe.Pointer(v)} }
+func ValueOf[T any](v *T) Value { return Value{codec.For[T](), raw.PointerTo(v)} }
 
 // A footer ends a part file.
 type footer struct {
@@ -108,7 +108,7 @@ func (w *Writer) Write(key Key, values ...Value) (bytes int64, err error) {
 	w.sum.bytes, w.sum.crc = 0, 0
 	for _, v := range values {
 		if err == nil {
-			err = w.values.Value(v.Plan, v.At)
+			err = w.values.Value(v.Plan, v.At.At)
 		}
 	}
 	if err == nil {

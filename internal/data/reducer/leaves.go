@@ -3,8 +3,8 @@ package reducer
 import (
 	"fmt"
 	"reflect"
-	"unsafe"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 )
 
@@ -20,7 +20,7 @@ type number interface{ integer | float32 | float64 }
 // numbers views b as numbers. They hold no pointers, any bits are valid, and the supported
 // processors need no alignment.
 func numbers[N number](b []byte) []N {
-	return unsafe.Slice((*N)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(N(0))))
+	return raw.Elements[N](b)
 }
 
 func sum[N number](a, b []byte) {
@@ -64,12 +64,12 @@ type leaf struct {
 }
 
 func integerLeaf[N integer]() leaf {
-	return leaf{int(unsafe.Sizeof(N(0))), [...]kernel{sum[N], least[N], greatest[N], and, or, sum[N]}}
+	return leaf{raw.SizeOf[N](), [...]kernel{sum[N], least[N], greatest[N], and, or, sum[N]}}
 }
 
 func floatLeaf[N float32 | float64]() leaf {
 	// ExactSum keeps its floats apart (exact.go).
-	return leaf{int(unsafe.Sizeof(N(0))), [...]kernel{Sum: sum[N], Min: least[N], Max: greatest[N], ExactSum: func(_, _ []byte) {}}}
+	return leaf{raw.SizeOf[N](), [...]kernel{Sum: sum[N], Min: least[N], Max: greatest[N], ExactSum: func(_, _ []byte) {}}}
 }
 
 var leaves = [...]leaf{

@@ -18,9 +18,10 @@ func (n *Node) finish(s Stream) {
 	account := n.ledger.Stream(s)
 	for {
 		p := n.open.get(Round{n.cfg.ID, s, account.Next})
-		if p == nil || !account.Finish(p.weight) {
+		if p == nil || p.weight != account.Owed {
 			return
 		}
+		account.Finish(p.weight)
 		result, err := p.Op.Finish(p.value)
 		n.check(p.round, err)
 		n.cfg.Deliver(p.round, p.To, result)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"reflect"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 )
@@ -50,7 +51,7 @@ func ReadHead[H any](r *Reader) (head H) {
 // Wire reads a value that is kept in wire form.
 func (r *Reader) Wire(plan *codec.Plan) []byte {
 	at := reflect.New(plan.Type).UnsafePointer()
-	if !r.Value(checkpoint.Value{Plan: plan, At: at}) {
+	if !r.Value(checkpoint.Value{Plan: plan, At: raw.Pointer{At: at}}) {
 		return nil
 	}
 	const word = 8 // even a short wire form is aligned to that

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -57,7 +58,7 @@ func (w *Writer) Announce(v checkpoint.Value) { w.announced = append(w.announced
 func (w *Writer) AnnounceWire(plan *codec.Plan, wire []byte) {
 	at := reflect.New(plan.Type).UnsafePointer()
 	w.Check(codec.DecodeState(plan, wire, at))
-	w.Announce(checkpoint.Value{Plan: plan, At: at})
+	w.Announce(checkpoint.Value{Plan: plan, At: raw.Pointer{At: at}})
 }
 
 // Write writes a record of head and the values that were announced, and returns its size.

@@ -18,7 +18,7 @@ import (
 type Strategy struct {
 	name        string
 	assign      func(pe *object.PE, p *balance.Problem, elements []ident.Ref) []int // nil unless it is central
-	traffic     bool                                                   // it wants Problem.Edges
+	traffic     bool                                                                // it wants Problem.Edges
 	distributed bool
 }
 
@@ -108,4 +108,3 @@ func Choose(name string) (*Strategy, error) {
 	}
 	return nil, fmt.Errorf("+balancer %s: want one of %s; the nearest is %s", name, strings.Join(names, ", "), options.Nearest(name, names))
 }
-

@@ -40,7 +40,9 @@ func (s *Service) AtSync(c *object.Context, resume *object.Entry) {
 	s.resumeIfDue(ch)
 }
 
-func (s *Service) resumeEntry(in *syncing) *object.Entry { return s.pe.Program().Entry(uint16(in.Resume)) }
+func (s *Service) resumeEntry(in *syncing) *object.Entry {
+	return s.pe.Program().Entry(uint16(in.Resume))
+}
 
 // syncedBefore reports whether ch is a member that waits in a round before n.
 func (s *Service) syncedBefore(ch *object.Chare, n uint64) bool {

@@ -16,7 +16,8 @@ import (
 type part struct{ *Service }
 
 func (p part) Pack(ch *object.Chare, wire []byte) []byte {
-	if all := p.streams.Take(ch); all != nil {
+	all := p.streams.Take(ch)
+	if all != nil {
 		return message.Pack(p.pe.Port(), wire, all)
 	}
 	return wire

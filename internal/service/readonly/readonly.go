@@ -162,7 +162,7 @@ func (s *Store) Save(w *saved.Writer) {
 		case v == nil:
 			continue
 		case v.Decoded.At != nil:
-			w.Announce(checkpoint.Value{Plan: plan, At: v.Decoded.At})
+			w.Announce(checkpoint.Value{Plan: plan, At: v.Decoded})
 		default:
 			w.AnnounceWire(plan, v.Wire)
 		}

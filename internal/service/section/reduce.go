@@ -54,7 +54,8 @@ func (s *Service) Contribute(c *object.Context, over ident.Section, spec reducti
 
 func (s *Service) onContribution(m message.Message) {
 	h, rest := raw.Open[contribution](m.Body)
-	if n := s.ready(h.Stream.Section, m); n != nil {
+	n := s.ready(h.Stream.Section, m)
+	if n != nil {
 		op, value := message.CutPart(rest, int(h.SpecBytes))
 		s.add(n, h.member, reduction.Spec{Op: s.pe.Combiner().Op(h.Op, op), To: h.To}, value)
 	}
@@ -70,7 +71,8 @@ func (s *Service) add(n *node, who member, spec reduction.Spec, value []byte) {
 }
 
 func (s *Service) onPartial(m message.Message) {
-	if n := s.ready(reduction.RoundOf(m).Stream.Section, m); n != nil {
+	n := s.ready(reduction.RoundOf(m).Stream.Section, m)
+	if n != nil {
 		n.reductions.Receive(m)
 	}
 }

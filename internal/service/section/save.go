@@ -17,7 +17,8 @@ import (
 type part struct{ *Service }
 
 func (p part) Pack(ch *object.Chare, wire []byte) []byte {
-	if counts := p.counts.Take(ch); counts != nil && len(*counts) > 0 {
+	counts := p.counts.Take(ch)
+	if counts != nil && len(*counts) > 0 {
 		return message.Pack(p.pe.Port(), wire, counts)
 	}
 	return wire

@@ -30,9 +30,9 @@ type Service struct {
 	pe                         *object.PE
 	multicastKind, controlKind message.Kind
 
-	nodes  map[uint64]*node    // by the section's number
+	nodes  map[uint64]*node     // by the section's number
 	toRoot map[uint64]*inFlight // this PE's multicasts that have not reached the root
-	serial uint64              // of the last section made here
+	serial uint64               // of the last section made here
 
 	counts             object.Attachment[reduction.Counts]
 	waiters            map[member]*object.Context // in Allreduce

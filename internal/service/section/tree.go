@@ -60,7 +60,8 @@ func (s *Service) distanceTo(pe int) int {
 
 func (s *Service) onBranches(m message.Message) {
 	h, branches := raw.Open[header](m.Body)
-	if array := s.pe.Known(h.Array, m); array != nil {
+	array := s.pe.Known(h.Array, m)
+	if array != nil {
 		s.setUp(array, h.Section, int(h.From), message.Unpack[[]branch](s.pe.Port(), branches))
 	}
 }

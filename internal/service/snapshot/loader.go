@@ -213,7 +213,8 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 	r, c, g := l.r, l.pe.Collection(of.ID), l.regroupings[of.ID]
 	switch kind {
 	case saved.KindLedger:
-		if head := saved.ReadHead[saved.Ledger](r); g != nil {
+		head := saved.ReadHead[saved.Ledger](r)
+		if g != nil {
 			l.checkFormerLedger(c, &head)
 		} else {
 			c.LoadLedger(r, &head)
@@ -227,7 +228,8 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 	case saved.KindMessage:
 		l.pe.LoadParked(r, of, new(saved.ReadHead[saved.Message](r)))
 	default:
-		if head := saved.ReadHead[saved.Chare](r); g != nil {
+		head := saved.ReadHead[saved.Chare](r)
+		if g != nil {
 			l.formerMember(g, of.Key, head)
 		} else if ch := l.chare(kind, c, of, &head); ch != nil {
 			l.keep(ch)

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -75,7 +76,7 @@ func (l *loader) formerMember(g *regrouping, key uint64, head saved.Chare) {
 			head.Channels = nil
 		}
 		g.member.Absorb(head, l.r)
-		l.r.Value(checkpoint.Value{Plan: c.Type().Plan, At: g.states.Index(int(n)).Addr().UnsafePointer()})
+		l.r.Value(checkpoint.Value{Plan: c.Type().Plan, At: raw.Pointer{At: g.states.Index(int(n)).Addr().UnsafePointer()}})
 	}
 }
 

@@ -79,4 +79,3 @@ func (t *Service) trimCovers(h *holdings) {
 		}
 	}
 }
-

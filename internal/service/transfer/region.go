@@ -85,7 +85,8 @@ type FetchedEncoder interface {
 
 // Atomic begins an atomic access for ch.
 func (t *Service) Atomic(ch *object.Chare, a *onesided.Access, done ident.Callback, encoder FetchedEncoder) {
-	switch op, old, err := t.memory.Start(a); {
+	op, old, err := t.memory.Start(a)
+	switch {
 	case done.Entry == 0:
 		t.tellWhenDone(ch, op, err, done)
 	case op == nil:

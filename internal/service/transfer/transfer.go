@@ -9,7 +9,6 @@ import (
 	"fmt"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
-	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -53,15 +52,6 @@ type holdings struct {
 	// allocated outlives a withdrawal for a move, since the chare's state may point into it
 	// until that is packed.
 	allocated map[uint64]*mempool.Buffer
-}
-
-// The errors of a transfer are the same under errors.Is wherever they arrive.
-func init() {
-	for _, sentinel := range []error{onesided.ErrBounds, onesided.ErrStale} {
-		if err := codec.RegisterError(sentinel); err != nil {
-			panic(err)
-		}
-	}
 }
 
 // New adds the service to a PE.
@@ -165,7 +155,8 @@ func (part) Load(*object.Chare, *saved.Chare, *saved.Reader) {}
 
 func (p part) End(ch *object.Chare, inheritance []byte) []byte {
 	p.closeAll(ch)
-	if h := p.holdings.Take(ch); h != nil {
+	h := p.holdings.Take(ch)
+	if h != nil {
 		for _, b := range h.allocated {
 			p.pe.Sched().Cache().Put(b)
 		}
