@@ -61,11 +61,19 @@ func (b *bench) compare(row, path, unit string, ours func(version) measure, peer
 		}
 	}
 
+	// Two runs that follow each other see the host in nearly the same state, so the ratio of
+	// the versions is taken for each such pair.
+	var ratios []float64
+	if b.old != nil {
+		for run, f := range figures[0] {
+			ratios = append(ratios, f/figures[1][run])
+		}
+	}
 	today := median(figures[0])
 	cells := []string{row, path, show(today) + " " + unit}
 	if b.old != nil {
 		old := median(figures[1])
-		cells = append(cells, show(old)+" "+unit, fmt.Sprintf("%.2f", today/old))
+		cells = append(cells, show(old)+" "+unit, fmt.Sprintf("%.2f", median(ratios)))
 	}
 	if !b.noPeers {
 		var shown []string

@@ -45,12 +45,13 @@ func (e *PeerError) Unwrap() error { return e.Err }
 
 // A Layer is one process's end of the network. It is safe for concurrent use.
 type Layer struct {
-	cfg     Config
-	links   []*link
-	routes  []uint8                // for each peer, the index of its link
-	conns   []atomic.Pointer[conn] // nil until first use
-	wake    chan struct{}
-	stopped atomic.Bool // Stop was called, or the layer has failed
+	cfg      Config
+	handlers *[kinds]handler
+	links    []*link
+	routes   []uint8                // for each peer, the index of its link
+	conns    []atomic.Pointer[conn] // nil until first use
+	wake     chan struct{}
+	stopped  atomic.Bool // Stop was called, or the layer has failed
 
 	_  [64]byte // keeps the lock off the cache line of the fields above
 	mu spinLock // guards the fields below, the links, the connections and the devices
@@ -86,6 +87,7 @@ type card struct {
 func Open(cfg Config) (*Layer, error) {
 	l := &Layer{
 		cfg:           cfg,
+		handlers:      newHandlers(),
 		routes:        make([]uint8, cfg.Size),
 		conns:         make([]atomic.Pointer[conn], cfg.Size),
 		wake:          make(chan struct{}, 1),

@@ -108,11 +108,10 @@ type handler struct {
 	take   func(c *conn, lane int, f fields, data []byte) error
 }
 
-var handlers [kinds]handler
-
-// The handlers can lead back to this table, so an initialiser would be a cycle.
-func init() {
-	handlers = [kinds]handler{
+// newHandlers returns the handler of each kind of packet. Handlers can lead back to the table, so
+// a package variable would be an initialisation cycle.
+func newHandlers() *[kinds]handler {
+	return &[kinds]handler{
 		kindFragment:   {fragmentFields, (*conn).onFragment},
 		kindLend:       {5, (*conn).onLend},
 		kindSeen:       {1, (*conn).onSeen},
@@ -183,10 +182,10 @@ func (c *conn) dispatch(b label, body []byte) {
 // handle decodes the fields of a packet that is not a whole message, and calls
 // the handler of its kind.
 func (c *conn) handle(b label, body []byte) error {
-	if b.kind() >= kinds || handlers[b.kind()].take == nil {
+	if b.kind() >= kinds || c.l.handlers[b.kind()].take == nil {
 		return fmt.Errorf("a packet of unknown kind %d", b.kind())
 	}
-	h := handlers[b.kind()]
+	h := c.l.handlers[b.kind()]
 	if len(body) < 8*h.fields {
 		return errMalformed
 	}

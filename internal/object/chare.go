@@ -57,9 +57,30 @@ type extra struct {
 
 func (ch *Chare) more() *extra {
 	if ch.extra == nil {
-		ch.extra = new(extra)
+		ch.extra = ch.coll.pe.extras.Get()
 	}
 	return ch.extra
+}
+
+// spare keeps one value that is no longer used, so that chares which come and go do not allocate
+// one each time.
+type spare[T any] struct{ kept *T }
+
+// Get returns a zero T.
+func (s *spare[T]) Get() *T {
+	v := s.kept
+	if v == nil {
+		return new(T)
+	}
+	s.kept = nil
+	return v
+}
+
+// Put takes a T to which nothing else points.
+func (s *spare[T]) Put(v *T) {
+	var zero T
+	*v = zero
+	s.kept = v
 }
 
 // dropEmptyExtra frees an extra that holds nothing.

@@ -108,8 +108,8 @@ func (membershipPart) Pack(ch *Chare, wire []byte) []byte {
 }
 
 func (membershipPart) Unpack(ch *Chare, wire []byte) {
-	ch.membership, wire = raw.Open[membership](wire)
-	ch.unpackStreams(wire)
+	ch.membership = raw.Load[membership](wire)
+	ch.unpackStreams(wire[raw.SizeOf[membership]():])
 }
 
 func (membershipPart) Save(ch *Chare, record *saved.Chare, w *saved.Writer) {

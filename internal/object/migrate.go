@@ -76,13 +76,12 @@ func (ch *Chare) mustStay() bool { return ch.pinned() || ch.flags&(unborn|dying)
 
 // departIfFree sends ch's site to its destination, unless something keeps it here.
 func (ch *Chare) departIfFree() {
-	if !ch.FreeToMove() {
-		return
-	}
-	pe := ch.coll.pe
 	var room siteRoom
 	site := ch.AppendSite(room[:0])
-	ready := true
+	if slices.ContainsFunc(site, (*Chare).mustStay) {
+		return
+	}
+	pe, ready := ch.coll.pe, true
 	for _, leaving := range pe.hooks.leaving {
 		for _, ch := range site {
 			ready = leaving(ch) && ready
@@ -118,6 +117,8 @@ func (pe *PE) depart(site []*Chare, to int) {
 	pe.keepScratch(wire)
 	if unnumbered == 0 {
 		pe.port.SendBytes(control(to, labelMove), wire)
+		pe.extras.Put(first.extra)
+		first.extra = nil
 		return
 	}
 	later := &departure{to, unnumbered, bytes.Clone(wire)}
@@ -127,26 +128,24 @@ func (pe *PE) depart(site []*Chare, to int) {
 }
 
 func (ch *Chare) pack(wire []byte) []byte {
-	h := movedChare{Ref: ch.Ref, Type: int64(ch.coll.typ.index)}
 	headerAt := len(wire)
-	wire = append(wire, raw.BytesOf(&h)...)
+	wire = append(wire, make([]byte, raw.SizeOf[movedChare]())...)
 	stateAt := len(wire)
 	wire, err := codec.AppendState(ch.coll.typ.Plan, wire, ch.state.At)
 	if err != nil {
 		ch.coll.pe.s.Abortf("%v cannot move: %w", ch, err)
 	}
-	h.StateBytes = int64(len(wire) - stateAt)
+	stateBytes := len(wire) - stateAt
 	wire = message.Pad(wire)
 	partsAt := len(wire)
 	wire = ch.packParts(wire)
-	h.PartBytes = int64(len(wire) - partsAt)
-	copy(wire[headerAt:], raw.BytesOf(&h))
+	raw.Store(wire[headerAt:], movedChare{ch.Ref, int64(ch.coll.typ.index), int64(stateBytes), int64(len(wire) - partsAt)})
 	return wire
 }
 
-func cutMovedChare(wire []byte) (h movedChare, state, parts, rest []byte) {
-	h, rest = raw.Open[movedChare](wire)
-	state, rest = message.CutPart(rest, int(h.StateBytes))
+func cutMovedChare(wire []byte) (h *movedChare, state, parts, rest []byte) {
+	h = raw.View[movedChare](wire)
+	state, rest = message.CutPart(wire[raw.SizeOf[movedChare]():], int(h.StateBytes))
 	parts, rest = message.CutPart(rest, int(h.PartBytes))
 	return h, state, parts, rest
 }
@@ -185,7 +184,7 @@ func (pe *PE) onMove(m message.Message) {
 	h, rest := raw.Open[moveHeader](m.Body)
 	left, chares := message.CutPart(rest, int(h.RemainsBytes))
 	for rest := chares; len(rest) > 0; {
-		var moved movedChare
+		var moved *movedChare
 		moved, _, _, rest = cutMovedChare(rest)
 		if moved.InArray() && pe.Known(moved.ID, m) == nil {
 			return
@@ -227,6 +226,7 @@ func (pe *PE) unpackChare(wire []byte) (ch *Chare, rest []byte) {
 	ch.coll = pe.Collection(ch.ID)
 	ch.unpackParts(parts) // first, since add asks whether it is a guest
 	ch.coll.add(ch)
+	pe.remember(ch) // messages for it are likely to follow
 	ch.coll.reductions.MembersChanged()
 	return ch, rest
 }

@@ -1,7 +1,8 @@
 package object
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"encoding/binary"
+
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 )
@@ -38,6 +39,9 @@ type Attachment[V any] struct{ number int }
 // There is no other way to keep something on a chare. Every PE must add the same parts in the
 // same order.
 func AddPart[V any](pe *PE, part Part) Attachment[V] {
+	if len(pe.parts) == 1<<partNumberBits {
+		panic("a PE has too many parts")
+	}
 	pe.parts = append(pe.parts, part)
 	return Attachment[V]{len(pe.parts) - len(coreParts()) - 1}
 }
@@ -73,26 +77,21 @@ func (a Attachment[V]) Take(ch *Chare) *V {
 	return v
 }
 
-// partHeader comes before what one part has appended.
-type partHeader struct{ Number, Bytes int64 }
+// A word comes before what each part has appended: its length, above the part's number.
+const partNumberBits = 8
 
 // appendParts has each part append to wire, and leaves out those that have nothing.
 func (ch *Chare) appendParts(wire []byte, appendTo func(Part, *Chare, []byte) []byte) []byte {
+	wire = binary.LittleEndian.AppendUint64(wire, 0) // for the next part that has something
 	for number, part := range ch.coll.pe.parts {
-		header := partHeader{Number: int64(number)}
-		at := len(wire)
-		wire = append(wire, raw.BytesOf(&header)...)
 		start := len(wire)
 		wire = appendTo(part, ch, wire)
-		if len(wire) == start {
-			wire = wire[:at]
-			continue
+		if n := len(wire) - start; n > 0 {
+			binary.LittleEndian.PutUint64(wire[start-message.WordBytes:], uint64(n)<<partNumberBits|uint64(number))
+			wire = binary.LittleEndian.AppendUint64(message.Pad(wire), 0)
 		}
-		header.Bytes = int64(len(wire) - start)
-		copy(wire[at:], raw.BytesOf(&header))
-		wire = message.Pad(wire)
 	}
-	return wire
+	return wire[:len(wire)-message.WordBytes]
 }
 
 func (ch *Chare) packParts(wire []byte) []byte { return ch.appendParts(wire, Part.Pack) }
@@ -102,10 +101,10 @@ func (ch *Chare) endParts() (inheritance []byte) { return ch.appendParts(nil, Pa
 
 func (ch *Chare) unpackParts(wire []byte) {
 	for len(wire) > 0 {
-		header, rest := raw.Open[partHeader](wire)
+		header := binary.LittleEndian.Uint64(wire)
 		var packed []byte
-		packed, wire = message.CutPart(rest, int(header.Bytes))
-		ch.coll.pe.parts[header.Number].Unpack(ch, packed)
+		packed, wire = message.CutPart(wire[message.WordBytes:], int(header>>partNumberBits))
+		ch.coll.pe.parts[header%(1<<partNumberBits)].Unpack(ch, packed)
 	}
 }
 

@@ -58,6 +58,7 @@ type PE struct {
 	futures     futures
 	callbacks   callbacks
 	heldPool    heldPool
+	extras      spare[extra]
 	combiner    reduction.Combiner
 	allreduces  map[reduction.Round][]*Context // the methods that wait for each result
 	random      rand.PCG

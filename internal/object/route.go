@@ -13,10 +13,11 @@ import (
 
 // router is what a PE believes of where chares are.
 type router struct {
-	cache  directory.Cache[Chare]
-	hints  location.Cache[ident.Ref] // from the homes of chares that are away
-	sender uint64                    // the PE's number, in its place in an address
-	stays  uint64                    // the last stay away from home that this PE numbered
+	cache   directory.Cache[Chare]
+	hints   location.Cache[ident.Ref] // from the homes of chares that are away
+	records spare[homeRecord]
+	sender  uint64 // the PE's number, in its place in an address
+	stays   uint64 // the last stay away from home that this PE numbered
 }
 
 // homeRecord is what a home knows of a chare that is away, with the messages that it has parked.
@@ -45,9 +46,13 @@ func (pe *PE) findHere(r ident.Ref) (ch *Chare) {
 		ch = c.Find(r.Key)
 	}
 	if ch != nil {
-		pe.router.cache.Put(directory.Route[Chare]{Ref: r, Here: ch, PE: pe.id})
+		pe.remember(ch)
 	}
 	return ch
+}
+
+func (pe *PE) remember(ch *Chare) {
+	pe.router.cache.Put(directory.Route[Chare]{Ref: ch.Ref, Here: ch, PE: pe.id})
 }
 
 // guess returns where to send a message for a chare that is not here. That is this PE if the

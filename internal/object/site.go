@@ -52,7 +52,9 @@ func (ch *Chare) AppendSite(dst []*Chare) []*Chare {
 		return append(dst, ch)
 	}
 	for _, c := range ch.coll.sites.arrays {
-		if other := c.Find(ch.Key); other != nil {
+		if c == ch.coll && !ch.Gone() {
+			dst = append(dst, ch)
+		} else if other := c.Find(ch.Key); other != nil {
 			dst = append(dst, other)
 		}
 	}
@@ -79,10 +81,12 @@ func (s *sites) isAway(key uint64) bool {
 func (c *Collection) HasSite(key uint64) bool { return c.Find(key) != nil || c.sites.isAway(key) }
 
 func (s *sites) record(key uint64) *homeRecord {
-	if s.records[key] == nil {
-		mapx.Put(&s.records, key, new(homeRecord))
+	record := s.records[key]
+	if record == nil {
+		record = s.pe.router.records.Get()
+		mapx.Put(&s.records, key, record)
 	}
-	return s.records[key]
+	return record
 }
 
 // forgetAway drops the home's record of a key whose site is here or nowhere.
@@ -90,6 +94,7 @@ func (s *sites) forgetAway(key uint64) {
 	if record := s.records[key]; record != nil {
 		delete(s.records, key)
 		s.pe.retry(record.Died())
+		s.pe.router.records.Put(record)
 	}
 }
 
@@ -164,7 +169,7 @@ func (ch *Chare) inherit(r remains) {
 
 // heirOf returns a chare that has only what was left at a key. It is on no PE's lists.
 func (c *Collection) heirOf(key uint64, r remains) *Chare {
-	heir := &Chare{Ref: ident.Ref{ID: c.ID, Key: key}, coll: c, flags: gone}
+	heir := &Chare{Ref: ident.Ref{ID: c.ID, Key: key}, coll: c, flags: gone, extra: new(extra)}
 	heir.inherit(r)
 	return heir
 }

@@ -9,7 +9,12 @@ const WordBytes = 8
 func Padded(n int) int { return (n + WordBytes - 1) &^ (WordBytes - 1) }
 
 // Pad appends zeros to b, up to whole words.
-func Pad(b []byte) []byte { return append(b, make([]byte, Padded(len(b))-len(b))...) }
+func Pad(b []byte) []byte {
+	for len(b)%WordBytes != 0 {
+		b = append(b, 0)
+	}
+	return b
+}
 
 // CutPart returns a part of n bytes, and the parts after it.
 func CutPart(parts []byte, n int) (part, rest []byte) {

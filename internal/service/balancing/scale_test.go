@@ -1,4 +1,4 @@
-package balance_test
+package balancing_test
 
 import (
 	"encoding/binary"
