@@ -42,7 +42,7 @@ func init() {
 // Every payload is a part of churnNoise, so its receiver can check each byte.
 var churnNoise = func() []byte {
 	noise := make([]byte, 128<<10)
-	rand.NewChaCha8([32]byte{}).Read(noise)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it never fails
 	return noise
 }()
 

@@ -114,7 +114,7 @@ func (s *Service) adopt(c *object.Collection) {
 	}
 }
 
-// Pause, on PE 0, keeps steps from starting until resume is called.
+// Pause keeps steps from starting until resume is called. Only PE 0 may call it.
 func (s *Service) Pause() (resume func()) {
 	s.leader.pauses++
 	return func() {
