@@ -102,9 +102,6 @@ func (ch *Chare) enrol(c *Collection) {
 // Collection returns the chare's array or group, or else what stands in for one.
 func (ch *Chare) Collection() *Collection { return ch.coll }
 
-// State returns the program's own value.
-func (ch *Chare) State() raw.Pointer { return ch.state }
-
 // String names the chare, as in Cell[3,4].
 func (ch *Chare) String() string { return ch.coll.Name(ch.Ref) }
 

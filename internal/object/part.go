@@ -11,7 +11,8 @@ import (
 // says in one place what becomes of that when the chare moves, is saved, is loaded and ends.
 // The core walks one list of parts for all four, so a feature cannot forget one.
 //
-// Each method is asked about every chare, so it starts by looking whether ch has anything.
+// Each method is asked about every chare, so it starts by looking whether ch has anything. The
+// body is never packed or saved.
 type Part interface {
 	// Pack appends what ch takes to another PE, if anything, and frees what it leaves behind.
 	// The length of wire is whole words. The chare's state is packed already.
@@ -21,8 +22,9 @@ type Part interface {
 	Unpack(ch *Chare, wire []byte)
 	// Save fills the part's own fields of record, and changes nothing else.
 	Save(ch *Chare, record *saved.Chare, w *saved.Writer)
-	// Load adds to ch what Save put in record. The values that parts announce are read in the
-	// order of the list, so a new part goes at its end.
+	// Load adds to ch what Save put in record. A member of a group that has shrunk is loaded
+	// with several records. The values that parts announce are read in the order of the list,
+	// so a new part goes at its end.
 	Load(ch *Chare, record *saved.Chare, r *saved.Reader)
 	// End takes the part from a chare that is destroyed. It appends, in the form of Pack, what
 	// the next element at the same index inherits, if anything. A single chare has no heir.

@@ -139,9 +139,6 @@ func (p *Program) HandlerName(k message.Kind, label uint16) string {
 // Entry returns the entry with a label.
 func (p *Program) Entry(label uint16) *Entry { return p.entries[label] }
 
-// EntryByHash returns the entry with a hash, or nil.
-func (p *Program) EntryByHash(hash uint64) *Entry { return p.byHash[hash] }
-
 // EntryByName returns the entry that a checkpoint names.
 func (p *Program) EntryByName(stable string) (*Entry, error) {
 	if e := p.byHash[hashOf(stable)]; e != nil {

@@ -1,0 +1,57 @@
+//go:build long
+
+package charmgo
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// plantedFaults are in the steps that a real job takes for speed. If TestChurn misses one, the
+// simulator no longer runs that step, or no script reaches it.
+var plantedFaults = []struct{ name, file, right, wrong string }{
+	{
+		"a run goes on past a chare that must move or end",
+		"internal/object/deliver.go", "run.calls >= run.limit || c.chare.flags != 0 ||", "run.calls >= run.limit ||",
+	},
+	{
+		"the sum of one number goes to the wrong round",
+		"internal/object/reduction/node.go", "p.To != to || p.round.N != round ||", "p.To != to ||",
+	},
+	{
+		"the watcher sends part of a batch twice",
+		"internal/sched/outbox.go", "w.sent = end", "w.sent = 0",
+	},
+}
+
+func TestChurnFindsPlantedFaults(t *testing.T) {
+	for _, fault := range plantedFaults {
+		t.Run(fault.name, func(t *testing.T) {
+			source, err := os.ReadFile(fault.file)
+			if n := strings.Count(string(source), fault.right); err != nil || n != 1 {
+				t.Fatalf("%s has %q %d times, so plant the fault anew: %v", fault.file, fault.right, n, err)
+			}
+			faulty, overlay := filepath.Join(t.TempDir(), "faulty.go"), filepath.Join(t.TempDir(), "overlay.json")
+			replacements, err := json.Marshal(map[string]map[string]string{"Replace": {fault.file: faulty}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for name, text := range map[string]string{faulty: strings.Replace(string(source), fault.right, fault.wrong, 1), overlay: string(replacements)} {
+				if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+					t.Fatal(err)
+				}
+			}
+			out, _ := exec.Command("go", "test", "-overlay", overlay, "-run", "^TestChurn$", "./chare").CombinedOutput()
+			found := regexp.MustCompile(`seed \d+ failed`).Find(out)
+			if found == nil {
+				t.Fatalf("no seed failed:\n%s", out)
+			}
+			t.Logf("%s", found)
+		})
+	}
+}
