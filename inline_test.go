@@ -17,8 +17,8 @@ var hotFunctions = []struct {
 	calls []string
 }{
 	{`^chare\.Send\[`, []string{"chare.sendEncoded", "object.(*Context).frameElsewhere", "sched.(*PE).commitAlone"}},
-	{`^chare\.Entry\[.*\]\.func1$`, nil}, // the loop of an entry with a flat argument
-	{`^chare\.Entry\[.*\]\.func2$`, []string{"codec.(*Short).Borrow", "object.DecodeArg"}},
+	{`^chare\.Entry\[.*\]\.func1$`, []string{"object.(*PE).findHere"}}, // the loop of an entry with a flat argument
+	{`^chare\.Entry\[.*\]\.func2$`, []string{"codec.(*Short).Borrow", "object.DecodeArg", "object.(*PE).findHere"}},
 	{`^chare\.Contribute\[`, []string{"chare.contribute", "object.(*Context).AddWord"}},
 	{`^main\.\(\*Worker\)\.sendEdges$`, []string{"chare.Send", "ident.Shape.Key"}},
 	{`^object\.\(\*PE\)\.receive$`, []string{"object.(*PE).findHere", "object.(*PE).deliver"}},

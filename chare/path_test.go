@@ -1,6 +1,7 @@
 package chare_test
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -12,8 +13,6 @@ import (
 
 // A message takes one path, whatever its chare's array is like. These layouts are ways to have the
 // same ring of chares.
-
-const ringSize = 128
 
 // ringCell is a chare of the ring. Each step waits for both neighbours.
 type ringCell struct {
@@ -68,53 +67,53 @@ func init() {
 	chare.Entry((*ringCell).Hear)
 }
 
-func ringOf(at func(i int) chare.Proxy[ringCell]) (ring []chare.Proxy[ringCell]) {
-	for i := range ringSize {
+func ringOf(size int, at func(i int) chare.Proxy[ringCell]) (ring []chare.Proxy[ringCell]) {
+	for i := range size {
 		ring = append(ring, at(i))
 	}
 	return ring
 }
 
-func plainRing(c *ctx) []chare.Proxy[ringCell] {
-	a := chare.NewArray(c, chare.Shape{ringSize}, (*ringCell).Init, none{})
-	return ringOf(func(i int) chare.Proxy[ringCell] { return a.At(i) })
+func plainRing(c *ctx, size int) []chare.Proxy[ringCell] {
+	a := chare.NewArray(c, chare.Shape{size}, (*ringCell).Init, none{})
+	return ringOf(size, func(i int) chare.Proxy[ringCell] { return a.At(i) })
 }
 
-func blockOf(c *ctx, i int) chare.Option { return chare.OnPE(i * c.NumPEs() / ringSize) }
+func blockOf(c *ctx, i, size int) chare.Option { return chare.OnPE(i * c.NumPEs() / size) }
 
 // Each layout keeps runs of neighbours on one PE, as the plain one does.
 var layouts = []struct {
 	name string
-	ring func(c *ctx) []chare.Proxy[ringCell]
+	ring func(c *ctx, size int) []chare.Proxy[ringCell]
 }{
 	{"plain", plainRing},
-	{"two-arrays", func(c *ctx) []chare.Proxy[ringCell] {
-		shape := chare.Shape{ringSize / 2}
+	{"two-arrays", func(c *ctx, size int) []chare.Proxy[ringCell] {
+		shape := chare.Shape{size / 2}
 		halves := [...]chare.Array[ringCell]{chare.NewArray(c, shape, (*ringCell).Init, none{}), chare.NewArray(c, shape, (*ringCell).Init, none{})}
-		return ringOf(func(i int) chare.Proxy[ringCell] { return halves[i%2].At(i / 2) })
+		return ringOf(size, func(i int) chare.Proxy[ringCell] { return halves[i%2].At(i / 2) })
 	}},
-	{"sparse", func(c *ctx) []chare.Proxy[ringCell] {
-		a := chare.NewSparseArray[ringCell](c, chare.Shape{math.MaxInt32})
-		ring := ringOf(func(i int) chare.Proxy[ringCell] { return a.At(i * 1_000_003) })
+	{"sparse", func(c *ctx, size int) []chare.Proxy[ringCell] {
+		a := chare.NewSparseArray[ringCell](c, chare.Shape{math.MaxInt / 2})
+		ring := ringOf(size, func(i int) chare.Proxy[ringCell] { return a.At(i * 1_000_003) })
 		for i, p := range ring {
-			chare.Insert(c, p, (*ringCell).Init, none{}, blockOf(c, i))
+			chare.Insert(c, p, (*ringCell).Init, none{}, blockOf(c, i, size))
 		}
 		a.DoneInserting(c)
 		return ring
 	}},
-	{"moved", func(c *ctx) []chare.Proxy[ringCell] {
-		ring := plainRing(c)
+	{"moved", func(c *ctx, size int) []chare.Proxy[ringCell] {
+		ring := plainRing(c, size)
 		for _, p := range ring {
 			chare.Send(c, p, (*ringCell).MoveOn, none{})
 		}
 		return ring
 	}},
-	{"single-chares", func(c *ctx) []chare.Proxy[ringCell] {
-		return ringOf(func(i int) chare.Proxy[ringCell] { return chare.New(c, (*ringCell).Init, none{}, blockOf(c, i)) })
+	{"single-chares", func(c *ctx, size int) []chare.Proxy[ringCell] {
+		return ringOf(size, func(i int) chare.Proxy[ringCell] { return chare.New(c, (*ringCell).Init, none{}, blockOf(c, i, size)) })
 	}},
-	{"beside-balanced", func(c *ctx) []chare.Proxy[ringCell] {
+	{"beside-balanced", func(c *ctx, size int) []chare.Proxy[ringCell] {
 		chare.NewArray(c, chare.Shape{8}, idle, none{}, chare.Balanced())
-		return plainRing(c)
+		return plainRing(c, size)
 	}},
 }
 
@@ -123,7 +122,7 @@ func turnRing(c *ctx, ring []chare.Proxy[ringCell], steps int) {
 	var done []chare.Future[none]
 	for i, p := range ring {
 		done = append(done, chare.NewFuture[none](c))
-		chare.Send(c, p, (*ringCell).Start, ringStart{ring[(i+ringSize-1)%ringSize], ring[(i+1)%ringSize], steps, done[i].Callback()})
+		chare.Send(c, p, (*ringCell).Start, ringStart{ring[(i+len(ring)-1)%len(ring)], ring[(i+1)%len(ring)], steps, done[i].Callback()})
 	}
 	for _, f := range done {
 		f.Get(c)
@@ -133,13 +132,21 @@ func turnRing(c *ctx, ring []chare.Proxy[ringCell], steps int) {
 // BenchmarkLayouts gives each layout's time for a step over the plain one's, on two PEs, as the
 // median of interleaved runs. A path that did not care would give 1.
 func BenchmarkLayouts(b *testing.B) {
-	const steps = 5000
+	// A ring of 4 is all latency, and the largest does not fit in the cache of routes.
+	for _, ring := range []struct{ size, steps int }{{4, 30_000}, {128, 4000}, {100_000, 10}} {
+		b.Run(fmt.Sprint(ring.size), func(b *testing.B) { compareLayouts(b, ring.size, ring.steps) })
+	}
+}
+
+func compareLayouts(b *testing.B, size, steps int) {
+	median := func(all []float64) float64 { return slices.Sorted(slices.Values(all))[len(all)/2] }
+	var times []float64
 	ratios := make([][]float64, len(layouts))
 	for b.Loop() {
 		var plain time.Duration
 		for i, layout := range layouts {
 			run(b, 2, func(c *ctx) {
-				ring := layout.ring(c)
+				ring := layout.ring(c, size)
 				chare.WaitQuiescence(c)
 				turnRing(c, ring, steps)
 				began := time.Now()
@@ -147,15 +154,16 @@ func BenchmarkLayouts(b *testing.B) {
 				took := time.Since(began)
 				if i == 0 {
 					plain = took
+					times = append(times, float64(took)/float64(size*steps))
 				}
 				ratios[i] = append(ratios[i], float64(took)/float64(plain))
 			})
 		}
 	}
 	for i, layout := range layouts[1:] {
-		sorted := slices.Sorted(slices.Values(ratios[i+1]))
-		b.ReportMetric(sorted[len(sorted)/2], layout.name+"/plain")
+		b.ReportMetric(median(ratios[i+1]), layout.name+"/plain")
 	}
+	b.ReportMetric(median(times), "plain-ns/step")
 }
 
 // checkAllocations fails if work makes more than perUnit allocations for each of its units.
@@ -168,13 +176,13 @@ func checkAllocations(t *testing.T, what string, units, perUnit int, work func()
 }
 
 func TestNoLayoutAllocatesForAMessage(t *testing.T) {
-	const steps = 400
+	const size, steps = 128, 400
 	for _, layout := range layouts {
 		for pes := 1; pes <= 2; pes++ {
 			run(t, pes, func(c *ctx) {
-				ring := layout.ring(c)
+				ring := layout.ring(c, size)
 				chare.WaitQuiescence(c)
-				checkAllocations(t, "the messages of "+layout.name, 2*ringSize*steps, 0, func() { turnRing(c, ring, steps) })
+				checkAllocations(t, "the messages of "+layout.name, 2*size*steps, 0, func() { turnRing(c, ring, steps) })
 			})
 		}
 	}

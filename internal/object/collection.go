@@ -2,7 +2,6 @@ package object
 
 import (
 	"bytes"
-	"iter"
 	"reflect"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
@@ -84,9 +83,6 @@ func (c *Collection) Home(key uint64) int {
 	}
 	return c.homes.Of(key)
 }
-
-// HomeKeys yields the keys whose home this PE is.
-func (c *Collection) HomeKeys() iter.Seq[uint64] { return c.homes.Keys(c.pe.id) }
 
 // add puts an element on this PE.
 func (c *Collection) add(ch *Chare) {

@@ -45,8 +45,11 @@ func (pe *PE) create(class ident.Class, spec Spec, init *Entry, arg []byte) iden
 
 func (pe *PE) onCreate(m message.Message) {
 	spec, arg := raw.Open[Spec](m.Body)
-	if spec.BoundTo != 0 && pe.Known(spec.BoundTo, m) == nil {
-		return
+	if spec.BoundTo != 0 {
+		leader := pe.Known(spec.BoundTo, m)
+		if leader == nil {
+			return
+		}
 	}
 	c := pe.Collection(spec.ID)
 	if c == nil {
@@ -126,7 +129,7 @@ func (c *Collection) build() {
 	// All are added before any runs, so that a reduction waits for them all.
 	c.live = append(make([]*Chare, 0, c.homes.Count(pe.id)+len(c.live)), c.live...)
 	var fresh []*Chare
-	for key := range c.HomeKeys() {
+	for key := range c.homes.Keys(c.pe.id) {
 		if c.sites.isAway(key) { // what it is bound to has moved
 			c.sendInsert(key, init.entry, birth{Membership: pe.firstMembership(), Original: true}, nil, init.arg, 0)
 			continue

@@ -29,15 +29,7 @@ func (pe *PE) receive(batch *sched.Cursor) {
 		if !ok || n < addressBytes || size > len(rest) {
 			return
 		}
-		to := record.to.ref()
-		var ch *Chare
-		if to.ID == pe.singles.id {
-			ch = pe.singles.own(to.Key)
-		} else if route := pe.router.cache.Slot(to); route.Ref == to {
-			ch = route.Here
-		} else {
-			ch = pe.findHere(to)
-		}
+		ch := pe.here(record.to.ref())
 		if ch == nil {
 			return
 		}
@@ -51,13 +43,15 @@ func (pe *PE) receive(batch *sched.Cursor) {
 			run.argAt, run.argBytes = min(len(arg), 1)*sendRecordBytes, len(arg) // an empty one must not point past the batch
 		}
 		pe.deliver(ch, e, arg, ident.Ref{})
-		if pe.s.Ran(run.calls) {
+		due := pe.s.Ran(run.calls)
+		if due {
 			return
 		}
 	}
 }
 
-// deliver runs a message on its chare, or holds it. Every message to a chare ends here.
+// deliver runs a message on its chare, or holds it. Every message to a chare ends here, by itself
+// or in the run that an earlier one began here.
 func (pe *PE) deliver(ch *Chare, e *Entry, arg []byte, reply ident.Ref) {
 	if e.guarded || ch.flags&blocked != 0 {
 		held := ch.hold(e, arg, reply)
@@ -178,13 +172,11 @@ func (c *Context) Next() Call {
 				return Call{}
 			}
 			record := raw.Load[sendRecord](raw.Span(batch.Data, at, sendRecordBytes))
-			to := record.to.ref()
-			if route := c.pe.router.cache.Slot(to); route.Ref == to {
-				ch = route.Here
-			} else if to.ID == c.pe.singles.id {
-				ch = c.pe.singles.own(to.Key)
+			if record.header != run.header {
+				return Call{}
 			}
-			if record.header != run.header || ch == nil || ch.flags&(blocked|observed) != 0 {
+			ch = c.pe.here(record.to.ref())
+			if ch == nil || ch.flags&(blocked|observed) != 0 {
 				return Call{}
 			}
 			batch.At = at + run.size

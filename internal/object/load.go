@@ -60,19 +60,19 @@ func (pe *PE) loadLogEntry(r *saved.Reader, record saved.Cast) logEntry {
 func (c *Collection) StartAfresh() (member *Chare) {
 	c.broadcasts = broadcasts{}
 	c.broadcasts.startAt(c.pe.origin)
-	for key := range c.HomeKeys() {
+	for key := range c.homes.Keys(c.pe.id) {
 		member = &Chare{state: c.typ.New(), Ref: ident.Ref{ID: c.ID, Key: key}, membership: c.pe.firstMembership()}
 		c.addLoaded(member)
 	}
 	return member
 }
 
-// Absorb is [Chare.LoadParts] for a member from StartAfresh that takes over a saved one. It stays
+// Absorb is [Chare.loadParts] for a member from StartAfresh that takes over a saved one. It stays
 // where it is in the broadcasts and reductions.
 func (ch *Chare) Absorb(record saved.Chare, r *saved.Reader) {
 	record.Cursor, record.Count, record.Weight = ch.Cursor, ch.Count, reduction.SaveWeight(ch.Weight)
 	record.Counts = nil
-	ch.LoadParts(&record, r)
+	ch.loadParts(&record, r)
 }
 
 func (c *Collection) addLoaded(ch *Chare) {
@@ -98,9 +98,11 @@ func (c *Collection) LoadGuests(n uint64) { c.admissions.guests += n }
 // LoadElement reads an element or a group's member. It returns nil after an error.
 func (c *Collection) LoadElement(r *saved.Reader, key uint64, head *saved.Chare) *Chare {
 	ch := &Chare{state: c.typ.New(), Ref: ident.Ref{ID: c.ID, Key: key}, coll: c}
-	ch.LoadParts(head, r)
+	ch.loadParts(head, r)
 	fits := c.Find(key) == nil && (head.Guest || head.Cursor >= c.broadcasts.log.First())
-	if !r.Require(fits) || !ch.loadState(r) {
+	r.Require(fits)
+	ch.loadState(r)
+	if r.Err() != nil {
 		return nil
 	}
 	c.addLoaded(ch)
@@ -110,7 +112,7 @@ func (c *Collection) LoadElement(r *saved.Reader, key uint64, head *saved.Chare)
 // LoadDeadGuest reads an element that was destroyed before it was admitted. It returns nil after an error.
 func (c *Collection) LoadDeadGuest(r *saved.Reader, key uint64, head *saved.Chare) *Chare {
 	ch := &Chare{Ref: ident.Ref{ID: c.ID, Key: key}, coll: c, flags: deadGuest}
-	ch.LoadParts(head, r)
+	ch.loadParts(head, r)
 	if !r.Require(head.Guest) {
 		return nil
 	}
@@ -127,15 +129,16 @@ func (pe *PE) LoadSingle(r *saved.Reader, ref ident.Ref, typ *Type, head *saved.
 	}
 	ch := &Chare{state: typ.New(), Ref: ref}
 	pe.singles.place(ch, typ)
-	ch.LoadParts(head, r)
-	if !ch.loadState(r) {
+	ch.loadParts(head, r)
+	ch.loadState(r)
+	if r.Err() != nil {
 		return nil
 	}
 	return ch
 }
 
-func (ch *Chare) loadState(r *saved.Reader) bool {
-	return r.Value(checkpoint.Value{Plan: ch.coll.typ.Plan, At: ch.state})
+func (ch *Chare) loadState(r *saved.Reader) {
+	r.Value(checkpoint.Value{Plan: ch.coll.typ.Plan, At: ch.state})
 }
 
 // LoadedAway marks a chare that was loaded away from its home, which must be told with RecordAway.
@@ -150,14 +153,14 @@ func (pe *PE) RecordAway(r ident.Ref, at int) {
 
 // LoadRemains reads what destroyed elements left at a key of the arrays that are bound to c.
 func (c *Collection) LoadRemains(r *saved.Reader, key uint64, all []saved.Legacy) {
-	for _, legacy := range all {
-		array := c.pe.Collection(legacy.Array)
+	for _, record := range all {
+		array := c.pe.Collection(record.Array)
 		if !r.Require(array != nil) {
 			return
 		}
 		heir := array.heirOf(key, remains{})
-		heir.LoadParts(new(legacy.Chare()), r)
-		c.sites.addRemains(key, remains{legacy.Array, heir.endParts()})
+		heir.loadParts(new(record.Chare()), r)
+		c.sites.addRemains(key, remains{record.Array, heir.endParts()})
 	}
 }
 

@@ -186,7 +186,11 @@ func (pe *PE) onMove(m message.Message) {
 	for rest := chares; len(rest) > 0; {
 		var moved *movedChare
 		moved, _, _, rest = cutMovedChare(rest)
-		if moved.InArray() && pe.Known(moved.ID, m) == nil {
+		if moved.IsSingle() {
+			continue
+		}
+		c := pe.Known(moved.ID, m)
+		if c == nil {
 			return
 		}
 	}

@@ -11,8 +11,12 @@ import (
 // says in one place what becomes of that when the chare moves, is saved, is loaded and ends.
 // The core walks one list of parts for all four, so a feature cannot forget one.
 //
-// Each method is asked about every chare, so it starts by looking whether ch has anything. The
-// body is never packed or saved.
+// A method may be asked about a chare that has nothing of the part, so it starts by looking. End is
+// skipped for a chare that has no attachment at all. The body is never packed or saved.
+//
+// To save, load or edit remains, the core unpacks them into a chare that is on no PE, and ends that
+// again. And a checkpoint is written by another goroutine, while no method runs. So Unpack, Save
+// and Load must change nothing but their arguments, and so must End for what it hands on.
 type Part interface {
 	// Pack appends what ch takes to another PE, if anything, and frees what it leaves behind.
 	// The length of wire is whole words. The chare's state is packed already.
@@ -38,7 +42,7 @@ func coreParts() []Part { return []Part{membershipPart{}, heldPart{}} }
 type Attachment[V any] struct{ number int }
 
 // AddPart adds a part to the list, before the PE runs, and returns where it can keep its values.
-// There is no other way to keep something on a chare. Every PE must add the same parts in the
+// There is no other way to keep something on a chare, apart from the one number [Chare.Load]. Every PE must add the same parts in the
 // same order.
 func AddPart[V any](pe *PE, part Part) Attachment[V] {
 	if len(pe.parts) == 1<<partNumberBits {
@@ -117,8 +121,8 @@ func (ch *Chare) saveParts(w *saved.Writer) (record saved.Chare) {
 	return record
 }
 
-// LoadParts adds to ch what a record has.
-func (ch *Chare) LoadParts(record *saved.Chare, r *saved.Reader) {
+// loadParts adds to ch what a record has.
+func (ch *Chare) loadParts(record *saved.Chare, r *saved.Reader) {
 	for _, part := range ch.coll.pe.parts {
 		part.Load(ch, record, r)
 	}

@@ -34,6 +34,9 @@ type Program struct {
 // noEntry is the label of the body. A message that runs no entry has it too.
 const noEntry = 0
 
+// maxEntries is the most that a program may have. The other labels are for the body and the builtins.
+const maxEntries = math.MaxUint16 - 4
+
 // NewProgram takes a copy of what is registered.
 func NewProgram() *Program {
 	registered.Lock()
@@ -59,6 +62,9 @@ func NewProgram() *Program {
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b *Entry) int { return cmp.Compare(a.stable, b.stable) })
+	if len(entries) > maxEntries {
+		panic(fmt.Errorf("chare: %d entries are registered, and the limit is %d", len(entries), maxEntries))
+	}
 	p.add(runtimeEntry("the body"))
 	for _, e := range entries {
 		p.add(e)
@@ -77,7 +83,7 @@ func runtimeEntry(name string) *Entry { return &Entry{Method: name, stable: name
 
 func (p *Program) add(e *Entry) {
 	if len(p.entries) > math.MaxUint16 {
-		panic(fmt.Errorf("chare: too many entries are registered: the limit is %d, with a few of the runtime's own", math.MaxUint16))
+		panic("the runtime has more entries of its own than it has kept labels for")
 	}
 	e.label = uint16(len(p.entries))
 	e.header = sched.Head(kindSend, e.label)

@@ -35,15 +35,31 @@ func (pe *PE) locate(r ident.Ref) int {
 	return dest
 }
 
-// findHere returns a chare if it is on this PE, and remembers it.
+// here returns a chare if it is on this PE, or nil. Like [Context.Frame], it inlines.
+func (pe *PE) here(r ident.Ref) *Chare {
+	return func() *Chare {
+		if route := pe.router.cache.Slot(r); route.Ref == r {
+			return route.Here
+		}
+		if r.ID == pe.singles.id {
+			return pe.singles.own(r.Key) // as quick as the cache, which such short lives would flood
+		}
+		return pe.findHere(r)
+	}()
+}
+
+// findHere is here without the cache, which it fills.
 func (pe *PE) findHere(r ident.Ref) (ch *Chare) {
 	if r.ID == pe.singles.id {
-		return pe.singles.own(r.Key) // as quick as the cache, which such short lives would flood
+		return pe.singles.own(r.Key)
 	}
 	if r.IsSingle() {
 		ch = pe.singles.foreign[r]
 	} else if c := pe.Collection(r.ID); c != nil {
 		ch = c.Find(r.Key)
+		if c.elements.IsIndexed(r.Key) && pe.router.cache.Full() {
+			return ch // it is found again nearly as quickly, so it should not push another out
+		}
 	}
 	if ch != nil {
 		pe.remember(ch)
@@ -110,18 +126,25 @@ func (pe *PE) onForward(m message.Message) {
 // route delivers a message here, keeps it, or sends it on.
 func (pe *PE) route(m message.Message, via forwarding) {
 	r := addressOf(m).ref()
-	if route := pe.router.cache.Slot(r); route.Ref == r && route.Here != nil && m.Kind != kindInsert {
-		pe.accept(route.Here, m, via)
-	} else if r.IsSingle() {
+	if m.Kind != kindInsert {
+		if ch := pe.here(r); ch != nil {
+			pe.accept(ch, m, via)
+			return
+		}
+	}
+	if r.IsSingle() {
 		pe.singles.route(r, m, via)
-	} else if c := pe.Known(r.ID, m); c != nil {
+		return
+	}
+	c := pe.Known(r.ID, m)
+	if c != nil {
 		c.route(r.Key, m, via)
 	}
 }
 
+// route looks for the element again, since Known may have made it.
 func (c *Collection) route(key uint64, m message.Message, via forwarding) {
-	pe, isInsert := c.pe, m.Kind == kindInsert
-	ch := pe.findHere(ident.Ref{ID: c.ID, Key: key})
+	pe, ch, isInsert := c.pe, c.Find(key), m.Kind == kindInsert
 	if ch != nil && !isInsert {
 		pe.accept(ch, m, via)
 		return
@@ -207,7 +230,11 @@ func (pe *PE) onSeen(m message.Message) {
 	var record *homeRecord
 	if w.IsSingle() {
 		record = pe.singles.away[w.Ref]
-	} else if c := pe.Known(w.ID, m); c != nil {
+	} else {
+		c := pe.Known(w.ID, m)
+		if c == nil {
+			return
+		}
 		record = c.sites.records[w.Key]
 	}
 	pe.router.cache.Drop(w.Ref)

@@ -122,13 +122,13 @@ func (s *sites) save(w *saved.Writer) {
 	for key, k := range mapx.Sorted(s.kept) {
 		var head []saved.Legacy
 		for _, r := range k.remains {
-			legacy, err := pe.collections.byID[r.Array].heirOf(key, r).saveParts(w).Legacy(r.Array)
+			record, err := pe.collections.byID[r.Array].heirOf(key, r).saveParts(w).Legacy(r.Array)
 			w.Check(err)
-			head = append(head, legacy)
+			head = append(head, record)
 		}
-		kind := saved.KindLegacy
+		kind := saved.KindRemains
 		if s.occupant(key) == nil {
-			kind = saved.KindVacancy
+			kind = saved.KindRemainsAtHome
 		}
 		if len(head) > 0 {
 			saved.Write(w, kind, ident.Ref{ID: s.arrays[0].ID, Key: key}, &head)
@@ -144,7 +144,7 @@ func (ch *Chare) save(w *saved.Writer) {
 	kind, listed := saved.KindElement, "element"
 	switch {
 	case ch.flags&deadGuest != 0:
-		saved.Write(w, saved.KindGhost, ch.Ref, &head)
+		saved.Write(w, saved.KindDeadGuest, ch.Ref, &head)
 		return
 	case ch.InGroup():
 		listed = "group member"

@@ -51,9 +51,12 @@ func (c *Cache[C]) Slot(r ident.Ref) *Route[C] {
 	return &c.routes[(r.Key+uint64(r.ID)*scatter)*golden>>(c.shift&63)]
 }
 
+// Full reports whether the cache has grown as large as it may.
+func (c *Cache[C]) Full() bool { return len(c.routes) == 1<<maxCacheBits }
+
 // Put remembers a route, perhaps in place of another.
 func (c *Cache[C]) Put(route Route[C]) {
-	if c.Slot(route.Ref).ID != noRoute && len(c.routes) < 1<<maxCacheBits {
+	if c.Slot(route.Ref).ID != noRoute && !c.Full() {
 		c.evicted++
 		if c.evicted > len(c.routes) {
 			*c = newCache[C](64 - c.shift + 1)

@@ -24,6 +24,9 @@ func (t *Table[C]) Find(key uint64) *C {
 	return t.other[key]
 }
 
+// IsIndexed reports whether Find needs no map for a key.
+func (t *Table[C]) IsIndexed(key uint64) bool { return key-t.first < uint64(len(t.run)) }
+
 // Set makes element, which may be nil, the one at key.
 func (t *Table[C]) Set(key uint64, element *C) {
 	switch i := key - t.first; {

@@ -96,7 +96,7 @@ func (r Ref) AppendIndex(b []byte, shape Shape) []byte {
 	}
 	index := shape.Index(r)
 	b = append(b, '[')
-	for _, i := range index[:max(shape.Dims(), 1)] {
+	for _, i := range index[:max(shape.dims(), 1)] {
 		b = append(strconv.AppendInt(b, int64(i), 10), ',')
 	}
 	b[len(b)-1] = ']'

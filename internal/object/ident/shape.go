@@ -38,8 +38,8 @@ func PackShape(extents []int) (Shape, error) {
 	return s, nil
 }
 
-// Dims returns the number of extents.
-func (s Shape) Dims() int { return int(s.Widths & 7) }
+// dims returns the number of extents.
+func (s Shape) dims() int { return int(s.Widths & 7) }
 
 // cut returns the first extent, and the rest in a form fit only for cut.
 func (s Shape) cut() (uint64, Shape) {
@@ -52,7 +52,7 @@ func (s Shape) Extents() []int { return s.AppendExtents(nil) }
 
 // AppendExtents appends the extents to dst.
 func (s Shape) AppendExtents(dst []int) []int {
-	for range s.Dims() {
+	for range s.dims() {
 		var e uint64
 		e, s = s.cut()
 		dst = append(dst, int(e))
@@ -78,7 +78,7 @@ func (s Shape) Key(index []int) uint64 {
 }
 
 func (s Shape) key(index []int) (key uint64) {
-	ok, rest := len(index) == s.Dims() && len(index) > 0, s
+	ok, rest := len(index) == s.dims() && len(index) > 0, s
 	for _, i := range index {
 		var e uint64
 		e, rest = rest.cut()
@@ -99,7 +99,7 @@ func (s Shape) hasOnly(i int) bool {
 // KeyOf is Key for an index whose unused dimensions are 0.
 func (s Shape) KeyOf(index Index) uint64 {
 	n := len(index)
-	for n > s.Dims() && index[n-1] == 0 {
+	for n > s.dims() && index[n-1] == 0 {
 		n--
 	}
 	return s.Key(index[:n])
@@ -107,10 +107,10 @@ func (s Shape) KeyOf(index Index) uint64 {
 
 func (s Shape) refuse(index []int) error {
 	switch {
-	case s.Dims() == 0:
+	case s.dims() == 0:
 		return ErrZero("Array")
-	case len(index) != s.Dims():
-		return fmt.Errorf("index %s does not have the %d dimensions of shape %s", brackets(index), s.Dims(), brackets(s.Extents()))
+	case len(index) != s.dims():
+		return fmt.Errorf("index %s does not have the %d dimensions of shape %s", brackets(index), s.dims(), brackets(s.Extents()))
 	}
 	return fmt.Errorf("index %s is out of range for shape %s", brackets(index), brackets(s.Extents()))
 }
@@ -118,7 +118,7 @@ func (s Shape) refuse(index []int) error {
 // Index returns the index of an element. For a group's member it is the PE or
 // the node, and for a single chare it is zero.
 func (s Shape) Index(r Ref) (index Index) {
-	dims, key := s.Dims(), r.Key
+	dims, key := s.dims(), r.Key
 	if r.IsSingle() {
 		return index
 	}

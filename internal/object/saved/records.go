@@ -13,19 +13,19 @@ import (
 
 // The kinds of record. The first four are in part 0.
 const (
-	KindRun        uint32 = iota + 1 // Run
-	KindRoot                         // the body's value alone
-	KindReadonly                     // Readonly, then its value
-	KindCollection                   // Collection; an array comes after the one it is bound to
-	KindLedger                       // Ledger, of a collection
-	KindSection                      // Ledger; the index is the section's number
-	KindGuests                       // empty; the index counts inserts that await DoneInserting
-	KindElement                      // Chare, then its state; also a group's member
-	KindGhost                        // Chare, of an element destroyed before it was admitted
-	KindSingle                       // Chare, then its state
-	KindLegacy                       // []Legacy, of a key that has an element
-	KindVacancy                      // []Legacy, of a key without one
-	KindMessage                      // Message, for an absent element
+	KindRun           uint32 = iota + 1 // Run
+	KindRoot                            // the body's value alone
+	KindReadonly                        // Readonly, then its value
+	KindCollection                      // Collection; an array comes after the one it is bound to
+	KindLedger                          // Ledger, of a collection
+	KindSection                         // Ledger; the index is the section's number
+	KindGuests                          // empty; the index counts inserts that await DoneInserting
+	KindElement                         // Chare, then its state; also a group's member
+	KindDeadGuest                       // Chare, of an element destroyed before it was admitted
+	KindSingle                          // Chare, then its state
+	KindRemains                         // []Legacy, of a key that has an element
+	KindRemainsAtHome                   // []Legacy, of a key without one
+	KindMessage                         // Message, for an absent element
 )
 
 // Run has the counters that go on after a restart.
@@ -142,7 +142,8 @@ type Message struct {
 	Value    ChannelValue
 }
 
-// Legacy is the remains of a destroyed element: what the next one at its index inherits.
+// Legacy is the format's name for the remains of a destroyed element, which the next one at its
+// index inherits. Legacy.Chare and Chare.Legacy convert it.
 type Legacy struct {
 	Array    ident.ID
 	Counts   []Count

@@ -50,7 +50,8 @@ func (l *loader) scan(n int, pick func(checkpoint.Key) (read func())) error {
 	}
 	defer part.Close()
 	for record := range part.Records() {
-		if read := pick(record.Key); read != nil || l.r.Err() != nil {
+		read := pick(record.Key)
+		if read != nil || l.r.Err() != nil {
 			err = part.Read(record, func(next func(checkpoint.Value) error) error {
 				l.r.Next = next
 				if l.r.Err() == nil {
@@ -186,7 +187,7 @@ func (l *loader) owner(n int, key checkpoint.Key) int {
 		return c.Home(key.Index % c.Size())
 	case !l.r.Require(key.Index < c.Size()):
 		return nobody
-	case l.manifest.PEs == pe.NumPEs() && (key.Kind == saved.KindElement || key.Kind == saved.KindLegacy):
+	case l.manifest.PEs == pe.NumPEs() && (key.Kind == saved.KindElement || key.Kind == saved.KindRemains):
 		return n
 	}
 	return c.Home(key.Index)
@@ -223,7 +224,7 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 		l.s.Sections.Load(r, c, of.Key)
 	case saved.KindGuests:
 		c.LoadGuests(of.Key)
-	case saved.KindLegacy, saved.KindVacancy:
+	case saved.KindRemains, saved.KindRemainsAtHome:
 		c.LoadRemains(r, of.Key, saved.ReadHead[[]saved.Legacy](r))
 	case saved.KindMessage:
 		l.pe.LoadParked(r, of, new(saved.ReadHead[saved.Message](r)))
@@ -231,8 +232,8 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 		head := saved.ReadHead[saved.Chare](r)
 		if g != nil {
 			l.formerMember(g, of.Key, head)
-		} else if ch := l.chare(kind, c, of, &head); ch != nil {
-			l.keep(ch)
+		} else {
+			l.keep(l.chare(kind, c, of, &head))
 		}
 	}
 }
@@ -240,7 +241,7 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 // chare reads a chare of any sort, and returns nil after an error.
 func (l *loader) chare(kind uint32, c *object.Collection, ref ident.Ref, head *saved.Chare) *object.Chare {
 	switch kind {
-	case saved.KindGhost:
+	case saved.KindDeadGuest:
 		return c.LoadDeadGuest(l.r, ref.Key, head)
 	case saved.KindSingle:
 		return l.pe.LoadSingle(l.r, ref, l.typ(head.Type), head)
@@ -254,7 +255,11 @@ type away struct {
 	PE int64
 }
 
+// keep notes a chare that has been read, which is nil after an error.
 func (l *loader) keep(ch *object.Chare) {
+	if ch == nil {
+		return
+	}
 	l.chares = append(l.chares, ch)
 	if home := l.pe.Home(ch.Ref); home != l.pe.ID() && !ch.Gone() {
 		ch.LoadedAway()

@@ -29,7 +29,8 @@ func (t *Service) Allocate(ch *object.Chare, bytes int) (onesided.Handle, []byte
 	t.pe.Port().Must(err)
 	h := t.holdings.Make(ch)
 	h.regions = append(h.regions, &region{Region: r})
-	if b := r.Retain(); b != nil {
+	b := r.Retain()
+	if b != nil {
 		mapx.Put(&h.allocated, r.ID, b)
 	}
 	return r.Handle, r.Mem
