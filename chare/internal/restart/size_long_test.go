@@ -2,4 +2,4 @@
 
 package restart
 
-const seeds, kills = 256, 200
+const seeds = 256

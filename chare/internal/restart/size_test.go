@@ -2,4 +2,4 @@
 
 package restart
 
-const seeds, kills = 24, 20
+const seeds = 24

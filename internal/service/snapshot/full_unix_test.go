@@ -1,6 +1,6 @@
 //go:build unix
 
-package restart
+package snapshot_test
 
 import (
 	"errors"

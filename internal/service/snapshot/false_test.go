@@ -1,4 +1,4 @@
-package restart
+package snapshot_test
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package restart
+package snapshot_test
 
 import (
 	"errors"
@@ -14,6 +14,11 @@ import (
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
+)
+
+type (
+	ctx  = chare.Ctx
+	none = chare.None
 )
 
 // probe does what a test needs and no more. It has no Regroup.
@@ -71,6 +76,13 @@ func init() {
 	chare.Entry((*heir).Sum)
 	chare.Entry((*heir).Late).When(func(h *heir, _ int) bool { return h.was[0] < 0 })
 	chare.Callable((*heir).Was)
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func wantError(t *testing.T, err error, parts ...string) {

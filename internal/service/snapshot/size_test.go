@@ -1,0 +1,5 @@
+//go:build !long
+
+package snapshot_test
+
+const kills = 20
