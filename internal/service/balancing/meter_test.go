@@ -1,0 +1,91 @@
+package balancing_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/assembly"
+	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
+	"github.com/charmgo-hpc/charmgo/internal/job"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+)
+
+const messages = 2000
+
+// timeMessages returns the virtual time of so many messages to an array that build makes.
+func timeMessages(t *testing.T, build func(ctx) chare.Array[cell]) (took time.Duration) {
+	t.Helper()
+	opts, err := job.ParseArgs(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = sim.Run(sim.Config{Nodes: 1, PPN: 1, Options: opts, Steady: true}, assembly.App(func(raw *object.Context) error {
+		c := (*chare.Ctx)(raw)
+		a := build(c)
+		chare.WaitQuiescence(c)
+		start := now(c)
+		for i := range messages {
+			chare.Send(c, a.At(i%2), (*cell).Resume, chare.None{})
+		}
+		chare.WaitQuiescence(c)
+		took = now(c) - start
+		return nil
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return took
+}
+
+// In a steady run a reading of the clock takes a nanosecond, and the steps cost the same each time.
+// So a difference in time is a number of readings.
+func TestOnlyBalancedElementsAreTimed(t *testing.T) {
+	alone := timeMessages(t, func(c ctx) chare.Array[cell] { return cells(c, 2, nothing) })
+	beside := timeMessages(t, func(c ctx) chare.Array[cell] {
+		cells(c, 2, nothing, chare.Balanced())
+		a := cells(c, 2, nothing)
+		cells(c, 2, nothing, chare.Balanced())
+		return a
+	})
+	balanced := timeMessages(t, func(c ctx) chare.Array[cell] { return cells(c, 2, nothing, chare.Balanced()) })
+	if extra := int(beside - alone); extra > messages/50 {
+		t.Errorf("idle Balanced arrays add %d readings of the clock to %d unrelated messages", extra, messages)
+	}
+	if extra := int(balanced - alone); extra < messages {
+		t.Errorf("timing %d methods shows as only %d readings, so this test is blind", messages, extra)
+	}
+}
+
+func TestWaitingIsNoLoad(t *testing.T) {
+	const wait, work = 100 * time.Millisecond, 200 * time.Microsecond
+	var loads, background []float64
+	assign = func(elements []chare.Load, others []float64) (to []int) {
+		background = others
+		for _, e := range elements {
+			loads, to = append(loads, e.Seconds), append(to, e.PE)
+		}
+		return to
+	}
+	simulate(t, 3, "+balancer custom", func(c ctx) {
+		loads, background = nil, nil
+		a := cells(c, 3, nothing, chare.Balanced())
+		chare.WaitQuiescence(c)
+		// The body waits on PE 0, a single chare on PE 1 and an element on PE 2.
+		chare.New(c, (*cell).Do, do(func(_ *cell, c ctx) {
+			nap(c, wait)
+			spend(c, work)
+		}), chare.OnPE(1))
+		chare.Send(c, a.At(2), (*cell).Do, do(func(_ *cell, c ctx) { nap(c, wait) }))
+		nap(c, 2*wait)
+		all(c, a, sync)
+		if len(loads) != 3 || background[1] < work.Seconds() {
+			t.Errorf("loads %v and background %v, which lacks the %v of work on PE 1", loads, background, work)
+		}
+		for _, seconds := range append(loads, background...) {
+			if seconds > wait.Seconds()/20 {
+				t.Errorf("loads %v and background %v after waits of %v", loads, background, wait)
+			}
+		}
+	})
+}
