@@ -1,0 +1,78 @@
+package reduction_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+)
+
+// root is a Node that sums, with no parent. It sends nothing, so it needs no PE.
+type root struct {
+	reduction.Node
+	sums []int64
+}
+
+func newRoot(members uint64) *root {
+	r := new(root)
+	r.Start(reduction.Config{
+		Combiner: &reduction.Combiner{Port: new(message.Port)}, Up: message.Envelope{To: -1}, Total: reduce.Units(members),
+		Deliver: func(_ reduction.Round, _ ident.Callback, sum []byte) { r.sums = append(r.sums, raw.Load[int64](sum)) },
+	})
+	return r
+}
+
+func (r *root) add(tag int64, round uint64, values ...int64) {
+	spec := reduction.Spec{Op: reducer.Builtin(reducer.Sum, codec.For[int64]())}
+	for _, v := range values {
+		r.Add(reduction.Round{Stream: reduction.Stream{Tag: tag}, N: round}, spec, 0, reduce.Units(1), raw.BytesOf(&v))
+	}
+}
+
+func (r *root) want(t *testing.T, sums ...int64) {
+	t.Helper()
+	if !slices.Equal(r.sums, sums) {
+		t.Fatalf("delivered %v, want %v", r.sums, sums)
+	}
+}
+
+func TestResultsKeepTheirOrderOnlyWithinAStream(t *testing.T) {
+	r := newRoot(2)
+	r.add(0, 0, 1)
+	r.add(0, 1, 10, 20)
+	r.want(t)
+	r.add(7, 0, 100, 200)
+	r.want(t, 300)
+	r.add(0, 0, 2)
+	r.want(t, 300, 3, 30)
+}
+
+func TestADeathEndsOnlyTheReductionsThatTheMemberHadNotReached(t *testing.T) {
+	r := newRoot(2)
+	r.add(0, 0, 1) // the other member's share is on its way
+	r.add(0, 1, 10)
+	r.add(7, 0, 100)
+	r.Leave(reduce.Units(1), map[reduction.Stream]uint64{{}: 1})
+	r.want(t, 100)
+	r.add(0, 0, 2)
+	r.want(t, 100, 3, 10)
+}
+
+func TestNewMembersJoinTheOldestUnfinishedReduction(t *testing.T) {
+	r := newRoot(2)
+	r.add(0, 0, 1, 2)
+	r.add(0, 1, 10)
+	if joins := r.Join(1, 0); !slices.Equal(joins, reduction.Counts{{Next: 1}}) {
+		t.Errorf("they join at %v", joins)
+	}
+	r.add(0, 1, 20)
+	r.want(t, 3)
+	r.add(0, 1, 30)
+	r.want(t, 3, 60)
+}
