@@ -1,5 +1,5 @@
-// Package restart holds only the tests of checkpoints and restarts. It must keep its import path,
-// which is in the type names of the checkpoint in testdata.
+// Package restart holds only a checkpoint of format 1, the program that wrote it, and their tests.
+// It must keep its import path, which is in the type names of that checkpoint.
 //
-// The tag long runs more seeds and kills. The tag fixture writes a checkpoint to testdata/new.
+// The tag long runs more seeds. The tag fixture writes a checkpoint to testdata/new.
 package restart
