@@ -11,9 +11,10 @@ func (c *messageCounts) Hold() { c.sent++ }
 // Release undoes a Hold.
 func (c *messageCounts) Release() { c.received++ }
 
-// UncountSent keeps quiescence from waiting for the message that was just sent.
-// Its handler must call UncountReceived.
-func (c *messageCounts) UncountSent() { c.sent-- }
+// uncountSent keeps quiescence from waiting for the message that was just sent. Its handler
+// must call uncountReceived at once: one that was kept for later would count as received, and
+// hide another in transit. So only the scheduler's own messages, which are never kept, use this.
+func (c *messageCounts) uncountSent() { c.sent-- }
 
-// UncountReceived is the other half of UncountSent, for the message being handled.
-func (c *messageCounts) UncountReceived() { c.received-- }
+// uncountReceived is the other half of uncountSent, for the message being handled.
+func (c *messageCounts) uncountReceived() { c.received-- }

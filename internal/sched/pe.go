@@ -96,10 +96,10 @@ func newPE(n *Node, lane int) *PE {
 		p.handlers[k] = unhandled
 	}
 	p.Handle(kindBuffer, func(uint16, []byte) {
-		p.UncountReceived()
+		p.uncountReceived()
 		p.queue.openBuffer()
 	})
-	p.Handle(kindRoot, func(uint16, []byte) { p.UncountReceived() })
+	p.Handle(kindRoot, func(uint16, []byte) { p.uncountReceived() })
 	p.quiescence.init(p)
 	return p
 }

@@ -133,7 +133,7 @@ func (d *detector) startWaveAfter(delay time.Duration) {
 }
 
 func (d *detector) onProbe(gather uint16, _ []byte) {
-	d.pe.UncountReceived()
+	d.pe.uncountReceived()
 	d.probe(gather)
 }
 
@@ -143,12 +143,12 @@ func (d *detector) probe(gather uint16) {
 	d.pe.step.settled = false // the answer is given in Settle
 	for _, child := range d.children {
 		d.pe.Send(child, Head(kindProbe, gather), nil)
-		d.pe.UncountSent()
+		d.pe.uncountSent()
 	}
 }
 
 func (d *detector) onAnswer(_ uint16, b []byte) {
-	d.pe.UncountReceived()
+	d.pe.uncountReceived()
 	d.answers.Add(tally{sent: Word(b, 0), received: Word(b, 1), timer: time.Duration(Word(b, 2)), text: string(b[tallyBytes:])})
 }
 
@@ -182,7 +182,7 @@ func (d *detector) sendAnswer(parent int, t tally) {
 	PutWord(b, 2, uint64(t.timer))
 	copy(b[tallyBytes:], t.text)
 	d.pe.Commit()
-	d.pe.UncountSent()
+	d.pe.uncountSent()
 }
 
 // judge decides what follows a finished wave.

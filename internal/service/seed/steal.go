@@ -97,19 +97,17 @@ func (s *Service) takeOldest() *seed {
 	}
 }
 
-// askDonors asks again of those who have given. Quiescence does not count the requests, so that
-// an idle PE's do not put it off.
+// askDonors asks again of those who have given. Each request follows a gift, so an idle job
+// sends none.
 func (s *Service) askDonors() {
 	for _, donor := range s.donors {
 		ask := message.Envelope{To: donor, Kind: s.controlKind, Label: labelAsk, Priority: math.MinInt64}
 		message.Send(s.pe.Port(), ask, int64(s.pe.ID()))
-		s.pe.Sched().UncountSent()
 	}
 	s.donors = s.donors[:0]
 }
 
 func (s *Service) onAsk(m message.Message) {
-	s.pe.Sched().UncountReceived()
 	s.thieves = append(s.thieves, int(raw.Load[int64](m.Body)))
 	s.share(1)
 }
