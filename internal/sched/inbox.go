@@ -17,8 +17,9 @@ const (
 	slotBytes       = firstLineBytes + lineBytes
 )
 
-// cacheLine pads apart what different cores write.
-type cacheLine [lineBytes]byte
+// padding keeps apart what different cores write. It is two lines, since a core that
+// misses one line also fetches its neighbour.
+type padding [2 * lineBytes]byte
 
 // inbox carries batches to a PE from any goroutine of its process. The ring
 // takes no lock. What does not fit goes on a list, and later batches follow it
@@ -28,28 +29,28 @@ type cacheLine [lineBytes]byte
 type inbox struct {
 	slots []slot // a power of two
 	wake  func() // is called after an addition, while asleep is set
-	_     cacheLine
+	_     padding
 
 	// The senders write these.
 	tail      atomic.Uint64 // the next position to claim
 	freedSeen atomic.Uint64 // a copy of freed, read again only when the ring looks full
-	_         cacheLine
+	_         padding
 
 	// The PE writes these.
 	head      uint64        // the next position to read
 	freed     atomic.Uint64 // a recent value of head
 	lastFreed uint64        // freed, for reading without an atomic load
-	_         cacheLine
+	_         padding
 
 	bytes atomic.Int64 // in buffers that the PE has not taken in
-	_     cacheLine
+	_     padding
 
 	asleep  atomic.Bool
 	spilled atomic.Bool // spill or posts has something
 	mu      sync.Mutex
 	spill   []bufferedBatch
 	posts   []func()
-	_       cacheLine
+	_       padding
 }
 
 type slot struct {

@@ -27,9 +27,9 @@ type pacer struct {
 	pollInterval time.Duration // the time to aim for while polls find something
 	emptyPolls   int
 
-	_         cacheLine
+	_         padding
 	attention atomic.Bool // asks for a service before the next step
-	_         cacheLine
+	_         padding
 }
 
 func (c *pacer) init(pollInterval time.Duration) {
