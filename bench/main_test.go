@@ -106,6 +106,21 @@ func TestVersionsTakeTurnsAndHaveTheirOwnColumns(t *testing.T) {
 	}
 }
 
+func TestMeanOfAveragesEachRunsOwnJobs(t *testing.T) {
+	jobs := 0.0
+	mean := meanOf(4, func(version) measure {
+		return func() (float64, error) {
+			jobs++
+			return jobs, nil
+		}
+	})(version{})
+	for _, want := range []float64{2.5, 6.5} {
+		if got, err := mean(); got != want || err != nil {
+			t.Errorf("the mean is %v, want %v: %v", got, want, err)
+		}
+	}
+}
+
 func TestEveryRowRunsBothVersionsAlike(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("it needs symbolic links")

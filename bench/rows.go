@@ -212,8 +212,10 @@ func (b *bench) behaviour() error {
 			name, unit string
 			ours       func(version) measure
 		}{
-			{"allreduce on 8 PEs", "ns", b.timed(workload{name: "allreduce", ops: 1, count: 50}, path, 8)},
-			{"send, then 1 s of computing", "ns", onTwo(overlap)},
+			// With more PEs than cores, a job's speed follows how the kernel happens to share them out.
+			{"allreduce on 8 PEs", "ns", meanOf(6, b.timed(workload{name: "allreduce", ops: 1, count: 50}, path, 8))},
+			// One send waits for anything from none to all of the watcher's interval.
+			{"send, then 10 ms of computing", "ns", meanOf(24, onTwo(overlap))},
 			{"idle job", "% of a core", onTwo(idleShare)},
 			{"start and end", "ms", onTwo(startAndEnd)},
 		} {
@@ -228,7 +230,25 @@ func (b *bench) behaviour() error {
 	return nil
 }
 
-func overlap(command []string) (float64, error) { return nanoseconds(command, "overlap", 1000) }
+// meanOf averages several jobs into one figure, for a row where chance decides much of each.
+func meanOf(jobs int, ours func(version) measure) func(version) measure {
+	return func(v version) measure {
+		one := ours(v)
+		return func() (float64, error) {
+			var sum float64
+			for range jobs {
+				f, err := one()
+				if err != nil {
+					return 0, err
+				}
+				sum += f
+			}
+			return sum / float64(jobs), nil
+		}
+	}
+}
+
+func overlap(command []string) (float64, error) { return nanoseconds(command, "overlap", 10) }
 
 func idleShare(command []string) (percent float64, err error) {
 	began := time.Now()
