@@ -16,7 +16,7 @@ var hotFunctions = []struct {
 	name  string // a regular expression
 	calls []string
 }{
-	{`^chare\.Send\[`, []string{"chare.sendEncoded", "object.(*Context).frameElsewhere", "sched.(*PE).commitAlone"}},
+	{`^chare\.Send\[`, []string{"chare.sendWithOptions", "object.Send", "object.(*Context).frameElsewhere", "sched.(*PE).Reserve", "sched.(*PE).commitAlone"}},
 	{`^chare\.Entry\[.*\]\.func1$`, []string{"object.(*PE).findHere"}}, // the loop of an entry with a flat argument
 	{`^chare\.Entry\[.*\]\.func2$`, []string{"codec.(*Short).Borrow", "object.DecodeArg", "object.(*PE).findHere"}},
 	{`^chare\.Contribute\[`, []string{"chare.contribute", "object.(*Context).AddWord"}},
@@ -24,7 +24,7 @@ var hotFunctions = []struct {
 	{`^object\.\(\*PE\)\.receive$`, []string{"object.(*PE).findHere", "object.(*PE).deliver"}},
 	{`^object\.\(\*PE\)\.deliver$`, []string{"object.(*Chare).hold", "object.(*PE).invoke", "object.(*Chare).FollowUp"}},
 	{`^object\.\(\*PE\)\.invoke$`, []string{"object.(*PE).startThread"}},
-	{`^reduction\.\(\*Node\)\.AddWord$`, []string{"reduction.(*Node).pass"}},
+	{`^object\.\(\*Context\)\.AddWord$`, []string{"reduction.(*Node).pass"}},
 	{`^sched\.\(\*PE\)\.Reserve$`, []string{"sched.(*PE).makeRoom", "sched.(*PE).ReserveAt"}},
 }
 

@@ -14,25 +14,27 @@ import (
 func Send[T, A any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A), arg A, opts ...Option) {
 	core := c.core()
 	e := core.Lookup(registry.KeyOf(m))
-	if e == nil || !e.Flat() || len(opts) > 0 {
-		sendEncoded(c, to.ref, m, e, arg, opts)
+	if e == nil || len(opts) > 0 {
+		sendWithOptions(c, to.ref, m, e, arg, opts)
+		return
+	}
+	if !e.Flat() {
+		copied := arg // so that arg itself can stay in registers
+		object.Send(core, to.ref, e, &copied, nil)
 		return
 	}
 	// A flat argument needs no encoding, so it goes from its registers into the message.
-	raw.Store(core.Frame(to.ref, e, raw.SizeOf[A](), nil), arg)
-	core.Commit()
+	core.Frame(to.ref, e, raw.SizeOf[A](), nil, func(room []byte) { raw.Store(room, arg) })
 }
 
+// sendWithOptions also refuses a method that is not an entry.
+//
 //go:noinline
-func sendEncoded[T, A any](c *Ctx, to ident.Ref, m func(*T, *Ctx, A), e *object.Entry, arg A, opts []Option) {
+func sendWithOptions[T, A any](c *Ctx, to ident.Ref, m func(*T, *Ctx, A), e *object.Entry, arg A, opts []Option) {
 	if e == nil {
 		refuseEntry[T, A](c, m)
 	}
-	var how *object.Manner
-	if len(opts) > 0 {
-		how = &object.Manner{Priority: c.priority("Send", opts)}
-	}
-	object.Send(c.core(), to, e, &arg, how)
+	object.Send(c.core(), to, e, &arg, &object.Manner{Priority: c.priority("Send", opts)})
 }
 
 // Call is [Send] for a method registered with [Callable]. It returns the future

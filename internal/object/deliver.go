@@ -161,7 +161,10 @@ type Call struct {
 func (c *Context) Next() Call {
 	return func() Call {
 		run := &c.run
-		if run.calls >= run.limit || c.chare.flags != 0 || c.s.Called() {
+		if run.calls >= run.limit || c.chare.flags != 0 {
+			return Call{}
+		}
+		if c.s.Called() { // apart, since the compiler would make a bool of all three
 			return Call{}
 		}
 		var ch *Chare

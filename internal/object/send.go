@@ -35,33 +35,40 @@ type Manner struct {
 	Prefix   []byte    // a builtin's header, in whole words, which it gets before the argument
 
 	tail     int // bytes at the end of the argument that need no copy to reach another process
-	tailDest int // the PE that Frame left the tail out for
+	tailDest int // the PE that frameElsewhere left the tail out for
 }
 
-// Frame starts a message to a chare, and returns the n bytes of its argument, aligned to 8.
-// The caller fills them and calls Commit. Every message to a chare starts here, whatever
-// the chare and however it is sent.
+// Frame sends a message to a chare. fill writes its argument: n bytes, aligned to 8. Every
+// message to a chare is made here, whatever the chare and however it is sent.
 //
 // The body is a closure because the compiler inlines one that is called once, however long it is.
 // In a program's instance of chare.Send, n is then a constant, and there is no call at all.
-func (c *Context) Frame(to ident.Ref, e *Entry, n int, how *Manner) []byte {
-	return func() []byte {
-		pe, dest := c.pe, unknownPE
-		if to.ID == pe.singles.id && pe.singles.own(to.Key) != nil {
-			dest = pe.id
-		} else if route := pe.router.cache.Slot(to); route.Ref == to {
+func (c *Context) Frame(to ident.Ref, e *Entry, n int, how *Manner, fill func(arg []byte)) {
+	func() {
+		pe, s, dest := c.pe, c.s, unknownPE
+		if route := pe.router.cache.Slot(to); route.Ref == to {
 			dest = route.PE
+		} else if to.ID == pe.singles.id && pe.singles.own(to.Key) != nil {
+			dest = pe.id
 		}
-		if how == nil && len(c.observers) == 0 && !pe.port.HasNewGroups() {
-			if batch := c.s.Room(dest, addressBytes+n); batch != nil {
-				return pe.address(to).putIn(c.s.Append(batch, e.header, addressBytes+n))
-			}
+		var room []byte
+		if how != nil || len(c.observers) > 0 || pe.port.HasNewGroups() {
+			room = c.frameElsewhere(dest, to, e, n, how)
+		} else if batch := s.Room(dest, addressBytes+n); batch != nil {
+			fill(pe.address(to).putIn(s.Append(batch, e.header, addressBytes+n)))
+			batch.Commit()
+			return
+		} else if dest != unknownPE {
+			room = pe.address(to).putIn(s.Reserve(dest, e.header, addressBytes+n))
+		} else {
+			room = c.frameElsewhere(dest, to, e, n, how)
 		}
-		return c.frameElsewhere(dest, to, e, n, how)
+		fill(room)
+		c.s.Commit()
 	}()
 }
 
-// unknownPE has no open batch.
+// unknownPE stands for a chare that has no route yet. It has no open batch.
 const unknownPE = -1
 
 // putIn writes a at the start of a message's body, and returns the rest.
@@ -70,7 +77,8 @@ func (a address) putIn(body []byte) []byte {
 	return body[addressBytes:]
 }
 
-// frameElsewhere is the rest of Frame, for a message that cannot simply join an open batch.
+// frameElsewhere is the rest of Frame, for a message that has no route yet, is observed, or has more than an
+// address and an argument.
 func (c *Context) frameElsewhere(dest int, to ident.Ref, e *Entry, n int, how *Manner) []byte {
 	pe := c.pe
 	if dest == unknownPE {
@@ -105,9 +113,6 @@ func (c *Context) frameElsewhere(dest int, to ident.Ref, e *Entry, n int, how *M
 	return rest[copy(rest, how.Prefix):]
 }
 
-// Commit sends the message that Frame started.
-func (c *Context) Commit() { c.s.Commit() }
-
 // openAddressed is the inverse of Frame, for a kindSend or a kindCall.
 func openAddressed(m message.Message) (arg []byte, reply ident.Ref) {
 	if m.Kind == kindCall {
@@ -123,8 +128,7 @@ func addressOf(m message.Message) address { return raw.Load[address](m.Body) }
 func Send[A any](c *Context, to ident.Ref, e *Entry, arg *A, how *Manner) {
 	if e.short != nil {
 		if n := e.short.Measure(raw.PointerTo(arg).At); n <= sched.StreamBytes {
-			e.short.Put(c.Frame(to, e, n, how), raw.PointerTo(arg).At)
-			c.Commit()
+			c.Frame(to, e, n, how, func(room []byte) { e.short.Put(room, raw.PointerTo(arg).At) })
 			return
 		}
 	}
@@ -137,15 +141,18 @@ func Send[A any](c *Context, to ident.Ref, e *Entry, arg *A, how *Manner) {
 	if n > sched.StreamBytes && how == nil {
 		tail = codec.Tail(e.Arg, arg)
 	}
-	if len(tail) > n/2 {
-		how = &Manner{tail: len(tail)}
+	if len(tail) <= n/2 {
+		c.Frame(to, e, n, how, func(room []byte) { codec.Put(e.Arg, room, arg) })
+		return
 	}
-	room := c.Frame(to, e, n, how)
+	// Such a long message never joins a batch, and its tail may go from where it lies.
+	how = &Manner{tail: len(tail)}
+	room := c.frameElsewhere(unknownPE, to, e, n, how)
 	codec.Put(e.Arg, room, arg)
 	if len(room) < n {
 		c.s.CommitWithTail(how.tailDest, tail)
 	} else {
-		c.Commit()
+		c.s.Commit()
 	}
 }
 
@@ -154,8 +161,7 @@ func (c *Context) SendWire(to ident.Ref, e *Entry, arg []byte, how *Manner) {
 	if how != nil && how.Priority == 0 && how.Reply.ID == 0 && how.Prefix == nil {
 		how = nil
 	}
-	copy(c.Frame(to, e, len(arg), how), arg)
-	c.Commit()
+	c.Frame(to, e, len(arg), how, func(room []byte) { copy(room, arg) })
 }
 
 // SendWire is [Context.SendWire] for a message from the runtime, not from a method.

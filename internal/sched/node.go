@@ -64,7 +64,7 @@ type Node struct {
 	ended           atomic.Bool
 	done            chan struct{}
 
-	_      cacheLine
+	_      padding
 	end    sync.Once
 	result Result
 	watch  watcher

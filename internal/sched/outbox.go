@@ -98,7 +98,7 @@ func (o *outboxes) sendRest(w *Writer) {
 	}
 	w.used = 0
 	w.sent = 0
-	w.commit()
+	w.Commit()
 }
 
 // flush sends and closes every outbox, and returns their destinations.

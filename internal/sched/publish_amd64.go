@@ -7,6 +7,6 @@ package sched
 // stores in order, so the fence of an atomic store is not needed.
 func publish(word *uint64, v uint64) { *word = v }
 
-// commit publishes the records so far. It is spelt out to keep PE.Commit small
+// Commit publishes the records so far. It is spelt out to keep PE.Commit small
 // enough to inline.
-func (w *Writer) commit() { w.committed = uint64(w.used) }
+func (w *Writer) Commit() { w.committed = uint64(w.used) }

@@ -8,5 +8,5 @@ import "sync/atomic"
 // writes before it.
 func publish(word *uint64, v uint64) { atomic.StoreUint64(word, v) }
 
-// commit publishes the records so far.
-func (w *Writer) commit() { atomic.StoreUint64(&w.committed, uint64(w.used)) }
+// Commit publishes the records so far.
+func (w *Writer) Commit() { atomic.StoreUint64(&w.committed, uint64(w.used)) }

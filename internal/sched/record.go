@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"sync/atomic"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
@@ -131,10 +132,9 @@ const (
 func (w *Writer) fits(to, n int) bool { return w.to == to && w.used+n+wordBytes <= len(w.data) }
 
 // frame adds a record with a body of n bytes, and returns the body. Every record
-// is made here.
+// is made here. The caller has made sure that it fits.
 func (w *Writer) frame(h Header, n int) []byte {
-	end := w.used + (wordBytes + n)
-	record := w.data[w.used:end:end] // with a constant n, this form needs the fewest checks
+	record := raw.Span(w.data, w.used, wordBytes+n)
 	w.used += span(n)
 	binary.LittleEndian.PutUint64(record, uint64(h)|uint64(n))
 	return record[wordBytes:]

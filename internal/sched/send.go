@@ -10,9 +10,8 @@ import (
 // Reserve starts a message to a PE and returns its n bytes of payload, 8-byte
 // aligned. The caller fills them and calls Commit before it sends again.
 func (p *PE) Reserve(to int, h Header, n int) []byte {
-	w := p.Room(to, n)
+	var w *Writer
 	switch {
-	case w != nil:
 	case n > p.plainBytes:
 		return p.ReserveAt(to, h, n, 0)
 	case p.atOnce.ready() && to != p.id && !p.queue.pending():
@@ -20,12 +19,12 @@ func (p *PE) Reserve(to int, h Header, n int) []byte {
 	default:
 		w = p.makeRoom(to, n)
 	}
-	return p.Append(w, h, n)
+	return p.begin(w, h, n)
 }
 
 // Room returns the open batch to a PE, or the PE's own queue for itself, if a
 // message with n bytes of payload can simply be appended there. Otherwise it returns
-// nil, and the caller falls back on Reserve. Room, Append and Commit all inline.
+// nil, and the caller falls back on Reserve. Room, Append and [Writer.Commit] all inline.
 func (p *PE) Room(to, n int) *Writer {
 	w := &p.queue.tail
 	if to != p.id {
@@ -37,17 +36,23 @@ func (p *PE) Room(to, n int) *Writer {
 	return nil
 }
 
-// Append is Reserve in a Writer that Room has just returned for that n.
+// Append is Reserve in a Writer that Room has just returned for that n. The message goes
+// with the Writer's own Commit.
 func (p *PE) Append(w *Writer, h Header, n int) []byte {
 	p.sent++
-	p.writing = w
 	return w.frame(h, n)
+}
+
+// begin is Append for a message that [PE.Commit] will send.
+func (p *PE) begin(w *Writer, h Header, n int) []byte {
+	p.writing = w
+	return p.Append(w, h, n)
 }
 
 // Commit sends the reserved message.
 func (p *PE) Commit() {
 	if p.writing.way == inBatch {
-		p.writing.commit()
+		p.writing.Commit()
 	} else {
 		p.commitAlone()
 	}
@@ -87,7 +92,7 @@ func (p *PE) ReserveAt(to int, h Header, n int, priority int64) []byte {
 			w.priorities.Store(true)
 		}
 	}
-	return x.write(p.Append(w, x.header, n))
+	return x.write(p.begin(w, x.header, n))
 }
 
 // everyPE is the destination of a multicast, as a Tracer is told it.
@@ -102,7 +107,7 @@ func (p *PE) ReserveAll(h Header, n int, priority int64) []byte {
 	w := p.lone.start(p.Cache().Get(rootRecordBytes+span(n)), toEveryPE, everyPE, priority)
 	PutWord(w.frame(Head(kindRoot, 0), wordBytes), 0, uint64(p.node.cfg.Rank))
 	p.sent += uint64(p.node.pes - 1) // Append counts one
-	return x.write(p.Append(w, x.header, n))
+	return x.write(p.begin(w, x.header, n))
 }
 
 // ReserveAny is ReserveAt for whichever PE of a process is free.
@@ -111,7 +116,7 @@ func (p *PE) ReserveAny(node int, h Header, n int, priority int64) []byte {
 	x := p.prefix(first, h, n, priority)
 	n += x.bytes
 	w := p.lone.start(p.Cache().Get(span(n)), toAnyPE, first, priority)
-	return x.write(p.Append(w, x.header, n))
+	return x.write(p.begin(w, x.header, n))
 }
 
 // prefix returns what goes in front of a message's n bytes of payload.

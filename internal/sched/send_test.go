@@ -24,8 +24,9 @@ func TestRoomIsOnlyInAnOpenBatch(t *testing.T) {
 			t.Errorf("room for %d bytes to PE %d: %v", c.n, c.to, got)
 		}
 	}
-	p.Append(p.Room(1, 56), testHeader, 56) // leaves 48 bytes
-	p.Commit()
+	w := p.Room(1, 56)
+	p.Append(w, testHeader, 56) // leaves 48 bytes
+	w.Commit()
 	if p.Room(1, 40) == nil || p.Room(1, 41) != nil {
 		t.Error("the room does not end where the batch does")
 	}

@@ -46,9 +46,10 @@ func newCache[C any](bits uint) Cache[C] {
 
 // Slot returns the one place that can hold r's route. It does if its Ref is r.
 func (c *Cache[C]) Slot(r ident.Ref) *Route[C] {
-	// Multiplying by the golden ratio spreads keys of any stride evenly.
-	const golden, scatter = 0x9e3779b97f4a7c15, 0x2545f491
-	return &c.routes[(r.Key+uint64(r.ID)*scatter)*golden>>(c.shift&63)]
+	// Multiplying by the golden ratio spreads keys of any stride evenly. The two products
+	// do not wait for each other.
+	const golden, scatter = 0x9e3779b97f4a7c15, 0x2545f491 * 0x9e3779b97f4a7c15 % (1 << 64)
+	return &c.routes[(r.Key*golden+uint64(r.ID)*scatter)>>(c.shift&63)]
 }
 
 // Full reports whether the cache has grown as large as it may.

@@ -91,24 +91,28 @@ func (n *Node) Add(r Round, spec Spec, rank uint64, w reduce.Weight, value []byt
 // solvers have in their inner loop. It serves only the reduction that the last
 // contribution went to, and otherwise reports false and does nothing. The callback's
 // type shows that the other contributions have the same type.
+//
+// The body is a closure so that it inlines into its one caller.
 func (n *Node) AddWord(round uint64, to ident.Callback, w reduce.Weight, bits uint64) bool {
-	p := n.last
-	if p == nil || p.To != to || p.round.N != round || p.round.Stream != (Stream{}) {
-		return false
-	}
-	switch p.Op.Adds { // a partial is never empty
-	case reflect.Float64:
-		*raw.View[float64](p.value) += math.Float64frombits(bits)
-	case reflect.Int64:
-		*raw.View[uint64](p.value) += bits
-	default:
-		return false
-	}
-	p.count(w, 1)
-	if n.seemsWhole(p) {
-		n.pass(p)
-	}
-	return true
+	return func() bool {
+		p := n.last
+		if p == nil || p.To != to || p.round.N != round || p.round.Stream != (Stream{}) {
+			return false
+		}
+		switch p.Op.Adds { // a partial is never empty
+		case reflect.Float64:
+			*raw.View[float64](p.value) += math.Float64frombits(bits)
+		case reflect.Int64:
+			*raw.View[uint64](p.value) += bits
+		default:
+			return false
+		}
+		p.count(w, 1)
+		if n.seemsWhole(p) {
+			n.pass(p)
+		}
+		return true
+	}()
 }
 
 // partial returns the partial of r, which must agree with spec.
