@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -203,14 +204,13 @@ func (h *heldSet) all() (all []heldMessage) {
 
 // heldPool keeps the heldMessages that have run, for reuse.
 type heldPool struct {
-	free  []*heldMessage
+	free  freelist.List[heldMessage]
 	bytes int
 }
 
-func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref) (m *heldMessage) {
-	if last := len(p.free) - 1; last >= 0 {
-		m = p.free[last]
-		p.free = p.free[:last]
+func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
+	m := p.free.Take()
+	if m != nil {
 		p.bytes -= cap(m.Arg)
 		if cap(m.Arg) > 2*len(arg)+heldSlack {
 			m.Arg = nil // a small message may be held for long
@@ -223,8 +223,11 @@ func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref) (m *heldMessage) {
 }
 
 func (p *heldPool) put(m *heldMessage) {
-	if len(p.free) < keptHeld && p.bytes+cap(m.Arg) <= keptHeldBytes {
-		p.free = append(p.free, m)
+	if p.bytes+cap(m.Arg) > keptHeldBytes {
+		return
+	}
+	kept := p.free.Keep(m, keptHeld)
+	if kept {
 		p.bytes += cap(m.Arg)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/slots"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -25,7 +26,7 @@ type singles struct {
 	foreign  map[ident.Ref]*Chare      // here, without a slot: named on another PE or in an earlier run
 	away     map[ident.Ref]*homeRecord // whose home this is, and which are elsewhere
 	standIns []*Collection             // by type
-	spare    []*Chare
+	spare    freelist.List[Chare]
 }
 
 // singleSlot is empty while its chare is away.
@@ -70,11 +71,8 @@ func (pe *PE) ExpectAt(r ident.Ref, at int) { pe.router.hints.Put(r, at) }
 // has been released. It must be called outside any method.
 func (pe *PE) StartSingle(r ident.Ref, at location.Version, init *Entry, arg []byte) {
 	s := &pe.singles
-	var ch *Chare
-	if last := len(s.spare) - 1; last >= 0 {
-		ch = s.spare[last]
-		s.spare = s.spare[:last]
-	} else {
+	ch := s.spare.Take()
+	if ch == nil {
 		ch = new(Chare)
 	}
 	ch.Ref = r
@@ -183,8 +181,8 @@ func (s *singles) destroy(ch *Chare) {
 	}
 	ch.state.At = nil
 	// If it has an extra, a thread, a broadcast or a task may still point to it.
-	if ch.extra == nil && len(s.spare) < keptChares {
-		s.spare = append(s.spare, ch)
+	if ch.extra == nil {
+		s.spare.Keep(ch, keptChares)
 	}
 }
 

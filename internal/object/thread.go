@@ -1,6 +1,7 @@
 package object
 
 import (
+	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
@@ -26,15 +27,12 @@ type thread struct {
 // threads is the contexts of a PE's threaded methods.
 type threads struct {
 	started []*Context // that have not returned
-	spare   []*Context
+	spare   freelist.List[Context]
 }
 
 func (t *threads) add(pe *PE) *Context {
-	var c *Context
-	if last := len(t.spare) - 1; last >= 0 {
-		c = t.spare[last]
-		t.spare = t.spare[:last]
-	} else {
+	c := t.spare.Take()
+	if c == nil {
 		c = pe.newContext()
 	}
 	c.thread = thread{place: len(t.started)}
@@ -49,9 +47,7 @@ func (t *threads) remove(c *Context) {
 	t.started[last] = nil
 	t.started = t.started[:last]
 	c.chare = nil
-	if len(t.spare) < keptContexts {
-		t.spare = append(t.spare, c)
-	}
+	t.spare.Keep(c, keptContexts)
 }
 
 // startThread runs a threaded method until it returns or waits. Its chare is pinned until it returns.

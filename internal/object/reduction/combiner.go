@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 )
@@ -23,7 +24,7 @@ type Combiner struct {
 
 	waiting []*Node // those that may have partials to pass up
 	ticking bool
-	spare   []*partial
+	spare   freelist.List[partial]
 	lastOp  *reducer.Op
 }
 
@@ -43,11 +44,8 @@ func (c *Combiner) Op(id uint64, spec []byte) *reducer.Op {
 }
 
 func (c *Combiner) newPartial(r Round, spec Spec) *partial {
-	var p *partial
-	if last := len(c.spare) - 1; last >= 0 {
-		p = c.spare[last]
-		c.spare = c.spare[:last]
-	} else {
+	p := c.spare.Take()
+	if p == nil {
 		p = new(partial)
 	}
 	*p = partial{Spec: spec, round: r, value: slices.Grow(p.value[:0], 2*message.WordBytes)}
@@ -55,8 +53,8 @@ func (c *Combiner) newPartial(r Round, spec Spec) *partial {
 }
 
 func (c *Combiner) recycle(p *partial) {
-	if len(c.spare) < keptPartials && cap(p.value) <= keptPartialBytes {
-		c.spare = append(c.spare, p)
+	if cap(p.value) <= keptPartialBytes {
+		c.spare.Keep(p, keptPartials)
 	}
 }
 

@@ -10,6 +10,7 @@ package seed
 
 import (
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -38,7 +39,7 @@ type Service struct {
 	plain, ranked queue               // without and with a priority
 	rankedByRef   map[ident.Ref]*seed // those that are not taken
 	starting      *seed               // its init may be borrowing its argument
-	spare         []*seed
+	spare         freelist.List[seed]
 
 	thieves []int // PEs that wait for seeds from this one
 	donors  []int // PEs that have given since this one last asked
@@ -81,11 +82,9 @@ func Make[A any](s *Service, c *object.Context, init *object.Entry, arg *A, on i
 	return s.place(sd, on)
 }
 
-func (s *Service) newSeed(init *object.Entry, priority int64) (sd *seed) {
-	if last := len(s.spare) - 1; last >= 0 {
-		sd = s.spare[last]
-		s.spare = s.spare[:last]
-	} else {
+func (s *Service) newSeed(init *object.Entry, priority int64) *seed {
+	sd := s.spare.Take()
+	if sd == nil {
 		sd = &seed{arg: make([]byte, 0, argBytes), owner: s}
 	}
 	sd.init, sd.priority = init, priority
@@ -94,8 +93,8 @@ func (s *Service) newSeed(init *object.Entry, priority int64) (sd *seed) {
 }
 
 func (s *Service) recycle(sd *seed) {
-	if len(s.spare) < keptSeeds && cap(sd.arg) <= keptArgBytes && sd != s.starting {
-		s.spare = append(s.spare, sd)
+	if cap(sd.arg) <= keptArgBytes && sd != s.starting {
+		s.spare.Keep(sd, keptSeeds)
 	}
 }
 
