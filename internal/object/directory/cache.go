@@ -57,7 +57,7 @@ func (c *Cache[C]) Full() bool { return len(c.routes) == 1<<maxCacheBits }
 
 // Put remembers a route, perhaps in place of another.
 func (c *Cache[C]) Put(route Route[C]) {
-	if c.Slot(route.Ref).ID != noRoute && !c.Full() {
+	if old := c.Slot(route.Ref).Ref; old.ID != noRoute && old != route.Ref && !c.Full() {
 		c.evicted++
 		if c.evicted > len(c.routes) {
 			*c = newCache[C](64 - c.shift + 1)

@@ -56,6 +56,16 @@ func TestACacheGrowsToHoldTheRoutesInUse(t *testing.T) {
 	}
 }
 
+func TestAChareThatKeepsMovingDoesNotGrowTheCache(t *testing.T) {
+	cache := NewCache[int]()
+	for pe := range 1000 {
+		cache.Put(Route[int]{Ref: ident.Ref{ID: array(1), Key: 7}, PE: pe})
+	}
+	if len(cache.routes) != 1<<firstCacheBits {
+		t.Errorf("one route takes a cache of %d", len(cache.routes))
+	}
+}
+
 func TestEachKeyHasOneHome(t *testing.T) {
 	const pes, ppn = 6, 2
 	for placement := ident.Hashed; placement <= ident.FirstCustom; placement++ {
