@@ -35,11 +35,12 @@ type Manner struct {
 	Prefix   []byte    // a builtin's header, in whole words, which it gets before the argument
 
 	tail     int // bytes at the end of the argument that need no copy to reach another process
-	tailDest int // the PE that frameElsewhere left the tail out for
+	tailDest int // the PE that Frame left the tail out for
 }
 
 // Frame sends a message to a chare. fill writes its argument: n bytes, aligned to 8. Every
-// message to a chare is made here, whatever the chare and however it is sent.
+// message to a chare is made here, whatever the chare and however it is sent. If Frame leaves
+// the Manner's tail out, fill gets fewer bytes, and must commit the message with that tail.
 //
 // The body is a closure because the compiler inlines one that is called once, however long it is.
 // In a program's instance of chare.Send, n is then a constant, and there is no call at all.
@@ -64,7 +65,9 @@ func (c *Context) Frame(to ident.Ref, e *Entry, n int, how *Manner, fill func(ar
 			room = c.frameElsewhere(dest, to, e, n, how)
 		}
 		fill(room)
-		c.s.Commit()
+		if len(room) >= n {
+			c.s.Commit()
+		}
 	}()
 }
 
@@ -141,19 +144,15 @@ func Send[A any](c *Context, to ident.Ref, e *Entry, arg *A, how *Manner) {
 	if n > sched.StreamBytes && how == nil {
 		tail = codec.Tail(e.Arg, arg)
 	}
-	if len(tail) <= n/2 {
-		c.Frame(to, e, n, how, func(room []byte) { codec.Put(e.Arg, room, arg) })
-		return
+	if len(tail) > n/2 {
+		how = &Manner{tail: len(tail)}
 	}
-	// Such a long message never joins a batch, and its tail may go from where it lies.
-	how = &Manner{tail: len(tail)}
-	room := c.frameElsewhere(unknownPE, to, e, n, how)
-	codec.Put(e.Arg, room, arg)
-	if len(room) < n {
-		c.s.CommitWithTail(how.tailDest, tail)
-	} else {
-		c.s.Commit()
-	}
+	c.Frame(to, e, n, how, func(room []byte) {
+		codec.Put(e.Arg, room, arg)
+		if len(room) < n {
+			c.s.CommitWithTail(how.tailDest, tail)
+		}
+	})
 }
 
 // SendWire is Send for an encoded argument.
