@@ -23,7 +23,7 @@ const (
 // Sizes are those of a PE's queues. The simulator makes them small, so that short
 // runs fill them.
 type Sizes struct {
-	SmallBytes int // the longest record that is batched; at most the constant of that name
+	SmallBytes int // the longest record that is batched; a multiple of 8, and at most the constant of that name
 	BatchBytes int // of an outbox; a multiple of 8, and at least SmallBytes
 	ChunkBytes int // of a piece of the run queue; a multiple of 8
 	Outboxes   int // the most that a PE has; a power of two
@@ -31,6 +31,12 @@ type Sizes struct {
 	// InboxBytes is how much a PE may leave in its inbox before the other PEs of its
 	// process wait for it.
 	InboxBytes int64
+}
+
+// holdSmallRecords reports whether every Writer has room for the longest record that is
+// batched, which Writer.frame does not check.
+func (s Sizes) holdSmallRecords() bool {
+	return s.SmallBytes <= min(SmallBytes, s.BatchBytes) && (s.SmallBytes|s.BatchBytes|s.ChunkBytes)%wordBytes == 0
 }
 
 var (

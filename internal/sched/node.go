@@ -11,6 +11,7 @@
 package sched
 
 import (
+	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -81,6 +82,9 @@ func NewNode(cfg Config) *Node {
 	}
 	if cfg.Unbatched {
 		cfg.Sizes = unbatchedSizes
+	}
+	if !cfg.Sizes.holdSmallRecords() {
+		panic(fmt.Sprintf("sched: a small record would overrun its batch, with the sizes %+v", cfg.Sizes))
 	}
 	n := &Node{
 		cfg: cfg, first: cfg.Rank * cfg.PPN, ppn: cfg.PPN, pes: cfg.Nodes * cfg.PPN,

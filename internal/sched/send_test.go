@@ -36,6 +36,24 @@ func TestRoomIsOnlyInAnOpenBatch(t *testing.T) {
 	}
 }
 
+func TestSizesThatOverrunABatchAreRefused(t *testing.T) {
+	for _, sizes := range []Sizes{
+		{SmallBytes: 256, BatchBytes: 128},
+		{SmallBytes: 2 * SmallBytes, BatchBytes: 4 * SmallBytes},
+		{SmallBytes: 64, BatchBytes: 100},
+	} {
+		sizes.ChunkBytes, sizes.Outboxes, sizes.InboxSlots = 256, 1, 1
+		func() {
+			defer func() {
+				if recover() == nil {
+					t.Errorf("a node was made with %+v", sizes)
+				}
+			}()
+			newTestNode(t, Config{Sizes: sizes})
+		}()
+	}
+}
+
 func TestTheWatcherSendsOnlyCommittedRecords(t *testing.T) {
 	n := newTestNode(t, Config{PPN: 2})
 	from, to := n.PEs()[0], n.PEs()[1]
