@@ -10,6 +10,9 @@ import (
 	"testing"
 )
 
+// funcValue stands for a call through a register, as of a closure that did not inline.
+const funcValue = "a func value"
+
 // hotFunctions are those that run for each message, with all that each may call. Anything else that
 // they use must inline. The list is of what is in a program, since generic code is compiled there.
 var hotFunctions = []struct {
@@ -17,13 +20,13 @@ var hotFunctions = []struct {
 	calls []string
 }{
 	{`^chare\.Send\[`, []string{"chare.sendWithOptions", "object.Send", "object.(*Context).frameElsewhere", "sched.(*PE).Reserve", "sched.(*PE).commitAlone"}},
-	{`^chare\.Entry\[.*\]\.func1$`, []string{"object.(*PE).findHere"}}, // the loop of an entry with a flat argument
-	{`^chare\.Entry\[.*\]\.func2$`, []string{"codec.(*Short).Borrow", "object.DecodeArg", "object.(*PE).findHere"}},
+	{`^chare\.Entry\[.*\]\.func1$`, []string{funcValue, "object.(*PE).findHere"}}, // the loop of an entry with a flat argument
+	{`^chare\.Entry\[.*\]\.func2$`, []string{funcValue, "codec.(*Short).Borrow", "object.DecodeArg", "object.(*PE).findHere"}},
 	{`^chare\.Contribute\[`, []string{"chare.contribute", "object.(*Context).AddWord"}},
 	{`^main\.\(\*Worker\)\.sendEdges$`, []string{"chare.Send", "ident.Shape.Key"}},
 	{`^object\.\(\*PE\)\.receive$`, []string{"object.(*PE).findHere", "object.(*PE).deliver"}},
 	{`^object\.\(\*PE\)\.deliver$`, []string{"object.(*Chare).hold", "object.(*PE).invoke", "object.(*Chare).FollowUp"}},
-	{`^object\.\(\*PE\)\.invoke$`, []string{"object.(*PE).startThread"}},
+	{`^object\.\(\*PE\)\.invoke$`, []string{funcValue, "object.(*PE).startThread"}},
 	{`^object\.\(\*Context\)\.AddWord$`, []string{"reduction.(*Node).pass"}},
 	{`^sched\.\(\*PE\)\.Reserve$`, []string{"sched.(*PE).makeRoom", "sched.(*PE).ReserveAt"}},
 }
@@ -64,14 +67,17 @@ func directCalls(t *testing.T, program string) map[string][]string {
 		}
 	}
 	paths := regexp.MustCompile(`[\w.-]+/`)
-	symbol := regexp.MustCompile(`(?m)(^TEXT|\tCALL) (.*)\(SB\)`)
+	symbol := regexp.MustCompile(`(?m)(^TEXT|\tCALL) (?:(.*)\(SB\)|\w+\s*$)`)
 	callees, caller := map[string][]string{}, ""
 	for _, match := range symbol.FindAllStringSubmatch(string(listing), -1) {
 		name := paths.ReplaceAllString(match[2], "")
-		if match[1] == "TEXT" {
+		switch {
+		case match[1] == "TEXT":
 			caller = name
 			callees[caller] = nil
-		} else {
+		case name == "":
+			callees[caller] = append(callees[caller], funcValue)
+		default:
 			name, _, _ = strings.Cut(name, "[")
 			callees[caller] = append(callees[caller], name)
 		}
