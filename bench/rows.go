@@ -215,7 +215,7 @@ func (b *bench) behaviour() error {
 			// With more PEs than cores, a job's speed follows how the kernel happens to share them out.
 			{"allreduce on 8 PEs", "ns", meanOf(6, b.timed(workload{name: "allreduce", ops: 1, count: 50}, path, 8))},
 			// One send waits for anything from none to all of the watcher's interval.
-			{"send, then 10 ms of computing", "ns", meanOf(24, onTwo(overlap))},
+			{"send, then computing", "ns", meanOf(24, overlap(path))},
 			{"idle job", "% of a core", onTwo(idleShare)},
 			{"start and end", "ms", onTwo(startAndEnd)},
 		} {
@@ -248,7 +248,17 @@ func meanOf(jobs int, ours func(version) measure) func(version) measure {
 	}
 }
 
-func overlap(command []string) (float64, error) { return nanoseconds(command, "overlap", 10) }
+// overlap times a send that is followed by 10 to 17 ms of computing. The first pass's length sets where
+// the second's send falls between the watcher's ticks, so one length could favour a version.
+func overlap(path string) func(version) measure {
+	return func(v version) measure {
+		jobs := 0
+		return func() (float64, error) {
+			jobs++
+			return nanoseconds(v.launch("workloads", path, 2), "overlap", 10+jobs%8)
+		}
+	}
+}
 
 func idleShare(command []string) (percent float64, err error) {
 	began := time.Now()
