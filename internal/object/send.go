@@ -34,6 +34,8 @@ type Manner struct {
 	Reply    ident.Ref // the future that gets a Call's result
 	Prefix   []byte    // a builtin's header, in whole words, which it gets before the argument
 
+	// Only the tail's length is here. Were its bytes passed on to the scheduler, each Prefix
+	// would escape to the heap with them.
 	tail     int // bytes at the end of the argument that need no copy to reach another process
 	tailDest int // the PE that Frame left the tail out for
 }
