@@ -32,7 +32,7 @@ var hotFunctions = []struct {
 }
 
 func TestHotCallsInline(t *testing.T) {
-	callees := directCalls(t, "./bench/workloads")
+	callees := callsIn(t, "./bench/workloads")
 	for _, hot := range hotFunctions {
 		pattern, found := regexp.MustCompile(hot.name), false
 		for caller, calls := range callees {
@@ -52,9 +52,9 @@ func TestHotCallsInline(t *testing.T) {
 	}
 }
 
-// directCalls builds a program, and returns what each of this module's functions in it calls.
+// callsIn builds a program, and returns what each of this module's functions in it calls.
 // Names have no import paths, and those of callees no type arguments.
-func directCalls(t *testing.T, program string) map[string][]string {
+func callsIn(t *testing.T, program string) map[string][]string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "program")
 	var listing []byte

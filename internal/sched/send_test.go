@@ -45,8 +45,8 @@ func TestSizesThatOverrunABatchAreRefused(t *testing.T) {
 		sizes.ChunkBytes, sizes.Outboxes, sizes.InboxSlots = 256, 1, 1
 		func() {
 			defer func() {
-				if recover() == nil {
-					t.Errorf("a node was made with %+v", sizes)
+				if refusal, _ := recover().(string); !strings.Contains(refusal, "would overrun its batch") {
+					t.Errorf("the sizes %+v were not refused as overrunning: %q", sizes, refusal)
 				}
 			}()
 			newTestNode(t, Config{Sizes: sizes})
