@@ -152,7 +152,7 @@ func (ch *Chare) save(w *saved.Writer) {
 		kind, listed = saved.KindSingle, "single chare"
 		head.Type = plan.Name()
 	}
-	w.Announce(checkpoint.Value{Plan: plan, At: ch.state})
+	w.Announce(checkpoint.Value{Plan: plan, At: ch.state, State: true})
 	w.List(listed, plan, saved.Write(w, kind, ch.Ref, &head))
 	w.Blame(ch)
 }

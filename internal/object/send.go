@@ -139,7 +139,7 @@ func Send[A any](c *Context, to ident.Ref, e *Entry, arg *A, how *Manner) {
 	}
 	n, measured := codec.Measure(e.Arg, arg)
 	if !measured {
-		c.SendWire(to, e, Encode(c, e.Arg, arg), how)
+		c.sendPieces(to, e, split(c, e.Arg, arg), how)
 		return
 	}
 	var tail []byte
@@ -151,6 +151,20 @@ func Send[A any](c *Context, to ident.Ref, e *Entry, arg *A, how *Manner) {
 	}
 	c.Frame(to, e, n, how, func(room []byte) {
 		codec.Put(e.Arg, room, arg)
+		if len(room) < n {
+			c.s.CommitWithTail(how.tailDest, tail)
+		}
+	})
+}
+
+// sendPieces is the rest of Send, for an argument with pointers, maps or the like.
+func (c *Context) sendPieces(to ident.Ref, e *Entry, arg codec.Pieces, how *Manner) {
+	n, tail := arg.Len(), arg.Tail()
+	if n > sched.StreamBytes && how == nil && len(tail) > n/2 {
+		how = &Manner{tail: len(tail)}
+	}
+	c.Frame(to, e, n, how, func(room []byte) {
+		arg.Put(room)
 		if len(room) < n {
 			c.s.CommitWithTail(how.tailDest, tail)
 		}

@@ -21,6 +21,17 @@ func Encode[V any](c *Context, plan *codec.Plan, v *V) []byte {
 	return wire
 }
 
+// split is Encode without the copy of large blocks.
+func split[V any](c *Context, plan *codec.Plan, v *V) codec.Pieces {
+	pe := c.Check()
+	pieces, err := codec.Split(plan, pe.scratch[:0], v)
+	if err != nil {
+		c.s.Abortf("a %v cannot be sent: %w", plan.Type, err)
+	}
+	pe.keepScratch(pieces.Head)
+	return pieces
+}
+
 func (pe *PE) keepScratch(b []byte) {
 	if cap(b) > cap(pe.scratch) && cap(b) <= maxScratch {
 		pe.scratch = b

@@ -23,12 +23,20 @@ type Key struct {
 
 // A Value is the value of Plan's type at At.
 type Value struct {
-	Plan *codec.Plan
-	At   raw.Pointer
+	Plan  *codec.Plan
+	At    raw.Pointer
+	State bool // when it is written, slices and pointers that overlap stay joined
 }
 
 // ValueOf returns the Value that v points at.
-func ValueOf[T any](v *T) Value { return Value{codec.For[T](), raw.PointerTo(v)} }
+func ValueOf[T any](v *T) Value { return Value{Plan: codec.For[T](), At: raw.PointerTo(v)} }
+
+func (v Value) writeTo(w *codec.Writer) error {
+	if v.State {
+		return w.State(v.Plan, v.At.At)
+	}
+	return w.Value(v.Plan, v.At.At)
+}
 
 // A footer ends a part file.
 type footer struct {
@@ -108,7 +116,7 @@ func (w *Writer) Write(key Key, values ...Value) (bytes int64, err error) {
 	w.sum.bytes, w.sum.crc = 0, 0
 	for _, v := range values {
 		if err == nil {
-			err = w.values.Value(v.Plan, v.At.At)
+			err = v.writeTo(w.values)
 		}
 	}
 	if err == nil {

@@ -44,6 +44,11 @@ func (e *encoder) block(p *Plan, v unsafe.Pointer, n int) {
 }
 
 func (e *encoder) text(s string) {
+	if e.isFar(len(s)) {
+		e.number(len(s))
+		e.far = append(e.far, unsafe.Slice(unsafe.StringData(s), len(s)))
+		return
+	}
 	if len(s) > maxChunkBytes {
 		e.block(bytePlan, unsafe.Pointer(unsafe.StringData(s)), len(s))
 		return
@@ -180,6 +185,9 @@ func (d *decoder) bytes() []byte {
 }
 
 func (d *decoder) text() string {
+	if d.portable == nil && isNumber(d.peek()) {
+		return string(d.farBlock(d.number()))
+	}
 	b := d.bytes()
 	return unsafe.String(unsafe.SliceData(b), len(b))
 }

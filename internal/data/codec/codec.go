@@ -47,7 +47,13 @@ func Append[T any](p *Plan, dst []byte, v *T) ([]byte, error) {
 		return appendDirect(p, dst, unsafe.Pointer(v)), nil
 	}
 	onHeap := *v // so that v itself does not escape
-	return appendGraph(p, dst, unsafe.Pointer(&onHeap), false)
+	return appendGraph(p, dst, unsafe.Pointer(&onHeap))
+}
+
+// Split is [Append] without the copy of large blocks, for a value whose size [Measure] does not know.
+func Split[T any](p *Plan, dst []byte, v *T) (Pieces, error) {
+	onHeap := *v
+	return splitGraph(p, dst, unsafe.Pointer(&onHeap))
 }
 
 // Decode sets *v from src, which must be exactly one wire form. With borrow, slices of flat
@@ -63,22 +69,49 @@ func Decode[T any](p *Plan, src []byte, v *T, borrow bool) error {
 		return decodeDirect(p, src, unsafe.Pointer(v), borrow)
 	}
 	onHeap := new(T)
-	err := decode(p, src, unsafe.Pointer(onHeap))
+	err := decode(p, src, unsafe.Pointer(onHeap), borrow)
 	*v = *onHeap
 	return err
 }
 
-// AppendState is like [Append] for the chare state at v, where pointers may form cycles.
-// Pointers to v, or into it or its slices, keep pointing there.
+// The last byte of a state says which form it has: only the graph form has views.
+const (
+	directState byte = iota
+	graphState
+)
+
+// AppendState is like [Append] for the chare state at v, where pointers may form cycles, and slices
+// and pointers that overlap stay joined.
 func AppendState(p *Plan, dst []byte, v unsafe.Pointer) ([]byte, error) {
-	if p.direct {
-		return appendDirect(p, dst, v), nil
+	if p.err != nil {
+		return dst, p.err
 	}
-	return appendGraph(p, dst, v, true)
+	w := wireEncoders.Get().(*wireEncoder)
+	defer w.release()
+	w.cyclic = true
+	w.backings.find(p, v)
+	if p.direct && !w.backings.needed {
+		return append(appendDirect(p, dst, v), directState), nil
+	}
+	pieces, err := w.split(p, dst, v)
+	if err != nil {
+		return dst, err
+	}
+	return append(pieces.joined(), graphState), nil
 }
 
 // DecodeState fills the zero value at v, which must not be copied elsewhere afterwards.
-func DecodeState(p *Plan, src []byte, v unsafe.Pointer) error { return decode(p, src, v) }
+func DecodeState(p *Plan, src []byte, v unsafe.Pointer) error {
+	switch last := len(src) - 1; {
+	case p.err != nil:
+		return p.err
+	case last >= 0 && src[last] == directState && p.direct:
+		return decodeDirect(p, src[:last], v, false)
+	case last >= 0 && src[last] == graphState:
+		return decodeError(p, decodeGraph(p, src[:last], v, false))
+	}
+	return decodeError(p, errMalformed)
+}
 
 // AppendValue is [Append] for a value whose type is known only at run time.
 func AppendValue(p *Plan, dst []byte, v reflect.Value) ([]byte, error) {
@@ -87,13 +120,13 @@ func AppendValue(p *Plan, dst []byte, v reflect.Value) ([]byte, error) {
 	if p.direct {
 		return appendDirect(p, dst, onHeap.UnsafePointer()), nil
 	}
-	return appendGraph(p, dst, onHeap.UnsafePointer(), false)
+	return appendGraph(p, dst, onHeap.UnsafePointer())
 }
 
 // DecodeValue is [Decode] into an addressable value. It never borrows.
 func DecodeValue(p *Plan, src []byte, v reflect.Value) error {
 	v.SetZero()
-	return decode(p, src, v.Addr().UnsafePointer())
+	return decode(p, src, v.Addr().UnsafePointer(), false)
 }
 
 func appendDirect(p *Plan, dst []byte, v unsafe.Pointer) []byte {
@@ -101,12 +134,12 @@ func appendDirect(p *Plan, dst []byte, v unsafe.Pointer) []byte {
 		return append(dst, bytesAt(v, p.Size)...)
 	}
 	n := measureDirect(p, v, 0)
-	dst = slices.Grow(dst, n)
+	dst = slices.Grow(dst, n+1) // a state has one more byte
 	putDirect(p, v, dst[len(dst):len(dst)+n], 0)
 	return dst[:len(dst)+n]
 }
 
-func decode(p *Plan, src []byte, v unsafe.Pointer) error {
+func decode(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
 	switch {
 	case p.err != nil:
 		return p.err
@@ -115,7 +148,7 @@ func decode(p *Plan, src []byte, v unsafe.Pointer) error {
 	case p.direct:
 		return decodeDirect(p, src, v, false)
 	}
-	return decodeError(p, decodeGraph(p, src, v))
+	return decodeError(p, decodeGraph(p, src, v, borrow))
 }
 
 func decodeDirect(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {

@@ -159,18 +159,6 @@ func TestSkippedFieldsArriveZero(t *testing.T) {
 	}
 }
 
-func TestOverlappingSlicesArriveSeparate(t *testing.T) {
-	backing := []int{1, 2, 3}
-	for _, got := range copies(t, struct {
-		a, b []int
-		p    *int
-	}{a: backing, b: backing[1:]}) {
-		if got.a[1] = 9; got.b[0] != 2 || backing[1] != 2 {
-			t.Error("slices share memory")
-		}
-	}
-}
-
 func TestBorrowing(t *testing.T) {
 	p, v := For[Direct](), Direct{Name: "x", Floats: []float64{1, 2}}
 	wire := must(Append(p, nil, &v))

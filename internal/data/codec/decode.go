@@ -29,13 +29,19 @@ type decoder struct {
 	portable *Types // nil on the wire
 	numbered bool
 
+	// On the wire:
+	wire     []byte
+	farStart int // of the large blocks that have been taken
+	borrow   bool
+
 	// budget is the input that no allocation has yet claimed. Whatever is allocated first claims
 	// the least input it can take, so memory stays proportional to the input however lengths lie.
 	budget int64
 
 	depth    int
 	objects  []object
-	pointers []pointerSlot
+	backings []span
+	pointers []pointerSlot // for aliases
 	later    []object
 	entries  []mapEntries
 	scratch  []byte
@@ -59,21 +65,24 @@ var wireDecoders = sync.Pool{New: func() any {
 	return w
 }}
 
-func decodeGraph(p *Plan, src []byte, v unsafe.Pointer) error {
+func decodeGraph(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
 	w := wireDecoders.Get().(*wireDecoder)
 	w.src.Reset(src)
 	w.budget = int64(len(src))
+	w.wire, w.farStart, w.borrow = src, len(src), borrow
 	err := w.root(p, v)
-	if err == nil && w.src.Len() > 0 {
+	if err == nil && !w.endsAt(len(src)-w.src.Len()) {
 		err = errTrailing
 	}
 	w.src.Reset(nil)
+	w.wire = nil
 	wireDecoders.Put(w)
 	return err
 }
 
 func (d *decoder) reset() {
 	d.objects, d.pointers, d.entries = reuse(d.objects), reuse(d.pointers), reuse(d.entries)
+	d.backings = reuse(d.backings)
 	d.later, d.depth, d.err = nil, 0, nil
 }
 
@@ -123,6 +132,8 @@ func isNumber(c byte) bool {
 	return c <= msgpcode.PosFixedNumHigh || c >= msgpcode.Uint8 && c <= msgpcode.Uint64
 }
 
+func isMap(c byte) bool { return msgpcode.IsFixedMap(c) }
+
 func isArray(c byte) bool {
 	return msgpcode.IsFixedArray(c) || c == msgpcode.Array16 || c == msgpcode.Array32
 }
@@ -150,6 +161,7 @@ func (d *decoder) root(p *Plan, v unsafe.Pointer) error {
 	if d.numbered = p.refers; d.numbered {
 		d.objects = append(d.objects, object{plan: p, at: v, count: 1})
 	}
+	d.backings = append(d.backings, spanOf(p, v, 1))
 	if d.claim(1, p.minGraph) {
 		d.value(p, v)
 	}
@@ -158,7 +170,7 @@ func (d *decoder) root(p *Plan, v unsafe.Pointer) error {
 		d.later = d.later[1:]
 		d.contents(next)
 	}
-	if d.err == nil && (d.numbered || d.portable != nil) {
+	if d.err == nil && d.portable != nil {
 		d.aliases()
 	}
 	if d.err == nil {
@@ -221,32 +233,65 @@ func (d *decoder) slice(p *Plan, h *sliceHeader) {
 	if d.isNil() {
 		return
 	}
-	var (
-		b     block
-		now   = true
-		o     = object{plan: p.elem, role: roleSlice}
-		least = p.elem.minGraph
-	)
-	if p.elem.Flat {
-		b = d.openBlock(p.elem)
-		o.count, least = b.count, max(p.elem.rawSize(), min(p.elem.Size, 1))
-	} else if now = isArray(d.peek()); now {
-		o.count = d.length(d.mp.DecodeArrayLen())
-	} else {
-		o.count = d.number()
-	}
-	if !d.claim(o.count, least) {
+	if isMap(d.peek()) {
+		*h = d.view(p.elem)
 		return
 	}
-	o.at = newElements(p.elem, o.count)
-	*h = sliceHeader{o.at, o.count, o.count}
-	if d.numbered && o.count > 0 {
-		d.objects = append(d.objects, o)
+	s := d.openSequence(p.elem, 0)
+	*h = sliceHeader{s.at, s.count, s.count}
+	d.readSequence(s)
+}
+
+// A sequence is a slice that has its memory, and is being read.
+type sequence struct {
+	object
+	block block
+	now   bool // rather than put off
+	done  bool
+}
+
+// openSequence leaves room for spare more elements. After an error it returns an empty sequence.
+func (d *decoder) openSequence(elem *Plan, spare int) sequence {
+	s, least, far := sequence{object: object{plan: elem, role: roleSlice}}, elem.minGraph, false
+	switch c := d.peek(); {
+	case elem.Flat && d.portable == nil && isNumber(c):
+		s.count, least, far = d.number(), max(elem.Size, 1), true
+	case elem.Flat:
+		s.block = d.openBlock(elem)
+		s.count, least = s.block.count, max(elem.rawSize(), min(elem.Size, 1))
+	case isArray(c):
+		s.count, s.now = d.length(d.mp.DecodeArrayLen()), true
+	default:
+		s.count = d.number()
 	}
-	if p.elem.Flat {
-		b.readInto(p.elem, o.at)
-	} else {
-		d.descend(o, now)
+	var raw []byte
+	if d.claim(s.count, least) && far {
+		raw = d.farBlock(s.count * elem.Size)
+	}
+	switch {
+	case d.err != nil:
+		return sequence{done: true}
+	case far && spare == 0:
+		s.at, s.done = adopt(raw, elem.align, d.borrow), true
+	case far:
+		s.at, s.done = newElements(elem, s.count+spare), true
+		copy(bytesAt(s.at, len(raw)), raw)
+	default:
+		s.at = newElements(elem, s.count+spare)
+	}
+	if d.numbered && s.count > 0 {
+		d.objects = append(d.objects, s.object)
+	}
+	return s
+}
+
+func (d *decoder) readSequence(s sequence) {
+	switch {
+	case s.done:
+	case s.plan.Flat:
+		s.block.readInto(s.plan, s.at)
+	default:
+		d.descend(s.object, s.now)
 	}
 }
 
@@ -260,9 +305,13 @@ func (d *decoder) pointer(p *Plan, slot *unsafe.Pointer) {
 	if d.isNil() {
 		return
 	}
+	if isMap(d.peek()) {
+		*slot = d.pointerView(p.elem)
+		return
+	}
 	if isNumber(d.peek()) {
 		if id, ok := d.earlier(p.elem, roleTarget); ok {
-			*slot, d.pointers = d.objects[id].at, append(d.pointers, pointerSlot{slot, id})
+			d.point(slot, id)
 		}
 		return
 	}
@@ -271,9 +320,16 @@ func (d *decoder) pointer(p *Plan, slot *unsafe.Pointer) {
 		return
 	}
 	o := object{plan: p.elem, at: reflect.New(p.elem.Type).UnsafePointer(), count: 1}
-	*slot, d.pointers = o.at, append(d.pointers, pointerSlot{slot, len(d.objects)})
 	d.objects = append(d.objects, o)
+	d.point(slot, len(d.objects)-1)
 	d.descend(o, n == 1)
+}
+
+func (d *decoder) point(slot *unsafe.Pointer, id int) {
+	*slot = d.objects[id].at
+	if d.portable != nil {
+		d.pointers = append(d.pointers, pointerSlot{slot, id})
+	}
 }
 
 func (d *decoder) mapping(p *Plan, slot *unsafe.Pointer) {
@@ -313,6 +369,10 @@ func (d *decoder) descend(o object, now bool) {
 }
 
 func (d *decoder) contents(o object) {
+	if o.role != roleSlice && o.plan.Flat && o.plan.Size >= farBytes && d.portable == nil {
+		copy(bytesAt(o.at, o.plan.Size), d.farBlock(o.plan.Size))
+		return
+	}
 	if o.role != roleMap {
 		d.elements(o.plan, o.at, o.count)
 		return

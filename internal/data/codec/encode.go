@@ -14,8 +14,8 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// The graph form is the MessagePack described in docs/checkpoints.md. On the wire it takes two
-// short cuts: a flat value is its bare bytes, and a type is its hash.
+// The graph form is the MessagePack described in docs/checkpoint-format.md. On the wire it takes
+// short cuts: a flat value is its bare bytes, a type is its hash, and large blocks come last (far.go).
 //
 // The root, each pointer's target, each map and each slice with elements is an object, numbered in
 // order of appearance. A pointer or map that was seen before is written as that number. Contents
@@ -34,7 +34,6 @@ type object struct {
 	at    unsafe.Pointer
 	count int
 	role  role
-	owner int // the nearest object on the way from the root that is not a slice
 }
 
 type role uint8
@@ -54,7 +53,7 @@ type identity struct {
 
 // A trail is what the encoder knows of the way to the current value.
 type trail struct {
-	owner  int
+	owner  int    // the nearest object that is not a slice
 	slices int    // entered since the owner
 	mark   object // one of them; meeting it again proves a cycle (Brent's method)
 }
@@ -68,12 +67,14 @@ type encoder struct {
 	out      sink
 	mp       *msgpack.Encoder
 	portable *Writer // nil on the wire
-	state    bool
-	numbered bool // whether objects are recorded: only pointers and maps need them
+	cyclic   bool    // whether the value may be
+	numbered bool    // whether objects are counted: only pointers and maps need them
+	backings backings
+	far      [][]byte
 
 	depth   int
 	trail   trail
-	objects []object
+	objects int
 	seen    map[identity]int
 	edges   [][2]int // between objects, in arguments
 	shared  bool
@@ -109,16 +110,30 @@ var wireEncoders = sync.Pool{New: func() any {
 	return w
 }}
 
-func appendGraph(p *Plan, dst []byte, v unsafe.Pointer, state bool) ([]byte, error) {
-	w := wireEncoders.Get().(*wireEncoder)
-	w.b, w.state = dst, state
+func (w *wireEncoder) split(p *Plan, dst []byte, v unsafe.Pointer) (Pieces, error) {
+	w.b = dst
 	err := w.root(p, v)
-	if err == nil {
-		dst = w.b
+	if err != nil {
+		return Pieces{Head: dst, start: len(dst)}, err
 	}
+	return Pieces{w.b, len(dst), w.far}, nil
+}
+
+func (w *wireEncoder) release() {
 	w.b = nil
+	w.reset()
 	wireEncoders.Put(w)
-	return dst, err
+}
+
+func splitGraph(p *Plan, dst []byte, v unsafe.Pointer) (Pieces, error) {
+	w := wireEncoders.Get().(*wireEncoder)
+	defer w.release()
+	return w.split(p, dst, v)
+}
+
+func appendGraph(p *Plan, dst []byte, v unsafe.Pointer) ([]byte, error) {
+	pieces, err := splitGraph(p, dst, v)
+	return pieces.joined(), err
 }
 
 // reuse empties a scratch slice, and lets a large one go.
@@ -133,11 +148,12 @@ func reuse[T any](s []T) []T {
 const maxScratch = 256
 
 func (e *encoder) reset() {
-	if clear(e.seen); len(e.objects) > maxScratch {
+	if len(e.seen) > maxScratch {
 		e.seen = nil
 	}
-	*e = encoder{out: e.out, mp: e.mp, portable: e.portable, state: e.state, seen: e.seen,
-		objects: reuse(e.objects), edges: reuse(e.edges)}
+	clear(e.seen)
+	e.backings.reset()
+	*e = encoder{out: e.out, mp: e.mp, portable: e.portable, backings: e.backings, seen: e.seen, edges: reuse(e.edges)}
 }
 
 func (e *encoder) check(err error) {
@@ -146,11 +162,11 @@ func (e *encoder) check(err error) {
 	}
 }
 
+// root writes a whole value. The caller resets e.
 func (e *encoder) root(p *Plan, v unsafe.Pointer) error {
 	if p.err != nil {
 		return p.err
 	}
-	defer e.reset()
 	if e.numbered = p.refers; e.numbered {
 		e.known(object{plan: p, at: v, count: 1})
 	}
@@ -162,11 +178,11 @@ func (e *encoder) root(p *Plan, v unsafe.Pointer) error {
 			e.path = append(e.path, "…")
 		}
 	}
-	if e.err == nil && e.shared && !e.state && hasCycle(len(e.objects), e.edges) {
+	if e.err == nil && e.shared && !e.cyclic && hasCycle(e.objects, e.edges) {
 		e.err = errCyclic
 	}
-	if e.err == nil && (e.numbered || e.portable != nil) {
-		e.aliases()
+	if e.err == nil && e.portable != nil {
+		e.check(e.mp.EncodeArrayLen(0)) // no aliases
 	}
 	if e.err == nil {
 		return nil
@@ -205,7 +221,7 @@ func (e *encoder) value(p *Plan, v unsafe.Pointer) {
 	case kindSlice:
 		e.slice(p, (*sliceHeader)(v))
 	case kindPointer:
-		e.reference(object{plan: p.elem, at: *(*unsafe.Pointer)(v), count: 1})
+		e.pointer(p.elem, *(*unsafe.Pointer)(v))
 	case kindMap:
 		e.reference(object{plan: p, at: *(*unsafe.Pointer)(v), role: roleMap})
 	case kindInterface:
@@ -240,9 +256,17 @@ func (e *encoder) known(o object) (id int, ok bool) {
 	if e.seen == nil {
 		e.seen = map[identity]int{}
 	}
-	id = len(e.objects)
-	e.seen[who], e.objects = id, append(e.objects, o)
+	id = e.objects
+	e.seen[who] = id
+	e.objects++
 	return id, false
+}
+
+func (e *encoder) pointer(elem *Plan, at unsafe.Pointer) {
+	isView := at != nil && e.view(elem, sliceHeader{at, 1, 1})
+	if !isView {
+		e.reference(object{plan: elem, at: at, count: 1})
+	}
 }
 
 // reference writes a pointer or a map.
@@ -252,8 +276,11 @@ func (e *encoder) reference(o object) {
 		return
 	}
 	id, again := e.known(o)
-	if !e.state {
+	if !e.cyclic {
 		e.edges = append(e.edges, [2]int{e.trail.owner, id})
+		if again && id == e.trail.owner { // a tree with parent pointers would take long to get to the end
+			e.check(errCyclic)
+		}
 	}
 	if again {
 		e.shared = true
@@ -288,27 +315,40 @@ func (e *encoder) slice(p *Plan, h *sliceHeader) {
 		e.check(e.mp.EncodeNil())
 		return
 	}
-	o := object{plan: p.elem, at: h.data, count: h.len, role: roleSlice, owner: e.trail.owner}
-	if e.numbered && h.len > 0 {
-		e.objects = append(e.objects, o)
+	isView := e.view(p.elem, *h)
+	if !isView {
+		e.sequence(p.elem, h.data, h.len)
 	}
-	if p.elem.Flat {
-		e.block(p.elem, h.data, h.len)
+}
+
+// sequence writes n values as a slice of their own.
+func (e *encoder) sequence(elem *Plan, at unsafe.Pointer, n int) {
+	o := object{plan: elem, at: at, count: n, role: roleSlice}
+	if e.numbered && n > 0 {
+		e.objects++
+	}
+	if elem.Flat && e.isFar(n*elem.Size) {
+		e.number(n)
+		e.far = append(e.far, bytesAt(at, n*elem.Size))
+		return
+	}
+	if elem.Flat {
+		e.block(elem, at, n)
 		return
 	}
 	next := e.trail
 	if o == next.mark {
-		e.check(errors.New("a slice contains itself; only pointers and maps may be cyclic, and only in chare state"))
+		e.check(fmt.Errorf("a slice contains itself: %w", errCyclic))
 		return
 	}
 	if next.slices++; next.slices&(next.slices-1) == 0 {
 		next.mark = o
 	}
-	now := e.depth < maxDepth && h.len <= maxChunkBytes
+	now := e.depth < maxDepth && n <= maxChunkBytes
 	if now {
-		e.check(e.mp.EncodeArrayLen(h.len))
+		e.check(e.mp.EncodeArrayLen(n))
 	} else {
-		e.check(e.mp.EncodeUint(uint64(h.len)))
+		e.number(n)
 	}
 	e.descend(o, next, now)
 }
@@ -343,7 +383,11 @@ func (e *encoder) contents(o object) {
 			}
 		}
 	default:
-		e.value(o.plan, o.at)
+		if o.plan.Flat && e.isFar(o.plan.Size) {
+			e.far = append(e.far, bytesAt(o.at, o.plan.Size))
+		} else {
+			e.value(o.plan, o.at)
+		}
 	}
 }
 

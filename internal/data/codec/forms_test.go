@@ -47,7 +47,7 @@ func save[T any](v *T) (table, data []byte, err error) {
 	var out bytes.Buffer
 	buffered := bufio.NewWriter(&out)
 	w := NewWriter(buffered)
-	if err := w.Value(For[T](), unsafe.Pointer(v)); err != nil {
+	if err := w.State(For[T](), unsafe.Pointer(v)); err != nil {
 		return nil, nil, err
 	}
 	buffered.Flush()

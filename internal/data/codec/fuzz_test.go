@@ -17,6 +17,11 @@ type everything struct {
 	Err    error
 	Inner  *float64
 	Ring   *node
+	Window []float64
+	Spare  []string
+	Field  *uint16 // met before the slice that it points into
+	Hosts  []Padded
+	Large  []byte
 }
 
 func sample() *everything {
@@ -24,6 +29,8 @@ func sample() *everything {
 	v.Direct = Direct{Name: "name", Floats: []float64{1, 2}, Pads: []Padded{{}}, Rows: [][]int32{{1}, nil}, None: make([]struct{}, 2)}
 	v.Table, v.Keys = map[string][]Padded{"k": {{}}}, map[Padded]*Direct{{}: {}}
 	v.Inner, v.Ring.next = &v.Floats[1], v.Ring
+	v.Window, v.Spare, v.Hosts = v.Floats[:1], make([]string, 1, 100), make([]Padded, 2)
+	v.Field, v.Large = &v.Hosts[1].C[2], make([]byte, farBytes+1)
 	return v
 }
 

@@ -54,7 +54,7 @@ func decodeJoined(p *Plan, src []byte, v unsafe.Pointer) error {
 		if size, at = getLength(src, at); at < 0 || size < 0 || size > len(src)-at || isJoined(p.elem, src[at:at+size]) {
 			return decodeError(p, errShort)
 		}
-		if err := decode(p.elem, src[at:at+size], unsafe.Add(data, i*p.elem.Size)); err != nil {
+		if err := decode(p.elem, src[at:at+size], unsafe.Add(data, i*p.elem.Size), false); err != nil {
 			return err
 		}
 		at += size

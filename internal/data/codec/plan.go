@@ -39,6 +39,7 @@ type Plan struct {
 	minDirect int    // the fewest bytes that a value takes in it
 	minGraph  int    // the same for the graph form
 	refers    bool   // may hold a pointer, a map or an interface value
+	leads     bool   // has such a value, or a slice, within its own bytes
 	inWord    bool   // an interface holds the value itself, not its address
 
 	saved *savedLayout // only in plans bound to a checkpoint's types
@@ -172,11 +173,15 @@ func (c compiler) finish(p *Plan, done map[*Plan]bool) {
 	case kindArray:
 		c.finish(p.elem, done)
 		p.minGraph += p.count * p.elem.minGraph
+		p.leads = p.elem.leads
 	case kindStruct:
 		for _, f := range p.fields {
 			c.finish(f.plan, done)
 			p.minGraph += f.plan.minGraph
+			p.leads = p.leads || f.plan.leads
 		}
+	case kindSlice, kindPointer, kindMap, kindInterface:
+		p.leads = true
 	}
 	if p.Flat = isFlat(p.Type); p.Flat {
 		p.minGraph = p.Size

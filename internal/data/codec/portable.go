@@ -53,15 +53,26 @@ type Writer struct {
 // NewWriter returns a Writer to w, which the caller flushes. Large slices pass straight through.
 func NewWriter(w *bufio.Writer) *Writer {
 	pw := &Writer{table: []description{}, places: map[*Plan]int{}, gaps: map[*Plan][][2]int{}}
-	pw.enc = encoder{out: w, mp: msgpack.NewEncoder(w), portable: pw, state: true}
+	pw.enc = encoder{out: w, mp: msgpack.NewEncoder(w), portable: pw}
 	return pw
 }
 
-// Value writes the state at v. After an error the stream is of no use.
+// State is [Writer.Value] for a chare's state: slices and pointers that overlap stay joined.
+func (w *Writer) State(p *Plan, v unsafe.Pointer) error {
+	if p.err != nil {
+		return p.err
+	}
+	w.enc.backings.find(p, v)
+	return w.Value(p, v)
+}
+
+// Value writes the value at v. After an error the stream is of no use.
 func (w *Writer) Value(p *Plan, v unsafe.Pointer) error {
 	if p.err != nil {
 		return p.err
 	}
+	defer w.enc.reset()
+	w.enc.cyclic = true
 	if err := w.enc.mp.EncodeUint(uint64(w.describe(p))); err != nil {
 		return err
 	}
@@ -183,7 +194,7 @@ type standalone struct {
 // ToPortable turns a wire form into a portable one that needs nothing else to be read.
 func ToPortable(p *Plan, wire []byte) ([]byte, error) {
 	v := reflect.New(p.Type).UnsafePointer()
-	if err := decode(p, wire, v); err != nil {
+	if err := decode(p, wire, v, false); err != nil {
 		return nil, err
 	}
 	var value bytes.Buffer

@@ -130,8 +130,11 @@ func TestCyclicArgumentsFail(t *testing.T) {
 	s[0], s[1] = s, s
 	_, err = asArgument(&s)
 	wantError(t, err, "contains itself", "cyclic")
-	_, err = asState(&s)
-	wantError(t, err, "contains itself")
+	for _, got := range stateCopies(t, &s) {
+		if inner := (*got)[1].([]any); &inner[0] != &(*got)[0] {
+			t.Error("a slice of a state no longer contains itself")
+		}
+	}
 }
 
 func deepChain[T any](t *testing.T, wrap func(T) T, unwrap func(T) (T, bool)) {

@@ -50,12 +50,12 @@ func ReadHead[H any](r *Reader) (head H) {
 
 // Wire reads a value that is kept in wire form.
 func (r *Reader) Wire(plan *codec.Plan) []byte {
-	at := reflect.New(plan.Type).UnsafePointer()
-	if !r.Value(checkpoint.Value{Plan: plan, At: raw.Pointer{At: at}}) {
+	v := reflect.New(plan.Type)
+	if !r.Value(checkpoint.Value{Plan: plan, At: raw.Pointer{At: v.UnsafePointer()}}) {
 		return nil
 	}
 	const word = 8 // even a short wire form is aligned to that
-	wire, err := codec.AppendState(plan, make([]byte, 0, word), at)
+	wire, err := codec.AppendValue(plan, make([]byte, 0, word), v.Elem())
 	r.Check(err)
 	return wire
 }

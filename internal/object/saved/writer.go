@@ -56,9 +56,9 @@ func (w *Writer) Announce(v checkpoint.Value) { w.announced = append(w.announced
 
 // AnnounceWire is Announce for a value that is kept in wire form.
 func (w *Writer) AnnounceWire(plan *codec.Plan, wire []byte) {
-	at := reflect.New(plan.Type).UnsafePointer()
-	w.Check(codec.DecodeState(plan, wire, at))
-	w.Announce(checkpoint.Value{Plan: plan, At: raw.Pointer{At: at}})
+	v := reflect.New(plan.Type)
+	w.Check(codec.DecodeValue(plan, wire, v.Elem()))
+	w.Announce(checkpoint.Value{Plan: plan, At: raw.Pointer{At: v.UnsafePointer()}})
 }
 
 // Write writes a record of head and the values that were announced, and returns its size.

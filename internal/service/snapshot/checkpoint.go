@@ -26,6 +26,7 @@ func (s *Service) Checkpoint(c *object.Context, dir string, root checkpoint.Valu
 	err := s.restored.unclaimed()
 	if err == nil {
 		s.root = root
+		s.root.State = true
 		err = s.save(dir)
 		s.root = checkpoint.Value{}
 	}
