@@ -12,6 +12,7 @@ type Port struct {
 	newGroups []ident.ID // see groups.go
 	known     func(group ident.ID, m Message) bool
 	handlers  [EndKind]Handler
+	unpaused  Kind // during a Pause, the kind that goes on
 }
 
 // Open readies p for a scheduler. known reports whether the PE has a group, and if
@@ -40,15 +41,18 @@ func (p *Port) listen(k Kind, h Handler) {
 	s.Handle(k, func(label uint16, body []byte) { h(Message{k, label, s.Priority(), body}) })
 }
 
-// Pause keeps back the messages of every kind but one, until resume is called.
+// Pause keeps back the messages of every kind but one, until resume is called. Meanwhile those
+// of that kind do not wait for new groups, since a paused PE cannot hear of one.
 func (p *Port) Pause(except Kind) (resume func()) {
 	var kept []Message
+	p.unpaused = except
 	p.eachHandler(func(k Kind, _ Handler) {
 		if k != except {
 			p.listen(k, func(m Message) { kept = append(kept, m.Clone()) })
 		}
 	})
 	return func() {
+		p.unpaused = 0
 		p.eachHandler(p.listen)
 		for _, m := range kept {
 			p.Requeue(m)
@@ -67,7 +71,7 @@ func (p *Port) eachHandler(visit func(Kind, Handler)) {
 // Reserve starts a message, and returns its n bytes. The caller fills them, and calls
 // the scheduler's Commit before it sends again.
 func (p *Port) Reserve(to Envelope, n int) []byte {
-	if len(p.newGroups) > 0 && to.To != p.s.ID() {
+	if len(p.newGroups) > 0 && to.To != p.s.ID() && to.Kind != p.unpaused {
 		return p.reserveAfterGroups(to, n)
 	}
 	return p.reserve(to, n)
