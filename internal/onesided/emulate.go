@@ -14,6 +14,8 @@ import (
 const (
 	labelRequest uint16 = iota
 	labelReply
+	labelDetach // see detach.go
+	labelDetached
 )
 
 type request struct {
@@ -61,13 +63,21 @@ func (e *Engine) sendEmulated(to int, label uint16, header, data []byte) {
 }
 
 func (e *Engine) onEmulated(label uint16, body []byte) {
-	if label == labelRequest {
+	switch label {
+	case labelRequest:
 		q, data := raw.Open[request](body)
 		a, data := e.serve(q, data)
 		e.sendEmulated(int(q.From), labelReply, raw.BytesOf(&a), data)
-		return
+	case labelReply:
+		e.onReply(raw.Open[reply](body))
+	case labelDetach:
+		e.onDetach(raw.Load[detachment](body))
+	case labelDetached:
+		e.onDetached(raw.Load[detachment](body))
 	}
-	a, data := raw.Open[reply](body)
+}
+
+func (e *Engine) onReply(a reply, data []byte) {
 	op := e.emulated[a.Ticket]
 	delete(e.emulated, a.Ticket)
 	copy(op.access.Data, data)
@@ -79,7 +89,7 @@ func (e *Engine) onEmulated(label uint16, body []byte) {
 // its data.
 func (e *Engine) serve(q request, data []byte) (a reply, _ []byte) {
 	a.Ticket = q.Ticket
-	r := e.regions[q.Region]
+	r := e.attach(q)
 	if r == nil {
 		a.Refusal = refusedStale
 		return a, nil

@@ -41,6 +41,8 @@ type Region struct {
 	Handle
 	Mem    []byte
 	native *machine.Region
+
+	attached map[int64]bool // without a machine layer: the other PEs that have reached it
 }
 
 // Engine is one PE's remote memory. Its methods are for that PE's goroutine.
@@ -57,6 +59,8 @@ type Engine struct {
 	record   []byte // reused to frame a note for the machine layer
 	events   eventQueue
 	emulated map[uint64]*Op // emulated accesses that have no reply yet, by ticket
+
+	withdrawals map[uint64]withdrawal // emulated ones that have not completed, by region
 
 	// Progress, if set, is called after operations have moved on.
 	Progress func()
@@ -114,7 +118,7 @@ func (e *Engine) Allocate(bytes int) (*Region, error) {
 }
 
 func (e *Engine) add(mem []byte, native *machine.Region) *Region {
-	r := &Region{Handle{ID: e.NewID(), PE: int64(e.s.ID()), Bytes: int64(len(mem))}, slices.Clip(mem), native}
+	r := &Region{Handle{ID: e.NewID(), PE: int64(e.s.ID()), Bytes: int64(len(mem))}, slices.Clip(mem), native, nil}
 	if native != nil {
 		*r.machine() = native.Handle()
 	}
@@ -140,7 +144,7 @@ func (e *Engine) Withdraw(h Handle) (*Op, error) {
 	}
 	delete(e.regions, h.ID)
 	if r.native == nil {
-		return nil, nil
+		return e.withdrawEmulated(r), nil
 	}
 	if e.views != nil && e.views[h.ID%viewSlots].id == h.ID && e.views[h.ID%viewSlots].View != nil {
 		e.closeView(&e.views[h.ID%viewSlots])
