@@ -130,7 +130,7 @@ func (c *Collection) build() {
 	c.live = append(make([]*Chare, 0, c.homes.Count(pe.id)+len(c.live)), c.live...)
 	var fresh []*Chare
 	for key := range c.homes.Keys(c.pe.id) {
-		if c.sites.isAway(key) { // what it is bound to has moved
+		if c.sites.isAway(key) || c.sites.isSealed(key) { // what it is bound to has moved, or is about to
 			c.sendInsert(key, init.entry, birth{Membership: pe.firstMembership(), Original: true}, nil, init.arg, 0)
 			continue
 		}

@@ -81,9 +81,15 @@ func (pe *PE) onNewSite(m message.Message) {
 	c.bear(insert, h.At)
 }
 
-// bear makes the element of the insert m, at a site whose version is at.
+// bear makes the element of the insert m, at a site whose version is at. At a sealed site
+// that is put off until after the move.
 func (c *Collection) bear(m message.Message, at location.Version) {
 	pe, to := c.pe, addressOf(m)
+	if key := to.ref().Key; c.sites.isSealed(key) {
+		k := c.sites.keep(key)
+		k.inserts = append(k.inserts, m.Clone())
+		return
+	}
 	b, rest := raw.Open[birth](m.Body[addressBytes:])
 	streams, arg := message.CutPart(rest, int(b.StreamBytes))
 	ch := &Chare{Ref: to.ref(), coll: c, membership: b.Membership, flags: unborn}

@@ -29,6 +29,7 @@ type sites struct {
 // key has no element.
 type kept struct {
 	parked  []message.Message
+	inserts []message.Message // at a sealed site: they follow it once it has left
 	remains []remains
 }
 
@@ -69,6 +70,13 @@ func (s *sites) occupant(key uint64) *Chare {
 		}
 	}
 	return nil
+}
+
+// isSealed reports whether key's site is on this PE, and runs nothing until it has left. No element
+// may join it: one whose init waited for the others would keep them all here.
+func (s *sites) isSealed(key uint64) bool {
+	occupant := s.occupant(key)
+	return occupant != nil && occupant.flags&sealed != 0
 }
 
 // isAway reports, at a key's home, whether the key has a site on another PE.
@@ -125,6 +133,7 @@ func (s *sites) empty(key uint64) []remains {
 		return nil
 	}
 	delete(s.kept, key)
+	s.pe.retry(k.inserts)
 	s.pe.retry(k.parked)
 	return k.remains
 }
@@ -189,7 +198,7 @@ func (c *Collection) EditRemains(key uint64, edit func(*Chare)) {
 		}
 	}
 	k.remains = slices.DeleteFunc(k.remains, func(r remains) bool { return len(r.Parts) == 0 })
-	if len(k.remains) == 0 && len(k.parked) == 0 {
+	if len(k.remains)+len(k.parked)+len(k.inserts) == 0 {
 		delete(c.sites.kept, key)
 	}
 }
