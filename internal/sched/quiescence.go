@@ -39,6 +39,7 @@ const (
 const (
 	atQuiescence uint16 = iota
 	atStandstill
+	atDeadlock
 	numClasses
 )
 
@@ -103,6 +104,10 @@ func (p *PE) OnQuiescence(task Task) { p.quiescence.want(atQuiescence, task) }
 // OnStandstill runs task when the job is quiescent and no other such task
 // waits, so that nothing else is set going with it.
 func (p *PE) OnStandstill(task Task) { p.quiescence.want(atStandstill, task) }
+
+// BeforeDeadlock runs task when the job would otherwise end as a deadlock. It still does
+// afterwards, unless the task sets something going.
+func (p *PE) BeforeDeadlock(task Task) { p.quiescence.want(atDeadlock, task) }
 
 func (d *detector) want(class uint16, task Task) {
 	d.waiters[class].PushBack(task)
@@ -206,6 +211,11 @@ func (d *detector) judge(t tally) {
 		d.pe.node.Fail(errors.New(strings.SplitN(text, "\n", 2)[0]))
 	case wanted:
 		d.announce()
+	case t.timer == never && d.wants[atDeadlock].Len() > 0:
+		for wants := &d.wants[atDeadlock]; wants.Len() > 0; {
+			d.pe.Send(wants.PopFront(), Head(kindQuiet, atDeadlock), nil)
+		}
+		d.pauseFor(eagerPause)
 	case t.timer == never:
 		d.probe(gatherWaiting)
 	default:

@@ -116,6 +116,7 @@ type Chare struct {
 	Resume        string    // the entry given to AtSync
 	Channels      []Channel
 	Held          []Message
+	Unread        map[string][]uint64 // buffers with a direct put that awaits Ready, and their channels
 }
 
 // Channel is one chare's end of a channel.
