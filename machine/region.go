@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/spans"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
@@ -89,13 +90,13 @@ type attachment struct {
 
 // remoteMemory is a layer's state for regions and accesses.
 type remoteMemory struct {
-	regions  map[uint64]*Region // this process's, by id, until they are freed
-	byAddr   []*Region          // those not withdrawn, in order of address
-	last     *attachment        // the one that attach last returned, to save a lookup
-	lastPeer uint64             // the owner of last
-	nextID   uint64             // the latest serial number
-	finished []outcome          // for the next poll to report
-	unused   []*Region          // withdrawn and out of use, for runDeferred to free
+	regions  map[uint64]*Region   // this process's, by id, until they are freed
+	byAddr   spans.Index[*Region] // those not withdrawn
+	last     *attachment          // the one that attach last returned, to save a lookup
+	lastPeer uint64               // the owner of last
+	nextID   uint64               // the latest serial number
+	finished []outcome            // for the next poll to report
+	unused   []*Region            // withdrawn and out of use, for runDeferred to free
 }
 
 // Expose opens mem to the job until [Port.Withdraw]. It may be any memory that
@@ -132,32 +133,16 @@ func (l *Layer) expose(mem []byte, b *mempool.Buffer, flags uint64) *Region {
 		r.pinner.Pin(&mem[0])
 	}
 	m.regions[r.id] = r
-	m.byAddr = slices.Insert(m.byAddr, m.indexAfter(ring.Address(mem)), r)
+	m.byAddr.Add(spanOf(mem), r.id, r)
 	return r
 }
 
-// indexAfter returns the index of the first region that starts after addr.
-func (m *remoteMemory) indexAfter(addr uint64) int {
-	i, _ := slices.BinarySearchFunc(m.byAddr, addr, func(r *Region, addr uint64) int {
-		if ring.Address(r.mem) <= addr {
-			return -1
-		}
-		return 1
-	})
-	return i
+func spanOf(mem []byte) spans.Span {
+	return spans.Span{Start: ring.Address(mem), End: ring.Address(mem) + uint64(len(mem))}
 }
 
-// containing returns a region in which data lies, or nil. Where regions overlap it
-// may miss one, which costs only a copy.
-func (m *remoteMemory) containing(data []byte) *Region {
-	addr := ring.Address(data)
-	if i := m.indexAfter(addr) - 1; i >= 0 {
-		if r := m.byAddr[i]; within(addr-ring.Address(r.mem), uint64(len(data)), r.size) {
-			return r
-		}
-	}
-	return nil
-}
+// containing returns a region in which data lies, or nil.
+func (m *remoteMemory) containing(data []byte) *Region { return m.byAddr.Containing(spanOf(data)) }
 
 // Withdraw closes a region. Accesses that peers have begun are completed first.
 // Once it is finished, at the return or else through done, no access touches the
@@ -170,7 +155,7 @@ func (p *Port) Withdraw(r *Region, done Notify) (finished bool, err error) {
 		return true, ErrStale
 	}
 	l.revoke(&r.attachment)
-	l.memory.byAddr = slices.DeleteFunc(l.memory.byAddr, func(other *Region) bool { return other == r })
+	l.memory.byAddr.Remove(spanOf(r.mem), r.id)
 	if l.closed || len(r.peers) == 0 && r.users == 0 {
 		l.freeRegion(r)
 		return true, nil

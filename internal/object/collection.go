@@ -92,6 +92,9 @@ func (c *Collection) add(ch *Chare) {
 	c.pe.router.cache.Drop(ch.Ref)
 	ch.place = uint32(len(c.live))
 	c.live = append(c.live, ch)
+	if len(c.live) == 1 {
+		c.tellOccupied()
+	}
 	if !ch.IsGuest() {
 		c.reductions.Members++
 	}

@@ -87,6 +87,9 @@ type Observer struct {
 	Sent func(from *Chare, to ident.Ref, bytes int)
 	// Moved is told of a chare that is leaving for another PE.
 	Moved func(ch *Chare, to int)
+	// Occupied is told that the collection has elements on this PE: when the observer is added, and
+	// each time that one comes while it has none.
+	Occupied func(*Collection)
 }
 
 // Observe adds an observer, for each method that starts or goes on from now. Adding one twice
@@ -98,6 +101,17 @@ func (c *Collection) Observe(o *Observer) {
 	c.observers = append(c.observers, o)
 	for _, ch := range c.live {
 		ch.flags |= observed
+	}
+	if len(c.live) > 0 && o.Occupied != nil {
+		o.Occupied(c)
+	}
+}
+
+func (c *Collection) tellOccupied() {
+	for _, o := range c.observers {
+		if o.Occupied != nil {
+			o.Occupied(c)
+		}
 	}
 }
 

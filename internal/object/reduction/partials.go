@@ -27,8 +27,9 @@ func (p *partial) count(w reduce.Weight, members int) {
 
 // partials is a node's open reductions. Mostly there is one, which needs no map.
 type partials struct {
-	one  *partial
-	more map[Round]*partial
+	one   *partial
+	more  map[Round]*partial
+	large bool // more has held over keptPartials, and a map never shrinks
 }
 
 func (s *partials) empty() bool { return s.one == nil && len(s.more) == 0 }
@@ -48,6 +49,7 @@ func (s *partials) add(p *partial) {
 		s.one = p
 	} else {
 		mapx.Put(&s.more, p.round, p)
+		s.large = s.large || len(s.more) > keptPartials
 	}
 }
 
@@ -56,6 +58,9 @@ func (s *partials) remove(p *partial) {
 		s.one = nil
 	} else {
 		delete(s.more, p.round)
+	}
+	if s.large && len(s.more) == 0 {
+		s.more, s.large = nil, false
 	}
 }
 

@@ -33,9 +33,7 @@ func (n *Node) finish(s Stream) {
 // next reduction in each stream that it ever contributed to.
 func (n *Node) Leave(w reduce.Weight, next map[Stream]uint64) {
 	n.ledger.Leave(w, next)
-	for _, r := range n.reserved {
-		r.review()
-	}
+	n.reviewReserved()
 	if !n.open.empty() {
 		for _, s := range n.streams() {
 			n.finish(s)
@@ -53,7 +51,8 @@ func (n *Node) Join(members, mark uint64) (joins Counts) {
 		joins = append(joins, Count{s, account.Next})
 		return account.Next
 	})
-	slices.SortFunc(joins, func(a, b Count) int { return a.Stream.Compare(b.Stream) })
+	slices.SortFunc(joins, Count.compare)
+	n.reviewReserved()
 	return joins
 }
 
@@ -67,10 +66,16 @@ type reservation struct {
 }
 
 // Reserve makes a stream one of the runtime's own, whose reductions are not delivered. On the
-// root, review is called when the oldest may have become whole. It looks with Oldest, and may
-// Skip.
+// root, review is called when the oldest may have become whole, and when members join. It looks
+// with Oldest, and may Skip.
 func (n *Node) Reserve(s Stream, review func()) {
 	n.reserved = append(n.reserved, reservation{s, review})
+}
+
+func (n *Node) reviewReserved() {
+	for _, r := range n.reserved {
+		r.review()
+	}
 }
 
 func (n *Node) reviewOf(s Stream) func() {

@@ -49,15 +49,31 @@ type Count struct {
 	Next   uint64
 }
 
-// Counts is sorted by stream.
+// Counts has one count for each of some streams. It is sorted runs, one for each bit that is set in
+// its length, the longest first. So a new count seldom moves many others, in whatever order they come.
 type Counts []Count
 
 // Next returns the address of the count in s, valid until the next call. A new one
 // starts at first.
 func (c *Counts) Next(s Stream, first uint64) *uint64 {
-	i, ok := slices.BinarySearchFunc(*c, s, func(n Count, s Stream) int { return n.Stream.Compare(s) })
-	if !ok {
-		*c = slices.Insert(*c, i, Count{s, first})
+	if next := c.find(s); next != nil {
+		return next
 	}
-	return &(*c)[i].Next
+	*c = append(*c, Count{s, first})
+	slices.SortFunc(c.runBefore(len(*c)), Count.compare)
+	return c.find(s)
 }
+
+func (c Counts) find(s Stream) *uint64 {
+	for end := len(c); end > 0; end &= end - 1 {
+		run := c.runBefore(end)
+		if i, ok := slices.BinarySearchFunc(run, Count{Stream: s}, Count.compare); ok {
+			return &run[i].Next
+		}
+	}
+	return nil
+}
+
+func (c Counts) runBefore(end int) Counts { return c[end&(end-1) : end] }
+
+func (n Count) compare(m Count) int { return n.Stream.Compare(m.Stream) }

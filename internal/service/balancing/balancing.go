@@ -11,6 +11,7 @@ package balancing
 import (
 	"math"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -28,6 +29,7 @@ const (
 	labelPoll
 	labelSurvey
 	labelOrder
+	labelRecount
 	labelFinish
 	labelAnswer
 	labelArrived // to the PE that moved an element
@@ -42,12 +44,15 @@ type Service struct {
 	parent   int
 	children []int
 
-	arrays  []*array // the Balanced ones
-	syncing object.Attachment[syncing]
-	over    map[ident.ID]uint64 // each array's first round of AtSync that is not over
-	meter   meter
-	step    step
-	leader  *leader // nil except on leaderPE
+	arrays      map[ident.ID]*array // the Balanced ones
+	known       map[ident.ID]uint64 // the version of each that the leader had at the last poll
+	unconfirmed []*array            // those that are new, or have changed, since a poll found the leader right
+	syncing     object.Attachment[syncing]
+	over        map[ident.ID]uint64 // each array's first round of AtSync that is not over
+	meter       meter
+	delays      delays
+	step        step
+	leader      *leader // nil except on leaderPE
 }
 
 // New adds the service to a PE.
@@ -62,6 +67,9 @@ func New(pe *object.PE, kind message.Kind, strategy *Strategy) *Service {
 	if pe.ID() == leaderPE {
 		s.leader = &leader{s: s, debug: options.LBDebug.In(opts)}
 	}
+	if options.LBDebug.In(opts) {
+		pe.Job().AtExit(s.printLateMoves)
+	}
 	s.syncing = object.AddPart[syncing](pe, part{s})
 	pe.AddHooks(object.Hooks{Collection: s.adopt, Arrived: s.noteArrival, Restarted: s.reviewAll, Report: s.report})
 	pe.Port().Handle(kind, message.ByLabel([]message.Handler{
@@ -70,6 +78,7 @@ func New(pe *object.PE, kind message.Kind, strategy *Strategy) *Service {
 		labelPoll:      handler(s, s.poll),
 		labelSurvey:    handler(s, s.survey),
 		labelOrder:     handler(s, s.order),
+		labelRecount:   handler(s, s.recount),
 		labelFinish:    handler(s, s.finish),
 		labelAnswer:    handler(s, s.childAnswered),
 		labelArrived:   handler(s, s.step.count.Add),
@@ -99,15 +108,18 @@ func tellChildren[V any](s *Service, label uint16, v V) {
 
 // adopt has a new collection measured, if it or one that it is bound to is Balanced.
 func (s *Service) adopt(c *object.Collection) {
-	bound := c.Bound()
-	if c.Balanced || len(bound) > 0 && s.meter.measures(bound[0]) {
-		s.meter.measure(bound)
+	switch bound := c.Bound(); {
+	case len(bound) > 0 && s.meter.measures(bound[0]):
+		s.meter.measure(c)
+	case c.Balanced:
+		s.meter.measure(bound...)
 	}
 	if !c.Balanced {
 		return
 	}
 	a := &array{Collection: c, s: s}
-	s.arrays = append(s.arrays, a)
+	mapx.Put(&s.arrays, c.ID, a)
+	a.doubt()
 	c.Reductions().Reserve(syncs, a.review)
 	if a.isRoot() {
 		s.pe.Sched().Defer(sched.Func(a.review))
@@ -124,7 +136,7 @@ func (s *Service) Pause() (resume func()) {
 }
 
 func (s *Service) report(r *object.Report) {
-	for _, a := range s.arrays {
+	for _, a := range mapx.Sorted(s.arrays) {
 		for _, ch := range a.Live() {
 			switch {
 			case s.syncing.Of(ch) != nil:

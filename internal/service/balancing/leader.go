@@ -2,30 +2,34 @@ package balancing
 
 import (
 	"cmp"
-	"fmt"
-	"os"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
-	"github.com/charmgo-hpc/charmgo/internal/observe/trace"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // leader starts the steps, one at a time, and sees them through.
 type leader struct {
-	s      *Service
-	debug  bool
-	arrays []readiness // sorted by ID
-	news   bool        // of an array, since the last poll began
-	polled []readiness
+	s     *Service
+	debug bool
+
+	versions map[ident.ID]uint64 // of the latest news of each array
+	news     map[ident.ID]uint64 // the part of that which no poll has passed on
+	awaited  map[ident.ID]bool
+	ready    map[ident.ID]readiness
+	polled   []readiness // those that were ready when the poll began, sorted by ID
+	heard    bool        // of an array, since then
 
 	busy                      bool // with a poll or a step
 	pauses                    int
 	periodRunning, periodOver bool
 
 	step                         survey
+	moves, lateMoves             int
 	began                        time.Duration
 	total, peakBefore, peakAfter float64
 }
@@ -35,12 +39,20 @@ func findReadiness(sorted []readiness, id ident.ID) (int, bool) {
 }
 
 func (l *leader) hear(r readiness) {
-	if i, ok := findReadiness(l.arrays, r.ID); !ok {
-		l.arrays = slices.Insert(l.arrays, i, r)
-	} else if r.Version > l.arrays[i].Version {
-		l.arrays[i] = r
+	if r.Version > l.versions[r.ID] {
+		mapx.Put(&l.versions, r.ID, r.Version)
+		mapx.Put(&l.news, r.ID, r.Version)
+		delete(l.awaited, r.ID)
+		delete(l.ready, r.ID)
+		switch r.State {
+		case syncAwaited:
+			mapx.Put(&l.awaited, r.ID, true)
+		case syncReady:
+			mapx.Put(&l.ready, r.ID, r)
+		case syncEmpty:
+		}
 	}
-	l.news = true
+	l.heard = true
 	l.consider()
 }
 
@@ -58,19 +70,13 @@ func (l *leader) startPeriod() {
 	}))
 }
 
-func (l *leader) some(state syncState) bool {
-	return slices.ContainsFunc(l.arrays, func(r readiness) bool { return r.State == state })
-}
-
 // consider starts whatever is due.
 func (l *leader) consider() {
 	switch {
 	case l.busy || l.pauses > 0:
-	case l.news && l.some(syncReady) && !l.some(syncAwaited):
+	case l.heard && len(l.ready) > 0 && len(l.awaited) == 0:
 		l.begin()
-		l.news = false
-		l.polled = slices.Clone(l.arrays)
-		l.s.poll(l.polled)
+		l.poll()
 	case l.periodOver:
 		l.begin()
 		l.survey(nil)
@@ -89,6 +95,17 @@ func (l *leader) end() {
 	l.consider()
 }
 
+func (l *leader) poll() {
+	l.polled = nil
+	for _, r := range mapx.Sorted(l.ready) {
+		l.polled = append(l.polled, r)
+	}
+	l.ready = maps.Collect(maps.All(l.ready)) // a map never shrinks, and is as slow to walk as at its largest
+	news := l.news
+	l.news, l.heard = nil, false
+	l.s.poll(news)
+}
+
 func (l *leader) survey(rounds []readiness) {
 	l.periodOver = false
 	l.step = survey{l.step.Step + 1, rounds}
@@ -100,11 +117,20 @@ func (l *leader) answered(wave uint16, a answer) {
 	switch {
 	case wave == labelSurvey:
 		l.total, l.peakBefore, l.peakAfter = a.Total, a.Peak, a.Peak
+		l.moves, l.lateMoves = a.Count, a.Count
 		l.decide(a.Measured)
 	case wave == labelOrder:
-		l.finish(a.Count)
+		l.moves += a.Count
+		if a.Stayed > 0 && l.reports() {
+			l.s.recount(l.step.Step)
+		} else {
+			l.finish()
+		}
+	case wave == labelRecount:
+		l.peakAfter = peakOf(a.Shares, l.s.pe.NumPEs())
+		l.finish()
 	case a.Count == 0: // nobody objects to the poll
-		l.survey(slices.DeleteFunc(l.polled, func(r readiness) bool { return r.State != syncReady }))
+		l.survey(l.polled)
 	default:
 		l.end()
 	}
@@ -117,7 +143,7 @@ func (l *leader) decide(all []measured) {
 		return
 	}
 	if s.strategy.assign == nil {
-		l.finish(0)
+		l.finish()
 		return
 	}
 	for _, r := range all {
@@ -129,7 +155,7 @@ func (l *leader) decide(all []measured) {
 	p, elements := l.problem(all)
 	to := s.strategy.assign(pe, p, elements)
 	if slices.Equal(to, p.Current()) {
-		l.finish(0)
+		l.finish()
 		return
 	}
 	l.peakAfter = p.Peak(to)
@@ -166,19 +192,8 @@ func (l *leader) problem(all []measured) (p *balance.Problem, elements []ident.R
 	return p, elements
 }
 
-func (l *leader) finish(moves int) {
-	pe := l.s.pe
-	step := trace.Step{
-		Strategy: l.s.strategy.name, Took: pe.Sched().Now() - l.began, Moved: moves,
-		Before: balance.Imbalance(l.peakBefore, l.total, pe.NumPEs()), After: balance.Imbalance(l.peakAfter, l.total, pe.NumPEs()),
-	}
-	if l.debug {
-		fmt.Fprintf(os.Stderr, "balance: step %d (%s): imbalance %.2f before, %.2f after, %d moves, %v\n",
-			l.step.Step, step.Strategy, step.Before, step.After, moves, step.Took.Round(time.Microsecond))
-	}
-	if probe := pe.Job().Probe(pe.Sched()); probe != nil {
-		probe.Balanced(step)
-	}
+func (l *leader) finish() {
+	l.report()
 	if len(l.step.Rounds) > 0 {
 		l.s.finish(l.step.Rounds)
 	}

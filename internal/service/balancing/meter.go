@@ -2,7 +2,6 @@ package balancing
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
@@ -28,6 +27,9 @@ type meter struct {
 	observer object.Observer
 	started  bool
 
+	occupied []*object.Collection // the measured ones that have had elements here since the last reading
+	listed   map[*object.Collection]bool
+
 	running    []*object.Chare // more than one while a method runs another's init
 	since      time.Duration   // the PE's busy time at the last charge
 	turns      object.Turns    // its count then
@@ -48,14 +50,17 @@ type link struct {
 }
 
 func (m *meter) init(s *Service, period time.Duration) {
-	*m = meter{s: s, period: period, next: 1, observer: object.Observer{Enter: m.enter, Leave: m.leave}}
+	*m = meter{s: s, period: period, next: 1, observer: object.Observer{Enter: m.enter, Leave: m.leave, Occupied: m.list}}
+	if period > 0 {
+		m.observer.Moved = s.delays.noteMove
+	}
 	if s.strategy.traffic {
 		m.observer.Sent = m.countSend
 	}
 }
 
 // measure times the elements of some arrays from now on.
-func (m *meter) measure(arrays []*object.Collection) {
+func (m *meter) measure(arrays ...*object.Collection) {
 	if !m.started {
 		m.started = true
 		m.s.pe.Sched().TimeIdling(m.chargeUntil)
@@ -68,8 +73,16 @@ func (m *meter) measure(arrays []*object.Collection) {
 
 func (m *meter) measures(c *object.Collection) bool { return c.ObservedBy(&m.observer) }
 
+func (m *meter) list(c *object.Collection) {
+	if !m.listed[c] {
+		mapx.Put(&m.listed, c, true)
+		m.occupied = append(m.occupied, c)
+	}
+}
+
 func (m *meter) enter(c *object.Context) {
 	m.charge()
+	m.s.delays.noteEnter(c.Chare())
 	m.running = append(m.running, c.Chare())
 	// If Arrived counted, one step's moves could call for the next for ever.
 	if m.period > 0 && !c.Entry().IsArrived() {
@@ -77,8 +90,9 @@ func (m *meter) enter(c *object.Context) {
 	}
 }
 
-func (m *meter) leave(*object.Context) {
+func (m *meter) leave(c *object.Context) {
 	m.charge()
+	m.s.delays.noteLeave(c)
 	last := len(m.running) - 1
 	m.running[last] = nil
 	m.running = m.running[:last]
@@ -172,8 +186,8 @@ type measured struct {
 }
 
 // read returns the measurements and the elements that stand for their sites, and starts afresh.
-// mayMove is asked of the Balanced elements.
-func (m *meter) read(mayMove func(*object.Chare) bool) (r measured, movable []*object.Chare) {
+// choose returns that element, or nil for a site that may not move.
+func (m *meter) read(choose func(site []*object.Chare) *object.Chare) (r measured, movable []*object.Chare) {
 	if m.started {
 		m.charge()
 	}
@@ -184,13 +198,13 @@ func (m *meter) read(mayMove func(*object.Chare) bool) (r measured, movable []*o
 		for _, ch := range site {
 			load += takeLoad(ch)
 		}
-		i := slices.IndexFunc(site, func(ch *object.Chare) bool { return ch.Collection().Balanced && mayMove(ch) })
-		if i < 0 {
+		ch := choose(site)
+		if ch == nil {
 			r.Background += load
 			continue
 		}
-		movable = append(movable, site[i])
-		r.Sites = append(r.Sites, site[i].Ref)
+		movable = append(movable, ch)
+		r.Sites = append(r.Sites, ch.Ref)
 		r.Loads = append(r.Loads, load)
 	}
 	return r, movable
@@ -199,18 +213,25 @@ func (m *meter) read(mayMove func(*object.Chare) bool) (r measured, movable []*o
 // sites yields each measured site on the PE once.
 func (m *meter) sites(yield func([]*object.Chare) bool) {
 	var site []*object.Chare
-	seen := map[*object.Collection]bool{}
-	for _, a := range m.s.arrays {
-		if seen[a.Bound()[0]] {
-			continue
+	seen := map[ident.Ref]bool{} // only those of several elements
+	occupied := m.occupied
+	m.occupied, m.listed = nil, nil
+	for _, c := range occupied {
+		if len(c.Live()) > 0 {
+			m.list(c)
 		}
-		seen[a.Bound()[0]] = true
-		for _, c := range a.Bound() {
-			for _, ch := range c.Live() {
-				site = ch.AppendSite(site[:0])
-				if len(site) > 0 && site[0] == ch && !yield(site) {
-					return
-				}
+	}
+	for _, c := range m.occupied {
+		for _, ch := range c.Live() {
+			if ch.Gone() || seen[siteOf(ch)] {
+				continue
+			}
+			site = ch.AppendSite(site[:0])
+			if len(site) > 1 {
+				seen[siteOf(ch)] = true
+			}
+			if !yield(site) {
+				return
 			}
 		}
 	}

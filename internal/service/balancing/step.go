@@ -1,8 +1,11 @@
 package balancing
 
 import (
+	"slices"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/wave"
 )
@@ -12,6 +15,7 @@ import (
 //	poll    does any PE know better than the leader that all are in AtSync?
 //	survey  each PE reads its meter, and the roots close their rounds
 //	order   each PE sends its elements off, and hears that they arrived
+//	recount where is the load now? Only for a report, and if some element stayed
 //	finish  the elements resume; this one has no answer
 //
 // A periodic step has no poll or finish, and does not wait for its moves.
@@ -23,9 +27,12 @@ type step struct {
 
 	// From the survey until the order:
 	survey   survey
+	measured measured
 	movable  []*object.Chare
 	portions []portion
 	peer     *balance.Peer
+
+	shares []share // of the surveyed load, from the order on
 }
 
 // portion says how many of the surveyed sites came by way of a child.
@@ -39,16 +46,20 @@ type survey struct {
 // answer is a subtree's answer to a wave.
 type answer struct {
 	From        int // the subtree's root, in a survey
-	Count       int // of objections to a poll, or of moves
+	Count       int // of objections to a poll, of late moves in a survey, or of moves
+	Stayed      int // the sites that did not follow their order at once
 	Total, Peak float64
 	Measured    []measured // for a central strategy; From's own first
+	Shares      []share
 }
 
 func (a *answer) add(b answer) {
 	a.Count += b.Count
+	a.Stayed += b.Stayed
 	a.Total += b.Total
 	a.Peak = max(a.Peak, b.Peak)
 	a.Measured = append(a.Measured, b.Measured...)
+	a.Shares = append(a.Shares, b.Shares...)
 }
 
 func (s *Service) childAnswered(a answer) {
@@ -63,34 +74,42 @@ func (s *Service) childAnswered(a answer) {
 }
 
 // poll objects if the leader has missed an array, or a change in one. Either way, more news of
-// that array is on its way to the leader.
-func (s *Service) poll(known []readiness) {
+// that array is on its way to the leader. news has the versions that the leader has heard since its
+// last poll.
+func (s *Service) poll(news map[ident.ID]uint64) {
 	s.step.wave = labelPoll
-	tellChildren(s, labelPoll, known)
-	s.reviewAll()
-	objections := 0
-	for _, a := range s.arrays {
-		if i, ok := findReadiness(known, a.ID); !ok || a.isRoot() && known[i] != a.told {
-			objections++
-		}
+	tellChildren(s, labelPoll, news)
+	for id, version := range news {
+		mapx.Put(&s.known, id, version)
 	}
-	s.step.count.Add(answer{Count: objections})
+	var own answer
+	if !s.confirm() {
+		own.Count = 1
+	}
+	s.step.count.Add(own)
 }
 
 func (s *Service) survey(v survey) {
 	st := &s.step
 	st.wave, st.survey, st.portions = labelSurvey, v, nil
 	tellChildren(s, labelSurvey, v)
-	for _, a := range s.arrays {
-		if i, ok := findReadiness(v.Rounds, a.ID); ok && a.isRoot() {
-			a.served = v.Rounds[i].Round + 1
+	for _, r := range v.Rounds {
+		if a := s.arrays[r.ID]; a != nil && a.isRoot() {
+			a.served = r.Round + 1
 			a.review()
 		}
 	}
 	s.meter.next = v.Step + 1
-	var r measured
-	r, st.movable = s.meter.read(s.mayMove)
-	own := answer{From: s.pe.ID(), Total: r.total(), Peak: r.total()}
+	before := s.delays
+	s.delays = delays{}
+	r, movable := s.meter.read(func(site []*object.Chare) *object.Chare {
+		if s.meter.period > 0 && s.delays.carryOver(&before, site[0]) {
+			return nil
+		}
+		return s.representative(site)
+	})
+	st.measured, st.movable = r, movable
+	own := answer{From: s.pe.ID(), Count: before.moves, Total: r.total(), Peak: r.total()}
 	switch {
 	case s.strategy.assign != nil:
 		own.Measured = []measured{r}
@@ -100,19 +119,33 @@ func (s *Service) survey(v survey) {
 	st.count.Add(own)
 }
 
-// mayMove reports whether the step may move ch's site. One that the program is moving goes where
-// the program says. In a step of AtSync, only an element that waits in it moves, and only if it
-// can at once, since what pins it may be waiting for the step to end.
-func (s *Service) mayMove(ch *object.Chare) bool {
+// representative returns the element that stands for a site, or nil if the step may not move that.
+func (s *Service) representative(site []*object.Chare) *object.Chare {
+	i := slices.IndexFunc(site, s.takesPart)
+	if i < 0 || !s.mayMove(site[i]) {
+		return nil
+	}
+	return site[i]
+}
+
+// takesPart reports whether the step is for ch. One that the program is moving goes where the program
+// says, and a step of AtSync is only for those that wait in it.
+func (s *Service) takesPart(ch *object.Chare) bool {
 	rounds := s.step.survey.Rounds
-	if ch.Leaving() {
+	if !ch.Collection().Balanced || ch.Leaving() {
 		return false
 	}
 	if len(rounds) == 0 {
 		return true
 	}
 	i, ok := findReadiness(rounds, ch.ID)
-	return ok && s.syncedBefore(ch, rounds[i].Round+1) && ch.FreeToMove()
+	return ok && s.syncedBefore(ch, rounds[i].Round+1)
+}
+
+// mayMove reports whether the step may move ch's site. A step of AtSync may only if the site can go
+// at once, since what pins it may be waiting for the step to end.
+func (s *Service) mayMove(ch *object.Chare) bool {
+	return s.takesPart(ch) && (len(s.step.survey.Rounds) == 0 || ch.FreeToMove())
 }
 
 // order takes the PE for each site of this subtree, in the order surveyed.
@@ -127,22 +160,49 @@ func (s *Service) order(to []int) {
 
 // moveSites is this PE's part of the order wave.
 func (s *Service) moveSites(to []int) {
-	st, moves := &s.step, 0
+	st := &s.step
 	st.wave = labelOrder
+	var own answer
+	loads := map[int]float64{s.pe.ID(): st.measured.Background}
 	for i, ch := range st.movable {
-		if to[i] == s.pe.ID() || !s.mayMove(ch) {
-			continue
+		at := s.pe.ID()
+		switch {
+		case to[i] == at:
+		case s.move(ch, to[i]):
+			own.Count++
+			at = to[i]
+		default:
+			own.Stayed++
 		}
-		moves++
-		if len(st.survey.Rounds) > 0 {
-			s.syncing.Of(ch).Mover = int32(s.pe.ID())
-			st.count.Expect()
-		}
-		ch.MoveTo(to[i])
+		loads[at] += st.measured.Loads[i]
+	}
+	st.shares = nil
+	for pe, load := range mapx.Sorted(loads) {
+		st.shares = append(st.shares, share{pe, load})
+	}
+	st.measured, st.movable, st.peer = measured{}, nil, nil
+	st.count.Add(own)
+}
+
+// move sends ch's site off, and reports whether it will have left when the step ends.
+func (s *Service) move(ch *object.Chare, to int) bool {
+	if !s.mayMove(ch) {
+		return false
+	}
+	awaited := len(s.step.survey.Rounds) > 0
+	if awaited {
+		s.syncing.Of(ch).Mover = int32(s.pe.ID())
+		s.step.count.Expect()
+	}
+	ch.MoveTo(to)
+	if ch.FreeToMove() {
 		ch.FollowUp()
 	}
-	st.movable, st.peer = nil, nil
-	st.count.Add(answer{Count: moves})
+	if awaited || ch.Gone() {
+		return true
+	}
+	mapx.Put(&s.delays.ordered, siteOf(ch), to)
+	return false
 }
 
 // finish resumes the elements. The next step's waves may overtake it.

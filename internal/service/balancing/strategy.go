@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -26,10 +27,7 @@ func central(assign func(*balance.Problem) []int) func(*object.PE, *balance.Prob
 	return func(_ *object.PE, p *balance.Problem, _ []ident.Ref) []int { return assign(p) }
 }
 
-var strategies = struct {
-	sync.Mutex
-	all []*Strategy
-}{all: []*Strategy{
+var builtIn = []*Strategy{
 	{name: "refine", assign: central(balance.Refine)},
 	{name: "greedy", assign: central(balance.Greedy)},
 	{name: "comm", assign: central(balance.Comm), traffic: true},
@@ -37,7 +35,13 @@ var strategies = struct {
 	{name: "rotate", assign: central(balance.Rotate)},
 	{name: "random", assign: central(balance.Random)},
 	{name: "none"},
-}}
+}
+
+// strategies is those that the program has registered.
+var strategies struct {
+	sync.Mutex
+	byName map[string]*Strategy // in lower case
+}
 
 // Func is a program's own strategy. describe names the type and the
 // index of an object of p.
@@ -53,7 +57,7 @@ func Register(name string, f Func) error {
 	if lookUpStrategy(name) != nil {
 		return fmt.Errorf("there is a balancer named %q already", name)
 	}
-	strategies.all = append(strategies.all, &Strategy{name: name, traffic: true, assign: func(pe *object.PE, p *balance.Problem, elements []ident.Ref) []int {
+	mapx.Put(&strategies.byName, strings.ToLower(name), &Strategy{name: name, traffic: true, assign: func(pe *object.PE, p *balance.Problem, elements []ident.Ref) []int {
 		var to []int
 		err := panicOf(func() {
 			to = f(p, func(i int) (string, ident.Index) {
@@ -87,10 +91,10 @@ func panicOf(f func()) (err error) {
 }
 
 func lookUpStrategy(name string) *Strategy {
-	if i := slices.IndexFunc(strategies.all, func(s *Strategy) bool { return strings.EqualFold(s.name, name) }); i >= 0 {
-		return strategies.all[i]
+	if i := slices.IndexFunc(builtIn, func(s *Strategy) bool { return strings.EqualFold(s.name, name) }); i >= 0 {
+		return builtIn[i]
 	}
-	return nil
+	return strategies.byName[strings.ToLower(name)]
 }
 
 // Choose returns the strategy that +balancer names.
@@ -103,7 +107,10 @@ func Choose(name string) (*Strategy, error) {
 		}
 	}
 	var names []string
-	for _, s := range strategies.all {
+	for _, s := range builtIn {
+		names = append(names, s.name)
+	}
+	for _, s := range mapx.Sorted(strategies.byName) {
 		names = append(names, s.name)
 	}
 	return nil, fmt.Errorf("+balancer %s: want one of %s; the nearest is %s", name, strings.Join(names, ", "), options.Nearest(name, names))

@@ -3,6 +3,7 @@ package balancing
 import (
 	"math"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -77,7 +78,8 @@ func (s *Service) noteArrival(ch *object.Chare) {
 // array is a Balanced array.
 type array struct {
 	*object.Collection
-	s *Service
+	s       *Service
+	doubted bool // it is in s.unconfirmed
 
 	// On the root:
 	served uint64    // the first round that no step has served
@@ -103,7 +105,7 @@ const (
 
 func (a *array) isRoot() bool { return a.Root() == a.s.pe.ID() }
 
-// review is called on the root when the round of syncs may have become whole, or the array empty.
+// review is called on the root when the round of syncs may have become whole, or the members have changed.
 func (a *array) review() {
 	node := a.Reductions()
 	oldest := node.Oldest(syncs)
@@ -120,12 +122,38 @@ func (a *array) review() {
 	if now != a.told || now.Version == 0 {
 		now.Version++
 		a.told = now
+		a.doubt()
 		tell(a.s, leaderPE, labelReadiness, now)
 	}
 }
 
+// doubt has the next poll ask whether the leader is right about the array.
+func (a *array) doubt() {
+	if !a.doubted {
+		a.doubted = true
+		a.s.unconfirmed = append(a.s.unconfirmed, a)
+	}
+}
+
+// confirm reports whether the leader knows of every array that this PE does, and has the latest news
+// of those whose root this is.
+func (s *Service) confirm() bool {
+	for last := len(s.unconfirmed) - 1; last >= 0; last-- {
+		a := s.unconfirmed[last]
+		if a.isRoot() {
+			a.review() // a restart may have loaded it since the last
+		}
+		if version := s.known[a.ID]; version == 0 || a.isRoot() && version != a.told.Version {
+			return false
+		}
+		a.doubted = false
+		s.unconfirmed = s.unconfirmed[:last]
+	}
+	return true
+}
+
 func (s *Service) reviewAll() {
-	for _, a := range s.arrays {
+	for _, a := range mapx.Sorted(s.arrays) {
 		if a.isRoot() {
 			a.review()
 		}

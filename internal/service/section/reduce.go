@@ -37,7 +37,7 @@ func (s *Service) Contribute(c *object.Context, over ident.Section, spec reducti
 		s.pe.Sched().Abortf("the Section given to Over is of another array")
 	}
 	stream := reduction.Stream{Section: over.Number, Tag: tag}
-	next := s.counts.Make(ch).Next(stream, s.pe.Origin())
+	next := s.counts.Make(ch).next(stream, s.pe.Origin())
 	who := member{reduction.Round{ID: ch.ID, Stream: stream, N: *next}, ch.Key}
 	*next++
 	if spec.To.Entry == ident.ModeWaiters {

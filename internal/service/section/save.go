@@ -17,26 +17,24 @@ import (
 type part struct{ *Service }
 
 func (p part) Pack(ch *object.Chare, wire []byte) []byte {
-	counts := p.counts.Take(ch)
-	if counts != nil && len(*counts) > 0 {
-		return message.Pack(p.pe.Port(), wire, counts)
+	list := p.counts.Take(ch).list()
+	if len(list) > 0 {
+		return message.Pack(p.pe.Port(), wire, new(list))
 	}
 	return wire
 }
 
 func (p part) Unpack(ch *object.Chare, wire []byte) {
-	*p.counts.Make(ch) = message.Unpack[reduction.Counts](p.pe.Port(), wire)
+	p.counts.Make(ch).add(message.Unpack[[]reduction.Count](p.pe.Port(), wire))
 }
 
 func (p part) Save(ch *object.Chare, record *saved.Chare, _ *saved.Writer) {
-	if counts := p.counts.Of(ch); counts != nil {
-		record.Counts = counts.Save(record.Counts)
-	}
+	record.Counts = reduction.Counts(p.counts.Of(ch).list()).Save(record.Counts)
 }
 
 func (p part) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
-	if counts := reduction.LoadCounts(record.Counts, true); len(counts) > 0 {
-		*p.counts.Make(ch) = counts
+	if list := reduction.LoadCounts(record.Counts, true); len(list) > 0 {
+		p.counts.Make(ch).add(list)
 	}
 }
 

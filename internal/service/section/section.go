@@ -6,8 +6,6 @@
 package section
 
 import (
-	"slices"
-
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -32,9 +30,10 @@ type Service struct {
 
 	nodes  map[uint64]*node     // by the section's number
 	toRoot map[uint64]*inFlight // this PE's multicasts that have not reached the root
+	early  int                  // messages that wait for their node to be set up
 	serial uint64               // of the last section made here
 
-	counts             object.Attachment[reduction.Counts]
+	counts             object.Attachment[counts]
 	waiters            map[member]*object.Context // in Allreduce
 	allreduced, forget *object.Entry
 }
@@ -81,7 +80,7 @@ func New(pe *object.PE, multicastKind, controlKind message.Kind) *Service {
 	pe.HandleCallbacks(ident.ModeSection, func(cb ident.Callback, e *object.Entry, wire []byte) {
 		s.Multicast(ident.Section{Array: cb.Target.ID, Number: cb.Target.Key}, e, wire, cb.Priority)
 	})
-	s.counts = object.AddPart[reduction.Counts](pe, part{s})
+	s.counts = object.AddPart[counts](pe, part{s})
 	s.allreduced = pe.AddBuiltin(object.Builtin{Name: "the result of Allreduce", Run: s.wakeMember})
 	s.forget = pe.AddBuiltin(object.Builtin{Name: "the end of a section", Run: s.forgetSection, Save: saveForget, Load: loadForget})
 	pe.AddHooks(object.Hooks{Report: s.report, Fault: s.fault})
@@ -123,6 +122,7 @@ func (s *Service) ready(number uint64, m message.Message) *node {
 	n := s.node(number)
 	if n.Number == 0 {
 		n.early = append(n.early, m.Clone())
+		s.early++
 		return nil
 	}
 	return n
@@ -250,8 +250,8 @@ func (s *Service) forgetSection(c *object.Context, arg []byte) {
 }
 
 func (s *Service) dropCounts(ch *object.Chare, number uint64) {
-	if counts := s.counts.Of(ch); counts != nil {
-		*counts = slices.DeleteFunc(*counts, func(n reduction.Count) bool { return n.Stream.Section == number })
+	if all := s.counts.Of(ch); all != nil {
+		all.drop(number)
 	}
 }
 
@@ -262,10 +262,8 @@ func (s *Service) report(r *object.Report) {
 }
 
 func (s *Service) fault() string {
-	for _, n := range s.nodes {
-		if len(n.early) > 0 {
-			return "an element contributed over a Section that it is not in, or that was freed"
-		}
+	if s.early > 0 {
+		return "an element contributed over a Section that it is not in, or that was freed"
 	}
 	return ""
 }

@@ -89,6 +89,7 @@ func (s *Service) setUp(array *object.Collection, id ident.Section, parent int, 
 	for _, m := range n.early {
 		port.Requeue(m)
 	}
+	s.early -= len(n.early)
 	n.early = nil
 }
 
