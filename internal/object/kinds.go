@@ -91,12 +91,14 @@ func control(to int, label uint16) message.Envelope {
 	return message.Envelope{To: to, Kind: kindControl, Label: label}
 }
 
-// Pause keeps back the messages of every kind but one, until resume is called.
+// Pause keeps back the messages of every kind but one, and the chares that have yet to start,
+// until resume is called.
 func (pe *PE) Pause(except message.Kind) (resume func()) {
-	pe.s.Hooks.Burst = nil
+	spare := pe.s.Hooks.Spare
+	pe.s.Hooks.Burst, pe.s.Hooks.Spare = nil, nil
 	resumePort := pe.port.Pause(except)
 	return func() {
-		pe.s.Hooks.Burst = pe.receive
+		pe.s.Hooks.Burst, pe.s.Hooks.Spare = pe.receive, spare
 		resumePort()
 	}
 }

@@ -110,7 +110,11 @@ func (s *Service) Send(c *object.Context, end End, plan *codec.Plan, wire []byte
 func (s *Service) buffer(c *object.Context, arg []byte) {
 	h, wire := raw.Open[header](arg)
 	st := s.stream(c.Chare(), h.From, h.Tag)
+	before := len(st.Buffer)
 	mapx.Put(&st.Buffer, h.N, value{h.Type, bytes.Clone(wire)})
+	if len(st.Buffer) == before || int64(h.N-st.Received) < 0 {
+		s.pe.Sched().Abortf("the other end of the Channel with tag %d has lost its place: a checkpoint of format 1 was taken while its group was smaller", h.Tag)
+	}
 	if h.N == st.Received {
 		s.wakeFirst(st)
 	}

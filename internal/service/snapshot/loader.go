@@ -29,6 +29,7 @@ type loader struct {
 	wanted      []int // the parts that have something for this PE
 	chares      []*object.Chare
 	regroupings map[ident.ID]*regrouping
+	unread      map[string]int // channel values of members that have vanished, by their type
 }
 
 func newLoader(s *Service) *loader {
@@ -225,7 +226,7 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 	case saved.KindGuests:
 		c.LoadGuests(of.Key)
 	case saved.KindRemains, saved.KindRemainsAtHome:
-		c.LoadRemains(r, of.Key, saved.ReadHead[[]saved.Legacy](r))
+		l.remains(c, of.Key, saved.ReadHead[[]saved.Legacy](r))
 	case saved.KindMessage:
 		l.pe.LoadParked(r, of, new(saved.ReadHead[saved.Message](r)))
 	default:
@@ -235,6 +236,16 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 		} else {
 			l.keep(l.chare(kind, c, of, &head))
 		}
+	}
+}
+
+func (l *loader) remains(c *object.Collection, key uint64, all []saved.Legacy) {
+	if c.ID.Class() == ident.ClassArray {
+		c.LoadRemains(l.r, key, all)
+		return
+	}
+	for _, left := range all {
+		l.memberChannels(c, key, left.Channels)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -15,6 +16,9 @@ import (
 
 // A group that restarts with another number of members starts its broadcasts and reductions
 // afresh. New member i of n takes over the saved members j with j mod n = i.
+//
+// A channel's ends belong to their indices, and its peer goes on counting. So those of a member
+// that vanishes are kept as remains, until a later restart brings its index back.
 
 // A regrouping gathers the saved members that this PE's new one takes over.
 type regrouping struct {
@@ -60,8 +64,7 @@ func (l *loader) checkFormerLedger(c *object.Collection, head *saved.Ledger) {
 	}
 }
 
-// formerMember hands a saved member to the one that takes it over. Only the first of those keeps
-// its channels, since only it has the same index.
+// formerMember hands a saved member to the one that takes it over.
 func (l *loader) formerMember(g *regrouping, key uint64, head saved.Chare) {
 	c := g.member.Collection()
 	n := key / c.Size()
@@ -69,14 +72,37 @@ func (l *loader) formerMember(g *regrouping, key uint64, head saved.Chare) {
 	case !l.r.Require(n < uint64(g.states.Len())):
 	case head.Cursor < g.logEnd:
 		l.cannotResize(c, "a held broadcast")
-	case n > 0 && slices.ContainsFunc(head.Channels, func(end saved.Channel) bool { return len(end.Buffer) > 0 }):
-		l.cannotResize(c, "values in a Channel")
 	default:
-		if n > 0 {
-			head.Channels = nil
-		}
+		l.memberChannels(c, key, head.Channels)
+		head.Channels = nil
 		g.member.Absorb(head, l.r)
 		l.r.Value(checkpoint.Value{Plan: c.Type().Plan, At: raw.Pointer{At: g.states.Index(int(n)).Addr().UnsafePointer()}})
+	}
+}
+
+// memberChannels gives a group's index its ends of channels, whether or not it has a member now.
+func (l *loader) memberChannels(c *object.Collection, key uint64, ends []saved.Channel) {
+	if len(ends) == 0 {
+		return
+	}
+	if key < c.Size() {
+		if g := l.regroupings[c.ID]; l.r.Require(g != nil) {
+			g.member.Absorb(saved.Chare{Channels: ends}, l.r)
+		}
+		return
+	}
+	c.LoadRemains(l.r, key, []saved.Legacy{{Array: c.ID, Channels: ends}})
+	for _, end := range ends {
+		if n := len(end.Buffer); n > 0 {
+			mapx.Put(&l.unread, c.Type().Name, l.unread[c.Type().Name]+n)
+		}
+	}
+}
+
+// warnOfUnread tells of values that the program may be counting on, and that nothing can receive.
+func (s *Service) warnOfUnread(unread map[string]int) {
+	for typ, n := range mapx.Sorted(unread) {
+		s.pe.Job().Log.Warn().Msgf("members that a group of %s no longer has left %d Channel values unread; they are kept for a restart that has those members again", typ, n)
 	}
 }
 

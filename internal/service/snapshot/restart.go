@@ -53,7 +53,7 @@ func (s *Service) restart(body *object.Context) error {
 	}
 	resumeMoves := s.PauseMoves()
 	for _, step := range []uint16{stepSurvey, stepLoad} {
-		s.everywhere(step, request{Dir: r.dir, Manifest: *r.manifest})
+		s.warnOfUnread(s.everywhere(step, request{Dir: r.dir, Manifest: *r.manifest}).Unread)
 		s.awaitStandstill()
 	}
 	s.everywhere(stepWakeNodeGroups, request{})
@@ -126,7 +126,7 @@ func (s *Service) readStep(r *request, read func() error) {
 	if err := read(); err != nil {
 		s.pe.Sched().Abort(refusal(r.Dir, err))
 	}
-	s.answers.Add(answer{})
+	s.answers.Add(answer{Unread: s.loader.unread})
 }
 
 func inNodeGroup(ch *object.Chare) bool { return ch.ID.Class() == ident.ClassNodeGroup }

@@ -85,6 +85,8 @@ type answer struct {
 	Errno    syscall.Errno
 	Parts    map[int]checkpoint.Part
 	Contents saved.Contents
+
+	Unread map[string]int // see loader.unread
 }
 
 const shownObstacles = 10
@@ -110,6 +112,9 @@ func (a *answer) add(b answer) {
 	}
 	for _, item := range b.Contents {
 		a.Contents.Add(item)
+	}
+	for typ, n := range b.Unread {
+		mapx.Put(&a.Unread, typ, a.Unread[typ]+n)
 	}
 }
 
