@@ -264,7 +264,7 @@ func TestNewerVersionIsRefused(t *testing.T) {
 	newer := seal(append([]byte(manifestMagic), Version+1, 0xc0))
 	check(t, os.WriteFile(filepath.Join(dir, ManifestName), newer, 0o666))
 	_, err := Verify(dir)
-	wantError(t, err, ManifestName, "version 2 is newer")
+	wantError(t, err, ManifestName, "version 3 is newer")
 }
 
 func TestInspect(t *testing.T) {
@@ -273,7 +273,7 @@ func TestInspect(t *testing.T) {
 	var out strings.Builder
 	check(t, Inspect(&out, dir))
 	text := strings.Join(strings.Fields(out.String()), " ")
-	for _, want := range []string{"program demo\ufffd[2J", "version 1", "PEs 2", "status ok", "array 4 100 main.Block"} {
+	for _, want := range []string{"program demo\ufffd[2J", "version 2", "PEs 2", "status ok", "array 4 100 main.Block"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in\n%s", want, &out)
 		}

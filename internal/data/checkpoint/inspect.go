@@ -52,7 +52,7 @@ func Inspect(w io.Writer, dir string) error {
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "checkpoint\t%s\nprogram\t%s\nwritten\t%s\nformat\tversion %d\n",
-		dir, printable(cmp.Or(m.Program, "unknown")), m.Written().UTC().Format(time.RFC3339), Version)
+		dir, printable(cmp.Or(m.Program, "unknown")), m.Written().UTC().Format(time.RFC3339), m.Version)
 	fmt.Fprintf(table, "PEs\t%d\nprocesses\t%d\nparts\t%d, with %d bytes\nstatus\tok: every checksum verified\n\n",
 		m.PEs, m.Processes, len(m.Parts), m.Bytes())
 	fmt.Fprint(table, "KIND\tCOUNT\tBYTES\tTYPE\n")

@@ -21,7 +21,7 @@ import (
 )
 
 // Version is the newest format that this release reads, and the one it writes.
-const Version = 1
+const Version = 2
 
 // ManifestName is the file that makes a folder a checkpoint.
 const ManifestName = "charmgo.manifest"
@@ -31,6 +31,7 @@ const manifestMagic = "\xb2charmgo checkpoint"
 
 // A Manifest describes one whole checkpoint.
 type Manifest struct {
+	Version   int    `msgpack:"-"` // of the format, once it has been read
 	ID        ID     `msgpack:"id"`
 	Program   string `msgpack:"program"` // see [Program]
 	Time      int64  `msgpack:"time"`    // in Unix seconds
@@ -113,11 +114,11 @@ func decodeManifest(b []byte) (*Manifest, error) {
 	if !whole {
 		return nil, errChecksum
 	}
-	m := new(Manifest)
+	m := &Manifest{Version: int(rest[0])}
 	if err := codec.Unmarshal(rest[1:len(rest)-sealBytes], m); err != nil {
 		return nil, fmt.Errorf("malformed manifest: %w", err)
 	}
-	if !m.ID.valid() || m.PEs < 1 || m.Processes < 1 || m.PEs%m.Processes != 0 {
+	if m.Version < 1 || !m.ID.valid() || m.PEs < 1 || m.Processes < 1 || m.PEs%m.Processes != 0 {
 		return nil, errors.New("malformed manifest")
 	}
 	if len(m.Parts) != m.PEs {
