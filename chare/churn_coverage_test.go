@@ -98,9 +98,8 @@ func (traits churnTraits) countScript(s *churnScript, jobs []charetest.Config) {
 	traits.count("only the bound array Balanced", !s.BalancedCells && s.BalancedShadows)
 	traits.count("both arrays Balanced", s.BalancedCells && s.BalancedShadows)
 	traits.count("a region from Allocate", expected[churnAccesses] && s.Allocate)
-	traits.count("direct puts that wait for Ready", expected[churnDirectPuts] && !s.DirectAcks)
 	traits.count("direct puts between cells that move", expected[churnDirectPuts] && s.Moves)
-	traits.count("a visitor that calls its host", expected[churnVisits] && s.VisitorsCallHost)
+	traits.count("a visitor whose host moves with a region", expected[churnVisits] && s.Moves && s.usesRegions())
 	traits.count("two restarts", len(jobs) == 3)
 	if len(jobs) > 1 {
 		before, after := jobs[0].PEs, jobs[1].PEs

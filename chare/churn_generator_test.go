@@ -143,8 +143,6 @@ func (g *churnGenerator) drawFeatures() {
 
 func (g *churnGenerator) steerAroundFaults() {
 	s := &g.script
-	s.DirectAcks = faultDirectLosesPutOnMove && s.Moves
-	s.VisitorsCallHost = !faultInsertBesideLeavingChareDeadlocks || !s.usesTransfers()
 	s.HelperIsGroup = g.oneIn(2) && !faultNewGroupInArrivedDeadlocks
 }
 

@@ -27,7 +27,7 @@ type churnScript struct {
 	GroupValues int // how many values member 0 reads in the end
 
 	// These steer around faults of the runtime; see churn_faults_test.go.
-	DirectAcks, VisitorsCallHost, HelperIsGroup bool
+	HelperIsGroup bool
 
 	Want churnLedger `chare:"-"`
 }

@@ -159,11 +159,7 @@ func (cell *churnCell) inviteVisitor(c *ctx, t churnTask) {
 }
 
 func (*churnVisitor) Init(c *ctx, t churnTask) {
-	if churnScriptOf(c).VisitorsCallHost {
-		t.call(c, (*churnCell).Answer).Get(c)
-	} else {
-		churnRoundTrip(c).Get(c)
-	}
+	t.call(c, (*churnCell).Answer).Get(c)
 	host := churnCellAt(c, t.To).Local(c)
 	expect(c, "the host is here", host != nil, true)
 	churnReport(c, t.Kind, t.ID, host.key)

@@ -40,7 +40,6 @@ func init() {
 	chare.Entry((*churnCell).PutDone)
 	chare.Entry((*churnCell).Landed)
 	chare.Entry((*churnCell).ReadInbox)
-	chare.Entry((*churnCell).Acknowledged)
 }
 
 // churnTransfers is a permanent cell's one-sided state.
@@ -54,11 +53,11 @@ type churnTransfers struct {
 	read  int
 
 	// And that to the next:
-	outbox                     []byte
-	out                        chare.Source
-	queued, sent, acknowledged int
-	connected                  bool // as far as it knows
-	busy                       bool // a put or a request for the channel is under way
+	outbox       []byte
+	out          chare.Source
+	queued, sent int
+	connected    bool // as far as it knows
+	busy         bool // a put or a request for the channel is under way
 }
 
 func (cell *churnCell) StartTransfers(c *ctx, exposed chare.Callback[none]) {
@@ -255,8 +254,7 @@ func (cell *churnCell) queueDirectPut(c *ctx, t churnTask) {
 
 func (cell *churnCell) putNext(c *ctx) {
 	x := cell.transfers
-	unread := churnScriptOf(c).DirectAcks && x.acknowledged < x.sent
-	if x.busy || x.sent == x.queued || unread {
+	if x.busy || x.sent == x.queued {
 		return
 	}
 	x.busy = true
@@ -303,12 +301,4 @@ func (cell *churnCell) ReadInbox(c *ctx, _ none) {
 	cell.note(c, churnDirectPuts, cell.key, x.read)
 	x.read++
 	x.in.Ready(c)
-	if churnScriptOf(c).DirectAcks {
-		chare.Send(c, cell.neighbour(c, -1), (*churnCell).Acknowledged, none{})
-	}
-}
-
-func (cell *churnCell) Acknowledged(c *ctx, _ none) {
-	cell.transfers.acknowledged++
-	cell.putNext(c)
 }

@@ -250,6 +250,12 @@ func (pe *PE) noteSiteHere(site []*Chare, at location.Version) {
 	}
 }
 
+// Locate says where some addresses lie in the chare's state, by paths that hold after a move or a
+// restart too. See [codec.Locate].
+func (ch *Chare) Locate(addresses []uintptr) []string {
+	return codec.Locate(ch.coll.typ.Plan, ch.state.At, addresses)
+}
+
 // RunArrived calls the chare's Arrived method, if it has one.
 func (ch *Chare) RunArrived() {
 	if e := ch.coll.typ.arrived; e != nil && !ch.Gone() {

@@ -15,8 +15,12 @@ import (
 
 // A direct channel has one token, the right to put. A source wants it when it is
 // made, and again with each put. The receiver grants it while the buffer is
-// ready, and the put's note brings it back. A source that has closed returns it.
-// So the messages may come in any order, and no word of the data is a flag.
+// ready, and the put's note brings it back. A source that has closed returns it, and
+// so does a put that fails. So the messages may come in any order, and no word of
+// the data is a flag.
+//
+// A receiver moves only with its tokens back, since only then does it know which
+// puts have landed. unread.go has what becomes of those.
 
 // Window is part of a region. Checkpoints hold windows, so the fields are fixed.
 type Window struct {
@@ -40,11 +44,20 @@ type sourceName struct {
 
 // direct is the receiver's side.
 type direct struct {
+	id     uint64
+	owner  *object.Chare
+	buffer []byte
+	offset int // of buffer, in its region
+
 	full   bool       // a put has landed since the last Ready
 	holder sourceName // has the token; zero while that is here
 	wants  []sourceName
 	bound  bool // to its one sender
 	sender ident.Ref
+	closed bool // for a move. If the token is out, the owner is pinned until it is back
+
+	former   []uint64 // if it has started full, and is so still: the buffer's earlier channels
+	presumed bool     // it was freed without Ready, to avoid a deadlock
 }
 
 // source is the sender's side.
@@ -83,10 +96,12 @@ func (t *Service) NewDirect(ch *object.Chare, handle onesided.Handle, offset, by
 	if err != nil {
 		t.abortf("NewDirect: %w", err)
 	}
-	id := t.memory.NewID()
-	r.directs = append(r.directs, id)
-	mapx.Put(&t.directs, id, new(direct))
-	return Direct{Window{handle, int64(offset), int64(bytes), id}, ch.Ref, tell}
+	h, d := t.holdings.Of(ch), &direct{id: t.memory.NewID(), owner: ch, buffer: r.Mem[offset:][:bytes], offset: offset}
+	r.directs = append(r.directs, d.id)
+	mapx.Put(&t.directs, d.id, d)
+	mapx.Put(&h.directs, d.id, d)
+	t.matchSoon(h, d)
+	return Direct{Window{handle, int64(offset), int64(bytes), d.id}, ch.Ref, tell}
 }
 
 // Ready lets the next put into a channel of ch.
@@ -97,17 +112,25 @@ func (t *Service) Ready(ch *object.Chare, to *Direct) {
 	case to.Receiver != ch.Ref:
 		t.abortf("only the receiver of a direct channel can call Ready")
 	}
+	t.match(ch)
 	if d := t.directs[to.ID]; d != nil {
-		d.full = false
-		t.offerToken(to.ID, d)
+		t.free(d)
+	} else {
+		t.readyFormer(ch, to.ID)
 	}
 }
 
-func (t *Service) offerToken(id uint64, d *direct) {
+func (t *Service) free(d *direct) {
+	d.full, d.presumed = false, false
+	d.former = nil
+	t.offerToken(d)
+}
+
+func (t *Service) offerToken(d *direct) {
 	if !d.full && d.holder.ID == 0 && len(d.wants) > 0 {
 		d.holder = d.wants[0]
 		d.wants = slices.Delete(d.wants, 0, 1)
-		t.tellSource(labelGrant, id, d.holder)
+		t.tellSource(labelGrant, d.id, d.holder)
 	}
 }
 
@@ -119,48 +142,95 @@ func (t *Service) signal(to int64, label uint16, s signal) {
 	message.Send(t.pe.Port(), t.envelope(to, label), s)
 }
 
+// closeDirects ends the channels of a region, but for those that are closed for a move.
 func (t *Service) closeDirects(r *region) {
 	for _, id := range r.directs {
-		d := t.directs[id]
-		delete(t.directs, id)
-		for _, s := range append(d.wants, d.holder) {
-			if s.ID != 0 {
-				t.tellSource(labelClosed, id, s)
-			}
+		if d := t.directs[id]; d != nil && !d.closed {
+			t.tellClosed(d)
+			delete(t.directs, id)
+			delete(t.holdings.Of(d.owner).directs, id)
 		}
 	}
+}
+
+func (t *Service) tellClosed(d *direct) {
+	for _, s := range append(d.wants, d.holder) {
+		if s.ID != 0 {
+			t.tellSource(labelClosed, d.id, s)
+		}
+	}
+}
+
+// recallTokens closes the channels of a chare that is about to move, and reports whether it has all
+// their tokens.
+func (t *Service) recallTokens(ch *object.Chare) (back bool) {
+	t.match(ch)
+	back = true
+	for _, d := range mapx.Sorted(t.holdings.Of(ch).directs) {
+		if d.closed {
+			continue // and its token is back, or ch would be pinned
+		}
+		d.closed = true
+		t.tellClosed(d)
+		if d.holder.ID == 0 {
+			delete(t.directs, d.id)
+		} else {
+			ch.Pin()
+			back = false
+		}
+	}
+	return back
+}
+
+// takeToken notes that a channel's token is back.
+func (t *Service) takeToken(d *direct) {
+	d.holder = sourceName{}
+	if !d.closed {
+		t.offerToken(d)
+		return
+	}
+	delete(t.directs, d.id)
+	d.owner.Unpin()
+	d.owner.FollowUp()
 }
 
 func (t *Service) onWant(m message.Message) {
 	s := raw.Load[signal](m.Body)
 	switch d := t.directs[s.Direct]; {
-	case d == nil:
+	case d == nil || d.closed:
 		t.tellSource(labelClosed, s.Direct, s.Source)
 	case d.bound && d.sender != s.Sender:
 		t.abortf("a direct channel has one sender, but a second chare, on PE %d, called From", s.Source.PE)
 	default:
 		d.bound, d.sender = true, s.Sender
 		d.wants = append(d.wants, s.Source)
-		t.offerToken(s.Direct, d)
+		t.match(d.owner)
+		t.offerToken(d)
+		if d.former != nil {
+			t.watchForDeadlock()
+		}
 	}
 }
 
 func (t *Service) onReturn(m message.Message) {
-	id := raw.Load[signal](m.Body).Direct
-	if d := t.directs[id]; d != nil {
-		d.holder = sourceName{}
-		t.offerToken(id, d)
+	if d := t.directs[raw.Load[signal](m.Body).Direct]; d != nil {
+		t.takeToken(d)
 	}
 }
 
 func (t *Service) onLanded(m message.Message) {
 	note, _ := raw.Open[landed](m.Body)
-	if d := t.directs[note.Direct]; d != nil {
-		d.full = true
-		d.wants = append(d.wants, d.holder)
-		d.holder = sourceName{}
-	}
 	t.pe.Fire(note.Tell, nil)
+	d := t.directs[note.Direct]
+	if d == nil {
+		return
+	}
+	if d.presumed {
+		t.warnOfPresumption(d)
+	}
+	d.full = true
+	d.wants = append(d.wants, d.holder)
+	t.takeToken(d)
 }
 
 // NewSource makes data what ch puts into a channel, in place of any earlier source. It returns
@@ -173,12 +243,12 @@ func (t *Service) NewSource(ch *object.Chare, to *Direct, data []byte) uint64 {
 		t.abortf("a source of %d bytes for a direct channel of %d: %w", len(data), to.Bytes, onesided.ErrBounds)
 	}
 	h, s := t.holdings.Make(ch), &source{id: t.memory.NewID(), owner: ch, to: *to, data: data}
-	if i := slices.IndexFunc(h.sources, func(old *source) bool { return old.to == *to }); i >= 0 {
-		t.closeSource(h.sources[i])
+	if old := h.sources[*to]; old != nil {
+		t.closeSource(old)
 	}
 	if t.exists(to.Region.PE) {
 		s.cover = t.coverLocal(ch, data, to.Region)
-		h.sources = append(h.sources, s)
+		mapx.Put(&h.sources, *to, s)
 		mapx.Put(&t.sources, s.id, s)
 		t.signal(to.Region.PE, labelWant, signal{Direct: to.ID, Source: sourceName{int64(t.pe.ID()), s.id}, Sender: ch.Ref})
 	}
@@ -189,8 +259,7 @@ func (t *Service) NewSource(ch *object.Chare, to *Direct, data []byte) uint64 {
 func (t *Service) exists(pe int64) bool { return pe < int64(t.pe.NumPEs()) }
 
 func (t *Service) closeSource(s *source) {
-	h := t.holdings.Of(s.owner)
-	h.sources = slices.DeleteFunc(h.sources, func(other *source) bool { return other == s })
+	delete(t.holdings.Of(s.owner).sources, s.to)
 	delete(t.sources, s.id)
 	s.cover.drop()
 	if s.granted {
@@ -252,7 +321,9 @@ func (t *Service) putIfDue(s *source) {
 	}
 	op, _, err := t.memory.Start(&a)
 	t.whenDone(s.owner, op, err, func(err error) {
-		if err == nil && !noted {
+		if err != nil {
+			t.signal(s.to.Region.PE, labelReturn, signal{Direct: s.to.ID})
+		} else if !noted {
 			message.Send(t.pe.Port(), t.envelope(s.to.Region.PE, labelLanded), landed{s.to.ID, s.to.Landed})
 		}
 		t.tell(s.owner, done, err)

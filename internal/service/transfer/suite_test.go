@@ -21,7 +21,9 @@ var suite = map[string]func(c *chare.Ctx, allocate bool){
 	"accesses": accesses, "refusals": refusals, "quiescence": quiescence,
 	"owner moves": ownerMoves, "origin moves": originMoves, "owner dies": ownerDies, "owner is busy": ownerIsBusy,
 	"direct": directStream, "direct ends move": directEndsMove,
-	"loan": loan, "broadcast loan": broadcastLoan,
+	"unread puts move": unreadPutsMove, "puts race with moves": putsRaceWithMoves, "an heir starts ready": heirStartsReady,
+	"joining a leaving site": joiningALeavingSite,
+	"loan":                   loan, "broadcast loan": broadcastLoan,
 }
 
 func whole(c *chare.Ctx) error {
@@ -34,7 +36,10 @@ func whole(c *chare.Ctx) error {
 }
 
 func TestMain(m *testing.M) {
-	jobtest.Dispatch(map[string]func(){"suite": func() { chare.Main(whole) }})
+	jobtest.Dispatch(map[string]func(){
+		"suite":    func() { chare.Main(whole) },
+		"no Ready": func() { chare.Main(moveWithoutReady) },
+	})
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
 }
 

@@ -1,12 +1,15 @@
 // Package transfer gives chares one-sided access to each other's memory: regions, direct channels
 // and loans. Package onesided moves the data.
 //
-// None of it travels. What a chare has opened is closed before it moves and when it ends, and a
-// checkpoint is refused while a transfer waits.
+// What a chare has opened is closed before it moves and when it ends, and a checkpoint is refused
+// while a transfer waits. All that travels is which of its buffers have a put that is unread.
 package transfer
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -40,6 +43,8 @@ type Service struct {
 	sources map[uint64]*source
 	loans   map[uint64]*loan
 
+	watching, warned bool // see watchForDeadlock and warnOfPresumption
+
 	success []byte // the wire form of a nil error
 	scratch []byte
 }
@@ -48,7 +53,12 @@ type Service struct {
 type holdings struct {
 	regions []*region
 	covers  []*cover // least recently used first
-	sources []*source
+	sources map[Direct]*source
+
+	directs        map[uint64]*direct // also those that are closed for a move
+	unread         unread             // buffers that have come full, and have no channel yet
+	firstUnmatched uint64             // the oldest channel that match has yet to see, or 0
+
 	// allocated outlives a withdrawal for a move, since the chare's state may point into it
 	// until that is packed.
 	allocated map[uint64]*mempool.Buffer
@@ -62,7 +72,7 @@ func New(pe *object.PE, kind message.Kind) *Service {
 		labelWant: t.onWant, labelGrant: t.onGrant, labelReturn: t.onReturn, labelLanded: t.onLanded, labelClosed: t.onClosed,
 		labelTaken: t.onTaken, labelNotTaken: t.onTaken,
 	}))
-	pe.AddHooks(object.Hooks{Leaving: t.prepareMove, Unsaved: t.waiting, Report: t.report})
+	pe.AddHooks(object.Hooks{Leaving: t.prepareMove, Arrived: t.match, Unsaved: t.waiting, Report: t.report})
 	return t
 }
 
@@ -103,14 +113,18 @@ func (t *Service) tell(ch *object.Chare, done ident.Callback, err error) {
 	}
 }
 
-// prepareMove withdraws the regions of a chare that is about to move, and reports whether that has
-// completed. Only then may it be packed: a put that succeeded afterwards would be lost.
+// prepareMove closes the channels and regions of a chare that is about to move, and reports whether
+// that has completed. Only then may it be packed: a put that succeeded afterwards would be lost.
 func (t *Service) prepareMove(ch *object.Chare) (ready bool) {
+	if t.holdings.Of(ch) == nil {
+		return true
+	}
+	tokensBack := t.recallTokens(ch)
 	pending := t.closeAll(ch)
 	for _, op := range pending {
 		t.whenDone(ch, op, nil, func(error) {})
 	}
-	return len(pending) == 0
+	return tokensBack && len(pending) == 0
 }
 
 // closeAll ends everything that ch has opened, and returns the withdrawals that have not completed.
@@ -126,8 +140,8 @@ func (t *Service) closeAll(ch *object.Chare) (pending []*onesided.Op) {
 			pending = append(pending, op)
 		}
 	}
-	for len(h.sources) > 0 {
-		t.closeSource(h.sources[0])
+	for _, s := range slices.SortedFunc(maps.Values(h.sources), func(a, b *source) int { return cmp.Compare(a.id, b.id) }) {
+		t.closeSource(s)
 	}
 	for _, r := range h.regions {
 		t.closeDirects(r)
@@ -140,18 +154,29 @@ func (t *Service) closeAll(ch *object.Chare) (pending []*onesided.Op) {
 	return pending
 }
 
-// part is the [object.Part] of a chare's holdings, which never leave their PE.
+// part is the [object.Part] of a chare's holdings. Only its unread buffers leave the PE.
 type part struct{ *Service }
 
-func (p part) Pack(ch *object.Chare, wire []byte) []byte { return p.End(ch, wire) }
+func (p part) Pack(ch *object.Chare, wire []byte) []byte {
+	if all := p.holdings.Of(ch).allUnread(ch); len(all) > 0 {
+		wire = message.Pack(p.pe.Port(), wire, new(all))
+	}
+	return p.End(ch, wire)
+}
 
-func (part) Unpack(*object.Chare, []byte) {}
+func (p part) Unpack(ch *object.Chare, wire []byte) {
+	p.addUnread(ch, message.Unpack[unread](p.pe.Port(), wire))
+}
 
-// Save leaves them out: the program exposes its memory again in Arrived. The Unsaved hook refuses
+// Save leaves the rest out: the program exposes its memory again in Arrived. The Unsaved hook refuses
 // what could not be made up for.
-func (part) Save(*object.Chare, *saved.Chare, *saved.Writer) {}
+func (p part) Save(ch *object.Chare, record *saved.Chare, _ *saved.Writer) {
+	record.Unread = p.holdings.Of(ch).allUnread(ch)
+}
 
-func (part) Load(*object.Chare, *saved.Chare, *saved.Reader) {}
+func (p part) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
+	p.addUnread(ch, record.Unread)
+}
 
 func (p part) End(ch *object.Chare, inheritance []byte) []byte {
 	p.closeAll(ch)

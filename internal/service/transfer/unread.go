@@ -1,0 +1,161 @@
+package transfer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+)
+
+// A move or a restart closes a channel, but a put that has landed stays in the buffer, unread until
+// Ready. So the chare takes along which buffers are full, and the channel that it next makes into
+// one of those starts full. The program may make its channels in any order, and from other regions
+// than before, so a buffer is known by where it lies in the chare's state.
+
+// unread lists, by the name of each full buffer, the channels that it has had since its put landed.
+// Ready on any of them frees it.
+type unread map[string][]uint64
+
+// keptChannels bounds such a list, since a program need never call Ready. The first is always kept.
+const keptChannels = 16
+
+// add is for channels that are newer than the buffer's others.
+func (u *unread) add(buffer string, channels ...uint64) {
+	all := slices.Concat((*u)[buffer], channels)
+	if extra := len(all) - keptChannels; extra > 0 {
+		all = slices.Delete(all, 1, 1+extra)
+	}
+	mapx.Put((*map[string][]uint64)(u), buffer, all)
+}
+
+// nameBuffers returns the channels of ch, oldest first, and the names of their buffers. One that
+// cannot be found in the state goes by its bounds, and its rank among those with the same.
+func (h *holdings) nameBuffers(ch *object.Chare) (directs []*direct, names []string) {
+	var addresses []uintptr
+	for _, d := range mapx.Sorted(h.directs) {
+		directs = append(directs, d)
+		if len(d.buffer) > 0 {
+			addresses = append(addresses, raw.Address(d.buffer))
+		} else {
+			addresses = append(addresses, 0)
+		}
+	}
+	names = ch.Locate(addresses)
+	ranks := map[[2]int]int{}
+	for i, d := range directs {
+		if bounds := [2]int{d.offset, len(d.buffer)}; names[i] == "" {
+			names[i] = fmt.Sprintf("%d+%d#%d", d.offset, len(d.buffer), ranks[bounds])
+			ranks[bounds]++
+		}
+	}
+	return directs, names
+}
+
+// allUnread returns what ch must take along. h may be nil, and is not changed.
+func (h *holdings) allUnread(ch *object.Chare) unread {
+	if h == nil {
+		return nil
+	}
+	all := maps.Clone(h.unread)
+	if !slices.ContainsFunc(slices.Collect(maps.Values(h.directs)), func(d *direct) bool { return d.full }) {
+		return all
+	}
+	directs, names := h.nameBuffers(ch)
+	for i, d := range directs {
+		if d.full {
+			all.add(names[i], d.former...)
+			all.add(names[i], d.id)
+		}
+	}
+	return all
+}
+
+// addUnread gives ch what it had elsewhere.
+func (t *Service) addUnread(ch *object.Chare, brought unread) {
+	for buffer, channels := range brought {
+		t.holdings.Make(ch).unread.add(buffer, channels...)
+	}
+}
+
+// matchSoon has a new channel compared with the unread buffers. That waits for the end of the
+// method, which may not have put the buffer in its state yet.
+func (t *Service) matchSoon(h *holdings, d *direct) {
+	if len(h.unread) > 0 && h.firstUnmatched == 0 {
+		h.firstUnmatched = d.id
+		t.pe.Sched().Defer(sched.Func(func() { t.match(d.owner) }))
+	}
+}
+
+// match makes each new channel of ch full if its buffer is unread.
+func (t *Service) match(ch *object.Chare) {
+	if ch.Gone() {
+		return
+	}
+	h := t.holdings.Of(ch)
+	if h == nil || h.firstUnmatched == 0 {
+		return
+	}
+	directs, names := h.nameBuffers(ch)
+	for i, d := range directs {
+		if former := h.unread[names[i]]; len(former) > 0 && d.id >= h.firstUnmatched {
+			d.full = true
+			d.former = former
+		}
+	}
+	for i, d := range directs {
+		if d.former != nil {
+			delete(h.unread, names[i])
+		}
+	}
+	h.firstUnmatched = 0
+}
+
+// readyFormer is Ready for a channel that is closed.
+func (t *Service) readyFormer(ch *object.Chare, id uint64) {
+	h := t.holdings.Of(ch)
+	if h == nil {
+		return
+	}
+	maps.DeleteFunc(h.unread, func(_ string, channels []uint64) bool { return slices.Contains(channels, id) })
+	for _, d := range mapx.Sorted(h.directs) {
+		if slices.Contains(d.former, id) {
+			t.free(d)
+		}
+	}
+}
+
+// A program may also have finished with a put, and count on the move to make its channel ready.
+// Only a deadlock tells that from a put which is still to be read.
+
+// watchForDeadlock is for a channel that has started full, and has a sender.
+func (t *Service) watchForDeadlock() {
+	if !t.watching {
+		t.watching = true
+		t.pe.Sched().BeforeDeadlock(sched.Func(t.presumeRead))
+	}
+}
+
+func (t *Service) presumeRead() {
+	t.watching = false
+	for _, d := range mapx.Sorted(t.directs) {
+		if d.former != nil && len(d.wants) > 0 {
+			t.free(d)
+			d.presumed = true
+		}
+	}
+}
+
+// warnOfPresumption is told that a put has landed in a buffer for which Ready was not called.
+func (t *Service) warnOfPresumption(d *direct) {
+	d.presumed = false
+	if t.warned {
+		return
+	}
+	t.warned = true
+	t.pe.Job().Log.Warn().Int("pe", t.pe.ID()).Msgf("%v has not called Ready for a direct put that landed before it moved or restarted; "+
+		"the next has overwritten it, since the job could not go on otherwise. Call Ready after each put", d.owner)
+}
