@@ -128,6 +128,7 @@ func (b *binder) bind(place int, p *Plan, path string, depth int) (_ *Plan, err 
 	if depth > maxTypeDepth {
 		return nil, errTable
 	}
+	p = p.savedAs(d.Kind)
 	if !sameType(d, p) {
 		was, is := d.Name, p.Name()
 		if was == is {
@@ -135,7 +136,7 @@ func (b *binder) bind(place int, p *Plan, path string, depth int) (_ *Plan, err 
 		}
 		return nil, fmt.Errorf("%s has changed type: it was saved as %s and is now %s", path, was, is)
 	}
-	bound := &Plan{Flat: d.Raw, Size: p.Size, Type: p.Type, kind: p.kind, count: p.count, inWord: p.inWord,
+	bound := &Plan{Flat: d.Raw, Size: p.Size, Type: p.Type, kind: p.kind, count: p.count, inWord: p.inWord, form: p.form, mend: p.mend,
 		saved: &savedLayout{size: d.Size, same: p.Flat && d.Raw && d.Size == p.Size && len(d.Fields) == len(p.fields)}}
 	b.fresh[who] = bound
 	if p.key != nil {
@@ -214,7 +215,7 @@ func reachesReference(p *Plan, seen map[*Plan]bool) bool {
 		return false
 	}
 	seen[p] = true
-	return p.kind == kindPointer || p.kind == kindMap || p.kind == kindInterface || reachesReference(p.elem, seen) ||
+	return p.kind == kindPointer || p.kind == kindMap || p.kind == kindInterface || p.mend != nil || reachesReference(p.elem, seen) ||
 		slices.ContainsFunc(p.fields, func(f field) bool { return reachesReference(f.plan, seen) })
 }
 

@@ -14,7 +14,7 @@ var maxChunkBytes = 1 << 30
 // scratchBytes is the piece in which blocks are converted.
 const scratchBytes = 64 << 10
 
-var bytePlan = For[byte]()
+var bytePlan = &Plan{Flat: true, Size: 1, Type: reflect.TypeFor[byte](), kind: kindScalar}
 
 func (e *encoder) block(p *Plan, v unsafe.Pointer, n int) {
 	left, room := n*p.Size, 0

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"net"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -277,7 +278,7 @@ func TestErrors(t *testing.T) {
 		}
 		survives(t, err)
 	}
-	if got := must(asArgument(new(error((*fs.PathError)(nil))))); (*got).Error() != "<nil>" {
+	if got := must(asArgument(new(error((*net.DNSError)(nil))))); (*got).Error() != "<nil>" {
 		t.Errorf("a nil pointer became %q", *got)
 	}
 	wantError(t, RegisterError(listError{"x"}), "comparable")

@@ -2,13 +2,13 @@ package codec
 
 import (
 	"bytes"
-	"encoding"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"reflect"
 	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -44,6 +44,8 @@ type decoder struct {
 	pointers []pointerSlot // for aliases
 	later    []object
 	entries  []mapEntries
+	mendings []mending
+	zones    []*time.Location
 	scratch  []byte
 	err      error
 }
@@ -83,6 +85,7 @@ func decodeGraph(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
 func (d *decoder) reset() {
 	d.objects, d.pointers, d.entries = reuse(d.objects), reuse(d.pointers), reuse(d.entries)
 	d.backings = reuse(d.backings)
+	d.mendings, d.zones = reuse(d.mendings), reuse(d.zones)
 	d.later, d.depth, d.err = nil, 0, nil
 }
 
@@ -173,6 +176,7 @@ func (d *decoder) root(p *Plan, v unsafe.Pointer) error {
 	if d.err == nil && d.portable != nil {
 		d.aliases()
 	}
+	d.mendAll()
 	if d.err == nil {
 		d.insertEntries()
 	}
@@ -183,6 +187,9 @@ func (d *decoder) value(p *Plan, v unsafe.Pointer) {
 	if p.Flat && d.portable == nil {
 		d.read(bytesAt(v, p.Size))
 		return
+	}
+	if p.mend != nil {
+		d.mendings = append(d.mendings, mending{p, v})
 	}
 	switch p.kind {
 	case kindScalar:
@@ -210,9 +217,7 @@ func (d *decoder) value(p *Plan, v unsafe.Pointer) {
 	case kindInterface:
 		d.dynamic(p, v)
 	case kindMarshaler:
-		if b := d.bytes(); d.err == nil {
-			d.check(reflect.NewAt(p.Type, v).Interface().(encoding.BinaryUnmarshaler).UnmarshalBinary(b))
-		}
+		p.form.read(d, p, v)
 	}
 }
 

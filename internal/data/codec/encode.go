@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"encoding"
 	"errors"
 	"fmt"
 	"io"
@@ -80,12 +79,13 @@ type encoder struct {
 	shared  bool
 	later   []postponed
 	carried map[error]error
+	zones   map[*zone]int
 
 	err  error
 	path []string // to the failure, innermost first
 }
 
-var errCyclic = errors.New("an argument cannot be cyclic")
+var errCyclic = errors.New("an argument cannot be cyclic, though chare state can: send what it holds in a slice, or give its type a marshaler or a codec")
 
 type appender struct{ b []byte }
 
@@ -204,6 +204,9 @@ func (e *encoder) value(p *Plan, v unsafe.Pointer) {
 	case kindString:
 		e.text(*(*string)(v))
 	case kindStruct:
+		if p.matrix != nil && !e.cyclic { // only a state keeps a view joined
+			v = p.matrix.packed(p, v)
+		}
 		e.check(e.mp.EncodeArrayLen(len(p.fields)))
 		for _, f := range p.fields {
 			if e.value(f.plan, unsafe.Add(v, f.offset)); e.err != nil {
@@ -227,9 +230,7 @@ func (e *encoder) value(p *Plan, v unsafe.Pointer) {
 	case kindInterface:
 		e.dynamic(p, v)
 	case kindMarshaler:
-		b, err := reflect.NewAt(p.Type, v).Interface().(encoding.BinaryMarshaler).MarshalBinary()
-		e.check(err)
-		e.block(bytePlan, unsafe.Pointer(unsafe.SliceData(b)), len(b))
+		p.form.write(e, p, v)
 	}
 }
 
@@ -405,14 +406,14 @@ func (e *encoder) dynamic(slot *Plan, v unsafe.Pointer) {
 			e.check(e.mp.EncodeString(key))
 			return
 		}
-		if !ok && errorPlan.Type.Implements(slot.Type) {
+		if !ok && errorType.Implements(slot.Type) {
 			standIn := e.carry(reg, err)
-			e.dynamic(errorPlan, unsafe.Pointer(&standIn))
+			e.dynamic(For[error](), unsafe.Pointer(&standIn))
 			return
 		}
 	}
 	if !ok {
-		e.check(fmt.Errorf("an interface holds a %v, which is not registered: add chare.RegisterType[%[1]v]() to an init function", held.Type()))
+		e.check(notRegistered(held.Type()))
 		return
 	}
 	if e.check(r.plan.err); e.err != nil {

@@ -59,24 +59,26 @@ func marshals(t reflect.Type) bool {
 	if !ptr.Implements(reflect.TypeFor[marshaler]()) {
 		return false
 	}
-	if t.Kind() != reflect.Struct {
-		return true
-	}
-	embeds := func(method reflect.Type) bool {
-		for f := range t.Fields() {
-			if f.Anonymous && (f.Type.Implements(method) || reflect.PointerTo(f.Type).Implements(method)) {
-				return true
-			}
-		}
-		return false
-	}
 	declared := func(m reflect.Method, ok bool) bool { return ok && declaredBy(t, m) }
 	// Constant names let the linker go on dropping every other unused method.
-	marshal := !embeds(reflect.TypeFor[encoding.BinaryMarshaler]()) ||
+	marshal := !embeds(t, reflect.TypeFor[encoding.BinaryMarshaler]()) ||
 		declared(t.MethodByName("MarshalBinary")) || declared(ptr.MethodByName("MarshalBinary"))
-	unmarshal := !embeds(reflect.TypeFor[encoding.BinaryUnmarshaler]()) ||
+	unmarshal := !embeds(t, reflect.TypeFor[encoding.BinaryUnmarshaler]()) ||
 		declared(t.MethodByName("UnmarshalBinary")) || declared(ptr.MethodByName("UnmarshalBinary"))
 	return marshal && unmarshal
+}
+
+// embeds reports whether t is a struct with an embedded field that implements an interface.
+func embeds(t, methods reflect.Type) bool {
+	if t.Kind() != reflect.Struct {
+		return false
+	}
+	for f := range t.Fields() {
+		if f.Anonymous && (f.Type.Implements(methods) || reflect.PointerTo(f.Type).Implements(methods)) {
+			return true
+		}
+	}
+	return false
 }
 
 // declaredBy tells a method written for t from a wrapper made by the compiler, which package

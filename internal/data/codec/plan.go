@@ -19,7 +19,8 @@ import (
 	keys "github.com/charmgo-hpc/charmgo/internal/data/registry"
 )
 
-// A Plan says how the values of one type are copied. It is immutable and safe for concurrent use.
+// A Plan says how the values of one type are copied. It is safe for concurrent use, and changes
+// only in [RegisterCodec].
 type Plan struct {
 	Flat bool // the wire form is the value's own Size bytes
 	Size int
@@ -33,6 +34,10 @@ type Plan struct {
 	key    *Plan   // of a map
 	fields []field // those that are copied
 	err    error
+
+	form   *form                             // of kindMarshaler
+	matrix *matrix                           // of a struct that is one
+	mend   func(*Plan, unsafe.Pointer) error // is called for a decoded value, once all of it is in place
 
 	direct    bool   // has the direct form, as flat types do
 	steps     []step // how to copy it in that form
@@ -130,9 +135,21 @@ func (c compiler) plan(t reflect.Type) *Plan {
 	}
 	p := &Plan{Type: t, Size: int(t.Size()), align: t.Align()}
 	c[t] = p
-	switch k := t.Kind(); {
-	case marshals(t):
+	if p.form = formOf(t); p.form != nil {
 		p.kind = kindMarshaler
+		return p
+	}
+	p.link(c.plan)
+	if p.matrix = matrixOf(t); p.matrix != nil {
+		p.mend = p.matrix.mend
+	}
+	return p
+}
+
+// link makes p the plan of a type that is copied part by part.
+func (p *Plan) link(planOf func(reflect.Type) *Plan) {
+	t := p.Type
+	switch k := t.Kind(); {
 	case k >= reflect.Bool && k <= reflect.Complex128:
 		p.kind = kindScalar
 	case k == reflect.String:
@@ -142,22 +159,21 @@ func (c compiler) plan(t reflect.Type) *Plan {
 	case k == reflect.Array && t.Len() == 0:
 		p.kind = kindStruct // markers such as [0]func() hold nothing
 	case k == reflect.Array:
-		p.kind, p.count, p.elem = kindArray, t.Len(), c.plan(t.Elem())
+		p.kind, p.count, p.elem = kindArray, t.Len(), planOf(t.Elem())
 	case k == reflect.Slice:
-		p.kind, p.elem = kindSlice, c.plan(t.Elem())
+		p.kind, p.elem = kindSlice, planOf(t.Elem())
 	case k == reflect.Pointer:
-		p.kind, p.elem = kindPointer, c.plan(t.Elem())
+		p.kind, p.elem = kindPointer, planOf(t.Elem())
 	case k == reflect.Map:
-		p.kind, p.key, p.elem = kindMap, c.plan(t.Key()), c.plan(t.Elem())
+		p.kind, p.key, p.elem = kindMap, planOf(t.Key()), planOf(t.Elem())
 	case k == reflect.Struct:
 		p.kind = kindStruct
 		for f := range t.Fields() {
 			if f.Name != "_" && !skipped(f) {
-				p.fields = append(p.fields, field{f.Name, int(f.Offset), c.plan(f.Type)})
+				p.fields = append(p.fields, field{f.Name, int(f.Offset), planOf(f.Type)})
 			}
 		}
 	}
-	return p
 }
 
 func skipped(f reflect.StructField) bool { return f.Tag.Get("chare") == "-" }
@@ -189,8 +205,8 @@ func (c compiler) finish(p *Plan, done map[*Plan]bool) {
 	s := survey{seen: map[*Plan]int{}, open: map[*Plan]bool{}, direct: true}
 	s.visit(p, "")
 	p.Hash, p.direct, p.refers = hashOf(s.layout), s.direct, s.refers
-	if s.fault != nil {
-		p.err = cannotTravel(p, s.faultPath, s.fault)
+	if s.fault.plan != nil {
+		p.err = cannotTravel(p, s.fault, s.foreign)
 	}
 	if p.direct {
 		p.steps, p.minDirect = compileSteps(p)
@@ -200,18 +216,10 @@ func (c compiler) finish(p *Plan, done map[*Plan]bool) {
 	}
 }
 
-func cannotTravel(root *Plan, path string, fault *Plan) error {
-	if path == "" {
-		return fmt.Errorf("type %v cannot be copied", root.Type)
-	}
-	return fmt.Errorf("type %v cannot be copied: %v%s is a %v (the tag `chare:\"-\"` skips a field)",
-		root.Type, root.Type, path, fault.Type)
-}
-
 // isFlat reports whether copying t's bytes obeys every rule.
 func isFlat(t reflect.Type) bool {
 	switch k := t.Kind(); {
-	case marshals(t):
+	case formOf(t) != nil:
 		return false
 	case k == reflect.Array:
 		return t.Len() == 0 || isFlat(t.Elem())
@@ -233,8 +241,8 @@ type survey struct {
 	open           map[*Plan]bool
 	layout         []byte
 	direct, refers bool
-	fault          *Plan
-	faultPath      string
+	fault          place // the first part that cannot be copied
+	foreign        place // the outermost type of another module around it
 }
 
 func (s *survey) visit(p *Plan, path string) {
@@ -246,13 +254,19 @@ func (s *survey) visit(p *Plan, path string) {
 	s.seen[p], s.open[p] = len(s.seen), true
 	defer delete(s.open, p)
 	s.layout = fmt.Appendf(s.layout, "%s %d %v %d{", p.Name(), p.kind, p.Type.Kind(), p.Size)
+	sound := s.fault.plan == nil
+	if p.mend != nil { // a map's entries must wait for it
+		s.direct, s.refers = false, true
+	}
 	switch p.kind {
 	case kindUnsupported:
-		if s.direct = false; s.fault == nil {
-			s.fault, s.faultPath = p, path
+		if s.direct = false; sound {
+			s.fault = place{p, path}
 		}
 	case kindMarshaler:
-		s.direct = false
+		if s.direct = false; p.form.name != binaryForm.name {
+			s.layout = append(s.layout, p.form.name...)
+		}
 	case kindPointer, kindMap, kindInterface:
 		s.direct, s.refers = false, true
 	}
@@ -269,4 +283,7 @@ func (s *survey) visit(p *Plan, path string) {
 		s.visit(f.plan, path+"."+f.name)
 	}
 	s.layout = append(s.layout, '}')
+	if sound && s.fault.plan != nil && s.fault.plan != p && isForeign(p.Type) {
+		s.foreign = place{p, path}
+	}
 }

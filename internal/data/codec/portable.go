@@ -32,7 +32,7 @@ type fieldDescription struct {
 func (p *Plan) kindName() string {
 	switch p.kind {
 	case kindMarshaler:
-		return "binary"
+		return p.form.name
 	case kindPointer:
 		return "pointer"
 	case kindStruct:

@@ -24,26 +24,58 @@ type registration struct {
 }
 
 var (
-	registering sync.Mutex
-	registered  = newRegistry()
-	errorPlan   = For[error]()
+	registered = newRegistries()
+	errorType  = reflect.TypeFor[error]()
+	basicTypes = typesByKind(false, "", 0, int8(0), int16(0), int32(0), int64(0), uint(0), uint8(0), uint16(0), uint32(0), uint64(0),
+		uintptr(0), float32(0), 0.0, complex64(0), 0i)
 )
 
-func newRegistry() *atomic.Pointer[registry] {
-	r := &registry{map[reflect.Type]registration{}, map[uint64]*Plan{}, map[string][]*Plan{}, map[string]error{}, map[error]string{}}
-	for _, v := range []any{
-		false, "", 0, int8(0), int16(0), int32(0), int64(0), uint(0), uint8(0), uint16(0), uint32(0), uint64(0),
-		uintptr(0), float32(0), 0.0, complex64(0), 0i,
-	} {
-		r.add(reflect.TypeOf(v))
-		r.add(reflect.SliceOf(reflect.TypeOf(v)))
+func typesByKind(values ...any) map[reflect.Kind]reflect.Type {
+	types := map[reflect.Kind]reflect.Type{}
+	for _, v := range values {
+		types[reflect.TypeOf(v).Kind()] = reflect.TypeOf(v)
 	}
-	for _, v := range []any{[]any{}, map[string]any{}, &carriedError{}, &carriedErrors{}} {
+	return types
+}
+
+// registries holds the latest registry.
+type registries struct {
+	mu       sync.Mutex // between those who replace it
+	latest   atomic.Pointer[registry]
+	builtins sync.Once
+}
+
+func newRegistries() *registries {
+	rs := new(registries)
+	rs.latest.Store(&registry{map[reflect.Type]registration{}, map[uint64]*Plan{}, map[string][]*Plan{}, map[string]error{}, map[error]string{}})
+	return rs
+}
+
+// Load adds what needs no registration when it is first called. The program has by then had its
+// chance to give any of those types a codec.
+func (rs *registries) Load() *registry {
+	rs.builtins.Do(func() { rs.update((*registry).addBuiltins) })
+	return rs.latest.Load()
+}
+
+func (rs *registries) update(change func(*registry)) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	old := rs.latest.Load()
+	r := &registry{maps.Clone(old.byType), maps.Clone(old.byID), maps.Clone(old.byName), maps.Clone(old.sentinels), maps.Clone(old.keys)}
+	change(r)
+	rs.latest.Store(r)
+}
+
+func (r *registry) addBuiltins() {
+	for _, t := range basicTypes {
+		r.add(t)
+		r.add(reflect.SliceOf(t))
+	}
+	for _, v := range []any{[]any{}, map[string]any{}, &carriedError{}, &carriedErrors{}, &origin{}} {
 		r.add(reflect.TypeOf(v))
 	}
-	p := new(atomic.Pointer[registry])
-	p.Store(r)
-	return p
+	r.addStandard()
 }
 
 func (r *registry) add(t reflect.Type) {
@@ -59,22 +91,13 @@ func (r *registry) add(t reflect.Type) {
 	r.byName[p.Name()] = append(slices.Clip(r.byName[p.Name()]), p)
 }
 
-func updateRegistry(change func(*registry)) {
-	registering.Lock()
-	defer registering.Unlock()
-	old := registered.Load()
-	r := &registry{maps.Clone(old.byType), maps.Clone(old.byID), maps.Clone(old.byName), maps.Clone(old.sentinels), maps.Clone(old.keys)}
-	change(r)
-	registered.Store(r)
-}
-
-// RegisterType lets interfaces hold values of t, and pointers to them. Booleans, numbers, strings,
-// slices of those, []any and map[string]any need no call. It fails if t cannot be copied.
+// RegisterType lets interfaces hold values of t, and pointers to them. Those of
+// addBuiltins need no call. It fails if t cannot be copied.
 func RegisterType(t reflect.Type) error {
 	if t.Kind() == reflect.Interface {
 		return fmt.Errorf("%v is an interface: register the concrete types that it will hold", t)
 	}
-	updateRegistry(func(r *registry) {
+	registered.update(func(r *registry) {
 		if r.add(t); t.Kind() != reflect.Pointer {
 			r.add(reflect.PointerTo(t))
 		}
@@ -87,20 +110,20 @@ func RegisterError(sentinel error) error {
 	if sentinel == nil || !canBeKey(sentinel) {
 		return fmt.Errorf("a sentinel error must be comparable and not nil, but got a %T", sentinel)
 	}
-	updateRegistry(func(r *registry) {
-		if _, ok := r.keys[sentinel]; ok {
-			return
-		}
+	registered.update(func(r *registry) {
 		key := sentinel.Error()
-		for n := 2; r.sentinels[key] != nil; n++ {
+		for n := 2; r.sentinels[key] != nil && r.sentinels[key] != sentinel; n++ { //nolint:errorlint // identity is meant
 			key = fmt.Sprintf("%s#%d", sentinel.Error(), n)
 		}
-		r.sentinels[key], r.keys[sentinel] = sentinel, key
+		r.sentinels[key] = sentinel
+		if _, ok := r.keys[sentinel]; !ok { // a standard one has two keys, since format 1 knew it by its text
+			r.keys[sentinel] = key
+		}
 	})
 	return nil
 }
 
-// Fingerprint sums up the registered types and errors, for comparison between processes.
+// Fingerprint sums up the registered types, errors and codecs, for comparison between processes.
 func Fingerprint() (sum uint64) {
 	r := registered.Load()
 	for id := range r.byID {
@@ -108,6 +131,9 @@ func Fingerprint() (sum uint64) {
 	}
 	for key := range r.sentinels {
 		sum += hashOf([]byte(key))
+	}
+	for _, c := range allCodecs() {
+		sum += hashOf([]byte("codec " + typeName(c.pointer)))
 	}
 	return sum
 }
@@ -119,68 +145,4 @@ func (r *registry) sentinelKey(err error) (key string, ok bool) {
 		key, ok = r.keys[err]
 	}
 	return key, ok
-}
-
-// A carriedError stands in for an error whose type is not registered. Checkpoints hold the names of
-// this type, of carriedErrors and of their fields.
-type carriedError struct {
-	text    string
-	wrapped []error
-	is      []error // the sentinels that the original's Is method accepted
-}
-
-// carriedErrors stands in for one that wraps several.
-type carriedErrors struct{ carried carriedError }
-
-func (c *carriedError) Error() string { return c.text }
-func (c *carriedError) Is(target error) bool {
-	return canBeKey(target) && slices.Contains(c.is, target)
-}
-
-func (c *carriedError) Unwrap() error {
-	if len(c.wrapped) == 0 {
-		return nil
-	}
-	return c.wrapped[0]
-}
-
-func (c *carriedErrors) Error() string        { return c.carried.text }
-func (c *carriedErrors) Is(target error) bool { return c.carried.Is(target) }
-func (c *carriedErrors) Unwrap() []error      { return c.carried.wrapped }
-
-// carry returns err's stand-in; the same one each time, so that shared errors stay equal.
-func (e *encoder) carry(r *registry, err error) error {
-	if !canBeKey(err) {
-		return r.standIn(err)
-	}
-	if e.carried == nil {
-		e.carried = map[error]error{}
-	}
-	standIn := e.carried[err]
-	if standIn == nil {
-		standIn = r.standIn(err)
-		e.carried[err] = standIn
-	}
-	return standIn
-}
-
-func (r *registry) standIn(err error) error {
-	if v := reflect.ValueOf(err); v.Kind() == reflect.Pointer && v.IsNil() {
-		return &carriedError{text: fmt.Sprint(err)} // survives an Error method that does not expect nil
-	}
-	c := carriedError{text: err.Error()}
-	if matcher, ok := err.(interface{ Is(error) bool }); ok {
-		for _, key := range slices.Sorted(maps.Keys(r.sentinels)) {
-			if matcher.Is(r.sentinels[key]) {
-				c.is = append(c.is, r.sentinels[key])
-			}
-		}
-	}
-	if one, ok := err.(interface{ Unwrap() error }); ok {
-		c.wrapped = []error{one.Unwrap()}
-	} else if many, ok := err.(interface{ Unwrap() []error }); ok {
-		c.wrapped = many.Unwrap()
-		return &carriedErrors{c}
-	}
-	return &c
 }

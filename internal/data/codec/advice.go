@@ -1,0 +1,68 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"unicode"
+)
+
+// This file words the refusals. The tests follow each piece of advice.
+
+const (
+	adviceToSkip    = "The tag `chare:\"-\"` skips a field of your own, which an Arrived method can rebuild"
+	adviceToMarshal = "A type of your own can have MarshalBinary and UnmarshalBinary. " +
+		"For another package's, call chare.RegisterCodec before any registration that needs it"
+)
+
+// A place is a type that a value holds, and the fields that lead to it.
+type place struct {
+	plan *Plan
+	path string
+}
+
+// cannotTravel names the part at fault, and the outermost type around it that the program's
+// author cannot edit, if there is one.
+func cannotTravel(root *Plan, fault, foreign place) error {
+	why := ""
+	if foreign.path != "" {
+		why = fmt.Sprintf(": %v%s holds a %v, whose part %s is a %v",
+			root.Type, foreign.path, foreign.plan.Type, strings.TrimPrefix(fault.path, foreign.path), fault.plan.Type)
+	} else if fault.path != "" {
+		why = fmt.Sprintf(": %v%s is a %v", root.Type, fault.path, fault.plan.Type)
+	}
+	return fmt.Errorf("type %v cannot be copied%s. %s. %s", root.Type, why, adviceToSkip, adviceToMarshal)
+}
+
+// notRegistered suggests RegisterType only for a type that the program can name.
+func notRegistered(t reflect.Type) error {
+	named := t
+	for named.Name() == "" && (named.Kind() == reflect.Pointer || named.Kind() == reflect.Slice) {
+		named = named.Elem()
+	}
+	if isForeign(named) && (!isExported(named.Name()) || strings.Contains("/"+named.PkgPath()+"/", "/internal/")) {
+		return fmt.Errorf("an interface holds a %v, which is not registered, and which only its own package can name. %s. %s",
+			t, adviceToSkip, adviceToMarshal)
+	}
+	return fmt.Errorf("an interface holds a %v, which is not registered: add chare.RegisterType[%[1]v]() to an init function", t)
+}
+
+// isForeign reports whether t is declared outside the program's own module.
+func isForeign(t reflect.Type) bool {
+	pkg := strings.TrimSuffix(t.PkgPath(), "_test")
+	if pkg == "" || pkg == "main" || pkg == "command-line-arguments" {
+		return false
+	}
+	return !strings.HasPrefix(pkg+"/", mainModule()+"/")
+}
+
+var mainModule = sync.OnceValue(func() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Path
+	}
+	return ""
+})
+
+func isExported(name string) bool { return strings.IndexFunc(name, unicode.IsUpper) == 0 }
