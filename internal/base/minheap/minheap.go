@@ -23,7 +23,7 @@ func (h *Heap[T]) Len() int { return len(h.nodes) }
 // Min returns the least key.
 func (h *Heap[T]) Min() int64 { return h.nodes[0].key }
 
-// At returns the ith value, in no order.
+// At returns the ith value. The first has the least key, and the rest are in no order.
 func (h *Heap[T]) At(i int) T { return h.values[h.nodes[i].value] }
 
 // Push adds v.

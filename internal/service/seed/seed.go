@@ -5,13 +5,12 @@
 //
 // Work is stolen over lifelines: a PE that is running out asks a few others, once, and each
 // gives it the older half of its seeds when it has some. An idle job sends nothing. At first
-// every PE counts as having asked.
+// every PE counts as having asked. Seeds with a priority are also dealt out (ranked.go).
 package seed
 
 import (
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
-	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -27,8 +26,9 @@ const (
 
 // The labels of the control kind.
 const (
-	labelAsk  uint16 = iota // from a thief
-	labelTurn               // a seed with a priority may start
+	labelAsk   uint16 = iota // from a thief
+	labelTurn                // a seed with a priority may start
+	labelDealt               // from a PE that has taken in a deal
 )
 
 // Service is one PE's seeds.
@@ -36,10 +36,10 @@ type Service struct {
 	pe                    *object.PE
 	seedKind, controlKind message.Kind
 
-	plain, ranked queue               // without and with a priority
-	rankedByRef   map[ident.Ref]*seed // those that are not taken
-	starting      *seed               // its init may be borrowing its argument
-	spare         freelist.List[seed]
+	plain    queue // without a priority
+	ranked   ranked
+	starting *seed // its init may be borrowing its argument
+	spare    freelist.List[seed]
 
 	thieves []int // PEs that wait for seeds from this one
 	donors  []int // PEs that have given since this one last asked
@@ -63,8 +63,11 @@ type queue struct {
 // New adds the service to a PE. seedKind is an entry kind, for seeds on their way.
 func New(pe *object.PE, seedKind, controlKind message.Kind) *Service {
 	s := &Service{pe: pe, seedKind: seedKind, controlKind: controlKind, thieves: lifelines(pe.ID(), pe.NumPEs())}
+	for _, thief := range s.thieves {
+		s.ranked.players.PushBack(thief)
+	}
 	pe.Port().Handle(seedKind, s.onSeed)
-	pe.Port().Handle(controlKind, message.ByLabel([]message.Handler{labelAsk: s.onAsk, labelTurn: s.onTurn}))
+	pe.Port().Handle(controlKind, message.ByLabel([]message.Handler{labelAsk: s.onAsk, labelTurn: s.onTurn, labelDealt: s.onDealt}))
 	pe.AddHooks(object.Hooks{Idle: s.askDonors})
 	pe.Sched().Hooks.Spare = s.startNewest
 	return s
@@ -111,55 +114,43 @@ func (s *Service) place(sd *seed, on int) ident.Ref {
 	s.enqueue(sd)
 	if len(s.thieves) > 0 {
 		s.share(0)
+	} else if sd.priority != 0 {
+		s.deal()
 	}
 	return r
 }
 
-func (s *Service) untaken() int { return s.plain.untaken + s.ranked.untaken }
-
-func (s *Service) queueOf(sd *seed) *queue {
-	if sd.priority != 0 {
-		return &s.ranked
-	}
-	return &s.plain
-}
+func (s *Service) untaken() int { return s.plain.untaken + len(s.ranked.untaken) }
 
 func (s *Service) enqueue(sd *seed) {
-	q := s.queueOf(sd)
-	if q.Len() > 2*q.untaken+64 {
-		s.dropTaken(q)
+	if sd.priority != 0 {
+		s.enqueueRanked(sd)
+		return
 	}
-	q.PushBack(sd)
-	q.untaken++
-	if sd.priority != 0 { // a message holds its place among the others with a priority
-		mapx.Put(&s.rankedByRef, sd.Ref, sd)
-		turn := message.Envelope{To: s.pe.ID(), Kind: s.controlKind, Label: labelTurn, Priority: sd.priority}
-		message.Send(s.pe.Port(), turn, sd.Ref)
+	if s.plain.Len() > 2*s.plain.untaken+64 {
+		s.dropTaken()
 	}
+	s.plain.PushBack(sd)
+	s.plain.untaken++
 }
 
-func (s *Service) dropTaken(q *queue) {
-	for range q.Len() {
-		sd := q.PopFront()
+func (s *Service) dropTaken() {
+	for range s.plain.Len() {
+		sd := s.plain.PopFront()
 		if sd.taken {
 			s.recycle(sd)
 		} else {
-			q.PushBack(sd)
+			s.plain.PushBack(sd)
 		}
 	}
 }
 
 func (s *Service) take(sd *seed) {
 	sd.taken = true
-	s.queueOf(sd).untaken--
 	if sd.priority != 0 {
-		delete(s.rankedByRef, sd.Ref)
-	}
-}
-
-func (s *Service) onTurn(m message.Message) {
-	if sd := s.rankedByRef[raw.Load[ident.Ref](m.Body)]; sd != nil {
-		sd.Start()
+		delete(s.ranked.untaken, sd.Ref)
+	} else {
+		s.plain.untaken--
 	}
 }
 

@@ -1,7 +1,6 @@
 package seed
 
 import (
-	"math"
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
@@ -32,34 +31,46 @@ func lifelines(pe, pes int) (thieves []int) {
 // header starts a seed's message. The argument follows.
 type header struct {
 	ident.Ref
-	At    location.Version
-	Donor int64 // the PE to ask again, or one of the constants below
+	At       location.Version
+	Priority int64
+	From     int32
+	Why      reason
 }
 
+// reason says why a seed is sent.
+type reason int32
+
 const (
-	placed   = -1 // it was made with OnPE, and starts where it lands
-	sameGift = -2 // another seed that was given with it names the donor
+	placed     reason = iota // it was made with OnPE, and starts where it lands
+	firstGiven               // to a thief, which asks the sender again when it runs short
+	alsoGiven
+	dealt
 )
 
-func (s *Service) send(sd *seed, to, donor int) {
+func (s *Service) send(sd *seed, to int, why reason) {
 	if sd.at.Life == 0 {
 		sd.at = s.pe.ReleaseSingle(sd.Ref)
 	}
 	envelope := message.Envelope{To: to, Kind: s.seedKind, Label: sd.init.Label(), Priority: sd.priority}
-	message.Send(s.pe.Port(), envelope, header{sd.Ref, sd.at, int64(donor)}, sd.arg)
+	if sd.priority != 0 && why != placed {
+		envelope.Priority = urgent
+	}
+	message.Send(s.pe.Port(), envelope, header{sd.Ref, sd.at, sd.priority, int32(s.pe.ID()), why}, sd.arg)
 }
 
 func (s *Service) onSeed(m message.Message) {
 	h, arg := raw.Open[header](m.Body)
 	init := s.pe.Program().Entry(m.Label)
-	if h.Donor == placed {
+	switch h.Why {
+	case placed:
 		s.pe.StartSingle(h.Ref, h.At, init, arg)
 		return
+	case firstGiven:
+		s.donors = append(s.donors, int(h.From))
+	case dealt:
+		s.acknowledge(int(h.From))
 	}
-	if h.Donor != sameGift {
-		s.donors = append(s.donors, int(h.Donor))
-	}
-	sd := s.newSeed(init, m.Priority)
+	sd := s.newSeed(init, h.Priority)
 	sd.Ref, sd.at, sd.arg = h.Ref, h.At, append(sd.arg[:0], arg...)
 	s.enqueue(sd)
 	s.share(1)
@@ -68,40 +79,40 @@ func (s *Service) onSeed(m message.Message) {
 // share gives seeds to the thieves, and keeps at least keep.
 func (s *Service) share(keep int) {
 	for len(s.thieves) > 0 && s.untaken() > keep {
-		thief := s.thieves[0]
+		thief, why := s.thieves[0], firstGiven
 		s.thieves = slices.Delete(s.thieves, 0, 1)
-		donor := s.pe.ID()
-		for range min(max(s.untaken()/2, 1), mostGiven) {
-			sd := s.takeOldest()
-			s.send(sd, thief, donor)
+		var room [mostGiven]*seed
+		for _, sd := range s.takeGift(room[:0], min(max(s.untaken()/2, 1), mostGiven)) {
+			s.send(sd, thief, why)
 			s.recycle(sd)
-			donor = sameGift
+			why = alsoGiven
 		}
 		s.pe.Sched().Flush()
 	}
 }
 
-// takeOldest takes a seed, and one with a priority only if there is no other.
-func (s *Service) takeOldest() *seed {
-	q := &s.plain
-	if q.untaken == 0 {
-		q = &s.ranked
+// takeGift appends up to n seeds, and at least one, of the kind that would start first.
+func (s *Service) takeGift(gift []*seed, n int) []*seed {
+	if s.plain.untaken == 0 || s.hasUrgent() {
+		return s.takeRanked(gift, n)
 	}
-	for {
-		sd := q.PopFront()
-		if !sd.taken {
+	for len(gift) < n && s.plain.untaken > 0 {
+		sd := s.plain.PopFront()
+		if sd.taken {
+			s.recycle(sd)
+		} else {
 			s.take(sd)
-			return sd
+			gift = append(gift, sd)
 		}
-		s.recycle(sd)
 	}
+	return gift
 }
 
 // askDonors asks again of those who have given. Each request follows a gift, so an idle job
 // sends none.
 func (s *Service) askDonors() {
 	for _, donor := range s.donors {
-		ask := message.Envelope{To: donor, Kind: s.controlKind, Label: labelAsk, Priority: math.MinInt64}
+		ask := message.Envelope{To: donor, Kind: s.controlKind, Label: labelAsk, Priority: urgent}
 		message.Send(s.pe.Port(), ask, int64(s.pe.ID()))
 	}
 	s.donors = s.donors[:0]
