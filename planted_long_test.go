@@ -12,8 +12,8 @@ import (
 	"testing"
 )
 
-// plantedFaults are in the steps that a real job takes for speed. If TestChurn misses one, the
-// simulator no longer runs that step, or no script reaches it.
+// plantedFaults are in the steps that a real job takes for speed, and where features meet. If
+// TestChurn misses one, the simulator no longer runs that step, or no script reaches it.
 var plantedFaults = []struct{ name, file, right, wrong string }{
 	{
 		"a run goes on past a chare that must move or end",
@@ -26,6 +26,30 @@ var plantedFaults = []struct{ name, file, right, wrong string }{
 	{
 		"the watcher sends part of a batch twice",
 		"internal/sched/outbox.go", "w.sent = end", "w.sent = 0",
+	},
+	{
+		"a direct channel starts ready over a put that is unread",
+		"internal/service/transfer/unread.go", "d.full = true", "d.full = false",
+	},
+	{
+		"a receiver moves while a put is landing",
+		"internal/service/transfer/direct.go", "if d.holder.ID == 0 {\n\t\t\tdelete(", "if true {\n\t\t\tdelete(",
+	},
+	{
+		"a checkpoint forgets an unread put",
+		"internal/service/transfer/transfer.go", "p.addUnread(ch, record.Unread)", "",
+	},
+	{
+		"an insert joins a sealed site",
+		"internal/object/insert.go", "c.sites.isSealed(key)", "false",
+	},
+	{
+		"a new bound array joins a sealed site",
+		"internal/object/create.go", "c.sites.isSealed(key)", "false",
+	},
+	{
+		"a group that shrinks forgets a member's channels",
+		"internal/service/snapshot/regroup.go", "c.LoadRemains(l.r, key, []saved.Legacy{{Array: c.ID, Channels: ends}})", "",
 	},
 }
 
@@ -47,7 +71,7 @@ func TestChurnFindsPlantedFaults(t *testing.T) {
 				}
 			}
 			out, _ := exec.Command("go", "test", "-overlay", overlay, "-run", "^TestChurn$", "./chare").CombinedOutput()
-			found := regexp.MustCompile(`seed \d+ failed`).Find(out)
+			found := regexp.MustCompile(`seed \d+ failed.*\n.*`).Find(out)
 			if found == nil {
 				t.Fatalf("no seed failed:\n%s", out)
 			}

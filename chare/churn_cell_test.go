@@ -24,6 +24,7 @@ type churnCell struct {
 	turn      int // the WhenTag message that it wants
 	ballots   int
 	transfers *churnTransfers
+	values    churnValues
 }
 
 type churnBirth struct {
@@ -183,6 +184,7 @@ func (cell *churnCell) stepPermanent(c *ctx, n int, receive bool) {
 	expect(c, "the bound element is here", shadow != nil, true)
 	expect(c, "the bound element's steps", shadow.steps, n)
 	shadow.steps++
+	cell.useValues(c, n)
 	chare.NewChannel[int](c, cell.neighbour(c, 1), churnChannelTag).Send(c, churnHash(cell.key, n))
 	if receive {
 		chare.Send(c, cell.self(c), (*churnCell).Receive, none{})

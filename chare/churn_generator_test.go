@@ -26,13 +26,13 @@ type churnGenerator struct {
 	bornAt []int
 	proven int
 
-	stalled, syncedInStall bool
-	lastID                 int
-	ballots, flatRuns      int
-	groupValues            int
-	writerVanished         bool
-	received, puts, adds   []int   // by permanent cell
-	regions                [][]int // what each one's region holds in the end
+	stalled, syncedInStall     bool
+	lastID                     int
+	ballots, flatRuns, annexes int
+	groupValues                int
+	received, puts, adds       []int   // by permanent cell
+	noPutsBefore               []int   // the step, likewise
+	regions                    [][]int // what each one's region holds in the end
 }
 
 var churnBalancers = []string{"refine", "greedy", "comm", "distributed", "rotate", "random", "none"}
@@ -43,7 +43,6 @@ func newChurnScript(seed uint64, steps int, pes ...int) churnScript {
 	g := &churnGenerator{Rand: rand.New(rand.NewPCG(seed, 1)), steps: steps, pes: pes}
 	g.drawShape()
 	g.drawFeatures()
-	g.steerAroundFaults()
 	g.drawCheckpoints()
 	for g.now = range steps {
 		g.script.Steps = append(g.script.Steps, g.drawStep())
@@ -99,6 +98,8 @@ func (g *churnGenerator) drawShape() {
 	g.bornAt = slices.Repeat([]int{-1}, s.Keys)
 	g.received = make([]int, s.Permanent)
 	g.puts = make([]int, s.Permanent)
+	g.noPutsBefore = make([]int, s.Permanent)
+	s.LandedSteps = make([]map[int]int, s.Permanent)
 	g.adds = make([]int, s.Permanent)
 	g.regions = make([][]int, s.Permanent)
 	g.deathChance = g.Float64() / 2
@@ -138,20 +139,12 @@ func (g *churnGenerator) drawFeatures() {
 	}
 	s.Allocate = g.oneIn(2)
 	s.DirectBytes = 1 + g.IntN(100)
+	s.LandedPriority = g.priority()
 	s.GroupWriter = g.pes[0] - 1
+	s.HelperIsGroup = g.oneIn(2)
 }
 
-func (g *churnGenerator) steerAroundFaults() {
-	s := &g.script
-	s.HelperIsGroup = g.oneIn(2) && !faultNewGroupInArrivedDeadlocks
-}
-
-func (g *churnGenerator) mayWriteInGroup() bool {
-	if faultRegrownMemberLosesChannelValues && g.writerVanished {
-		return false
-	}
-	return g.script.GroupWriter < g.pes[g.run]
-}
+func (g *churnGenerator) mayWriteInGroup() bool { return g.script.GroupWriter < g.pes[g.run] }
 
 // drawCheckpoints puts a stall of up to two steps before each checkpoint, so that
 // it has held broadcasts, unfinished reductions and elements in AtSync.

@@ -92,6 +92,8 @@ func (m *churnNodeMember) Arrived(c *ctx) {
 	}
 }
 
+func (*churnHelper) Regroup(*ctx, []churnHelper) {}
+
 func (*churnHelper) Init(c *ctx, _ none) {
 	if c.Index()[0] == 0 {
 		churnReport(c, churnRestartHelpers, 0)

@@ -23,11 +23,13 @@ type churnScript struct {
 	Allocate    bool  // its first region comes from Allocate
 	DirectBytes int
 
+	LandedPriority int
+	LandedSteps    []map[int]int // by receiver and put: the step until which it holds the callback
+
 	GroupWriter int // the member that writes to member 0 on a channel
 	GroupValues int // how many values member 0 reads in the end
 
-	// These steer around faults of the runtime; see churn_faults_test.go.
-	HelperIsGroup bool
+	HelperIsGroup bool // or else what a node group makes after a restart is an array
 
 	Want churnLedger `chare:"-"`
 }

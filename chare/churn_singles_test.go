@@ -3,23 +3,26 @@ package chare_test
 import "github.com/charmgo-hpc/charmgo/chare"
 
 // This file has the short-lived chares that cells make: trees of single chares,
-// and elements of a third bound array.
+// and elements of further bound arrays.
 
 var (
-	churnTrees  = newChurnKind("tree of single chares")
-	churnVisits = newChurnKind("insert beside a bound element")
+	churnTrees   = newChurnKind("tree of single chares")
+	churnVisits  = newChurnKind("insert beside a bound element")
+	churnAnnexes = newChurnKind("bound array made in mid-run")
 )
 
 func init() {
 	addChurnTaskTypes(
 		churnTaskType{kind: churnTrees, draw: drawChurnTree, run: (*churnCell).plantTree},
 		churnTaskType{kind: churnVisits, draw: drawChurnVisit, run: (*churnCell).inviteVisitor},
+		churnTaskType{kind: churnAnnexes, draw: drawChurnAnnex, run: (*churnCell).buildAnnex},
 	)
 	chare.Entry((*churnTreeNode).InitRoot)
 	chare.Entry((*churnTreeNode).Init)
 	chare.Entry((*churnTreeNode).Add)
 	chare.Entry((*churnCell).AddToRoot).When(func(cell *churnCell, r churnRootRequest) bool { return cell.next >= r.NotBefore })
 	chare.Entry((*churnVisitor).Init).Threaded()
+	chare.Entry((*churnVisitor).InitInAnnex).Threaded()
 }
 
 // churnTreeNode adds up its own value and those of the messages that it awaits.
@@ -164,4 +167,31 @@ func (*churnVisitor) Init(c *ctx, t churnTask) {
 	expect(c, "the host is here", host != nil, true)
 	churnReport(c, t.Kind, t.ID, host.key)
 	c.Destroy()
+}
+
+// An annex is a dense array of visitors, so each is made at its home or sent after its site.
+
+func drawChurnAnnex(g *churnGenerator, _ int, t *churnTask) bool {
+	if g.annexes == 2 { // each makes every later move dearer
+		return false
+	}
+	g.annexes++
+	for key := range g.script.Permanent {
+		g.expect(t.Kind, t.ID, key)
+	}
+	return true
+}
+
+func (cell *churnCell) buildAnnex(c *ctx, t churnTask) {
+	cells := churnWorldOf(c).Cells
+	chare.NewArray(c, cells.Shape(), (*churnVisitor).InitInAnnex, t, chare.BoundTo(cells))
+}
+
+func (v *churnVisitor) InitInAnnex(c *ctx, t churnTask) {
+	t.To = c.Index()[0]
+	if t.To < churnScriptOf(c).Permanent {
+		v.Init(c, t)
+	} else {
+		c.Destroy()
+	}
 }

@@ -43,9 +43,6 @@ func (g *churnGenerator) restart(step *churnStep) {
 	g.stalled = false
 	g.syncedInStall = false
 	g.run++
-	if g.script.GroupWriter >= g.pes[g.run] {
-		g.writerVanished = true
-	}
 	if g.script.usesGroups() {
 		g.expect(churnRestartHelpers, 0)
 	}
@@ -165,5 +162,6 @@ func (g *churnGenerator) finish() {
 	}
 	g.script.Steps = append(g.script.Steps, proof, last)
 	g.expectRegions()
+	g.expectValues()
 	g.expectGroupValues()
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 )
 
 // This file has the one-sided transfers. Any cell begins them, and permanent cells
@@ -38,7 +39,7 @@ func init() {
 	chare.Callable((*churnCell).Channel)
 	chare.Entry((*churnCell).Connect)
 	chare.Entry((*churnCell).PutDone)
-	chare.Entry((*churnCell).Landed)
+	chare.Entry((*churnCell).Landed).When(func(cell *churnCell, _ none) bool { return cell.next >= cell.transfers.landedStep })
 	chare.Entry((*churnCell).ReadInbox)
 }
 
@@ -48,9 +49,10 @@ type churnTransfers struct {
 	region chare.Region[int64]
 
 	// The direct channel from the cell before it in the ring:
-	inbox []byte
-	in    chare.Direct[byte]
-	read  int
+	inbox      []byte
+	in         chare.Direct[byte]
+	read       int
+	landedStep int // the next landed callback is held until then
 
 	// And that to the next:
 	outbox       []byte
@@ -76,6 +78,7 @@ func (cell *churnCell) StartTransfers(c *ctx, exposed chare.Callback[none]) {
 	if script.Uses[churnDirectPuts] {
 		x.inbox = make([]byte, script.DirectBytes)
 		x.outbox = make([]byte, script.DirectBytes)
+		x.landedStep = script.LandedSteps[cell.key][0]
 		cell.openChannel(c)
 	}
 }
@@ -227,22 +230,36 @@ func (cell *churnCell) TakeLoan(c *ctx, loan churnLoan) {
 // the new channel instead, each periodic balancing step would cause another.
 
 func drawChurnDirectPut(g *churnGenerator, key int, t *churnTask) bool {
-	if key >= g.script.Permanent {
+	if key >= g.script.Permanent || g.now < g.noPutsBefore[key] {
 		return false
 	}
+	t.To = (key + 1) % g.script.Permanent
 	t.Size = 1 + g.IntN(4)
 	for range t.Size {
-		g.expect(t.Kind, (key+1)%g.script.Permanent, g.puts[key])
+		g.expect(t.Kind, t.To, g.puts[key])
 		g.puts[key]++
 	}
+	if g.oneIn(2) {
+		mapx.Put(&g.script.LandedSteps[t.To], g.puts[key]-1, g.drawLandedStep(key))
+	}
 	return true
+}
+
+// drawLandedStep returns the step until which the last put of a cell stays unread.
+func (g *churnGenerator) drawLandedStep(key int) int {
+	if g.run == len(g.checkpoints) {
+		return min(g.now+g.IntN(4), g.steps)
+	}
+	g.noPutsBefore[key] = g.checkpoints[g.run] // one that waits cannot be saved
+	return g.checkpoints[g.run] + 2
 }
 
 func churnDirectSeed(receiver, n int) uint16 { return uint16(churnHash(receiver, n)) }
 
 func (cell *churnCell) openChannel(c *ctx) {
 	x := cell.transfers
-	x.in = chare.NewDirect(c, chare.Expose(c, x.inbox), 0, len(x.inbox), chare.To(cell.self(c), (*churnCell).Landed))
+	landed := chare.To(cell.self(c), (*churnCell).Landed, churnPriority(churnScriptOf(c).LandedPriority)...)
+	x.in = chare.NewDirect(c, chare.Expose(c, x.inbox), 0, len(x.inbox), landed)
 }
 
 func (cell *churnCell) Channel(*ctx, none) chare.Direct[byte] { return cell.transfers.in }
@@ -300,5 +317,6 @@ func (cell *churnCell) ReadInbox(c *ctx, _ none) {
 	checkChurnPayload(c, x.inbox, churnDirectSeed(cell.key, x.read))
 	cell.note(c, churnDirectPuts, cell.key, x.read)
 	x.read++
+	x.landedStep = churnScriptOf(c).LandedSteps[cell.key][x.read]
 	x.in.Ready(c)
 }
