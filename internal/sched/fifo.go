@@ -46,6 +46,9 @@ func (q *fifo) added() int64 { return q.before + int64(q.tail.used) }
 func (q *fifo) bytes() int64 { return q.added() - q.taken }
 func (q *fifo) empty() bool  { return q.bytes() == 0 && q.run.done() && q.batch.done() }
 
+// ran returns all the bytes that have ever run.
+func (q *fifo) ran() int64 { return q.taken - int64(len(q.run.rest())+len(q.batch.rest())) }
+
 // room returns the end of the queue, with n bytes free.
 func (q *fifo) room(n int) *Writer {
 	if q.tail.used+n > len(q.tail.data) {

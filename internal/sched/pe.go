@@ -23,6 +23,8 @@ type Hooks struct {
 	// Spare runs one piece of work that ranks below the messages of default priority, and
 	// reports whether it had any.
 	Spare func() bool
+	// Classify says whose work a message of default priority is. Without it, all are the program's.
+	Classify func(k Kind, label uint16, payload []byte) Class
 	// Idle is called once each time the PE runs out of work. It may send.
 	Idle func()
 	// Running names the chare and method that the PE is in, or returns "".
@@ -83,7 +85,7 @@ func newPE(n *Node, lane int) *PE {
 	p.step.count = cfg.Origin
 	p.router.init(n, &p.queue)
 	p.pacer.init(n.pollInterval)
-	p.queue.init(p.id, p.Cache(), sizes.ChunkBytes, &p.pacer, queueLimit{cfg.QueueLimit, n.name}, n.Fail)
+	p.queue.init(p.id, p.Cache(), sizes.ChunkBytes, &p.pacer, queueLimit{bytes: cfg.QueueLimit, name: n.name}, n.Fail)
 	p.out.init(&p.router, sizes, n.pes)
 	p.inbox.init(sizes.InboxSlots, cfg.Origin)
 	p.initWaking()

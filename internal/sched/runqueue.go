@@ -8,33 +8,27 @@ import (
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
-// readAheadBytes is how much a PE that could be running its messages takes in
-// before it has run them. Stopping there slows the senders.
-const readAheadBytes = 4 << 20
-
 // runQueue is all the work that waits on one PE.
 type runQueue struct {
 	fifo          // messages of default priority
 	tasks         deque.Deque[Task]
 	byPriority    minheap.Heap[prioritized] // equal priorities run in order of arrival
-	priorityBytes int64                     // in byPriority
-	arrivalsEnd   int64                     // what fifo.taken will be when all arrivals have run
+	creations     deque.Deque[*stretch]     // those in byPriority that are of that Class
+	priorityBytes int64                     // in byPriority, and in stretches
+	backlog       backlog
 
 	pacer *pacer // is interrupted by a message with a priority
 	limit queueLimit
 	fail  func(error)
 }
 
-// prioritized is a message with a priority.
+// prioritized is a message with a priority, or a task.
 type prioritized struct {
-	header Header
+	header Header          // of a task: the message that it stands for, or zero
 	body   []byte          // without the priority
 	buf    *mempool.Buffer // owns body
-}
-
-type queueLimit struct {
-	bytes int64               // 0 for none
-	name  func(Header) string // names a handler, for the error
+	task   Task
+	owed   bool // it is part of the backlog
 }
 
 func (q *runQueue) init(pe int, cache *mempool.Cache, chunkBytes int, pacer *pacer, limit queueLimit, fail func(error)) {
@@ -46,16 +40,6 @@ func (q *runQueue) init(pe int, cache *mempool.Cache, chunkBytes int, pacer *pac
 func (q *runQueue) pending() bool { return !q.fifo.empty() || q.tasks.Len()|q.byPriority.Len() != 0 }
 
 func (q *runQueue) bytes() int64 { return q.fifo.bytes() + q.priorityBytes }
-
-// noteArrivals says that the last n bytes of the fifo came from other PEs.
-func (q *runQueue) noteArrivals(n int64) {
-	if n > 0 {
-		q.arrivalsEnd = max(q.arrivalsEnd, q.taken) + n
-	}
-}
-
-// behind reports whether the PE should run what it has before it takes in more.
-func (q *runQueue) behind() bool { return q.arrivalsEnd-q.taken > readAheadBytes }
 
 // acceptCopy queues a copy of a batch. priorities is set if any record may have one.
 func (q *runQueue) acceptCopy(batch []byte, priorities bool) {
@@ -96,58 +80,37 @@ func (q *runQueue) sort(batch []byte, buf *mempool.Buffer) {
 }
 
 func (q *runQueue) pushPrioritized(h Header, body []byte, buf *mempool.Buffer) {
-	m := prioritized{header: h, body: body[wordBytes:], buf: buf}
-	if buf != nil && 2*len(body) >= len(buf.Bytes()) {
+	m := prioritized{header: h, owed: q.backlog.counting}
+	m.body, m.buf = q.own(body[wordBytes:], buf)
+	q.push(int64(Word(body, 0)), m)
+}
+
+// own returns data, with a count of a buffer that holds it. buf, if not nil, holds it now.
+func (q *runQueue) own(data []byte, buf *mempool.Buffer) ([]byte, *mempool.Buffer) {
+	if buf != nil && 2*(len(data)+wordBytes) >= len(buf.Bytes()) {
 		buf.Retain()
-	} else { // copied, so that a small message does not pin a large buffer
-		m.buf = q.cache.Get(len(body))
-		n := copy(m.buf.Bytes(), m.body)
-		m.body = m.buf.Bytes()[:n]
+		return data, buf
 	}
-	q.byPriority.Push(int64(Word(body, 0)), m)
-	q.priorityBytes += int64(len(m.body))
+	buf = q.cache.Get(len(data) + wordBytes) // a copy, so that a small message does not pin a large buffer
+	return buf.Bytes()[:copy(buf.Bytes(), data)], buf
+}
+
+func (q *runQueue) push(priority int64, m prioritized) {
+	q.byPriority.Push(priority, m)
+	q.priorityBytes += int64(m.header.size())
+	if m.owed {
+		q.backlog.add(m.header.size() + entryBytes)
+	}
 	q.pacer.interrupted = true
 }
 
-func (q *runQueue) malformed() { q.fail(fmt.Errorf("PE %d got a malformed message", q.tail.to)) }
-
-// checkLimit ends the job if the queues are over their limit, not counting
-// the largest message, so that the limit is not also one on size.
-func (q *runQueue) checkLimit() {
-	total, limit := q.bytes(), q.limit.bytes
-	if limit == 0 || total <= limit {
-		return
+func (q *runQueue) pop() (priority int64, m prioritized) {
+	priority, m = q.byPriority.Pop()
+	q.priorityBytes -= int64(m.header.size())
+	if m.owed {
+		q.backlog.remove(m.header.size() + entryBytes)
 	}
-	type tally struct{ messages, bytes int }
-	tallies := map[Header]tally{}
-	var fullest Header
-	largest := 0
-	count := func(h Header) {
-		key := Head(h.kind(), h.label())
-		tallies[key] = tally{tallies[key].messages + 1, tallies[key].bytes + h.size()}
-		if tallies[key].bytes > tallies[fullest].bytes {
-			fullest = key
-		}
-		largest = max(largest, h.size())
-	}
-	q.each(func(batch []byte) {
-		for {
-			h, _, rest, ok := cut(batch)
-			if !ok {
-				return
-			}
-			count(h)
-			batch = rest
-		}
-	})
-	for i := range q.byPriority.Len() {
-		count(q.byPriority.At(i).header)
-	}
-	if total-int64(largest) <= limit {
-		return
-	}
-	q.limit.bytes = 0 // the running method may go on sending, and counting is slow
-	t := tallies[fullest]
-	q.fail(fmt.Errorf("PE %d has %d bytes of messages queued, over the limit of %d (+queue-limit); the fullest is %s, with %d messages of %d bytes in all",
-		q.tail.to, total, limit, q.limit.name(fullest), t.messages, t.bytes))
+	return priority, m
 }
+
+func (q *runQueue) malformed() { q.fail(fmt.Errorf("PE %d got a malformed message", q.tail.to)) }

@@ -161,6 +161,9 @@ func (p *PE) commitBuffer() {
 		for _, child := range p.router.children {
 			p.Throttle(child * p.node.ppn)
 		}
+		for _, other := range p.node.nearLanes {
+			p.Throttle(other.id)
+		}
 	case way == toAnyPE:
 		p.router.sendToAny(to, b)
 		if p.Remote(to) {
@@ -270,17 +273,35 @@ const (
 	throttleNap    = 50 * time.Microsecond
 )
 
-// Throttle waits until there is room for more messages to a PE. It takes in
-// arrivals meanwhile, so two PEs that flood each other cannot deadlock.
+// Throttle waits until there is room for more messages to a PE.
 func (p *PE) Throttle(to int) {
-	for polls := 0; p.Congested(to) && !p.out.hurried && !p.node.Ended(); polls++ {
-		p.takeIn()
+	if p.mustWait(to) {
+		p.waitForRoom(to)
+	}
+}
+
+func (p *PE) mustWait(to int) bool { return p.Congested(to) && !p.out.hurried && !p.node.Ended() }
+
+// waitForRoom takes in arrivals meanwhile, so PEs that flood each other cannot deadlock. But a PE
+// that is behind need not, if it waits for one that it can see is running. So its own senders slow
+// down too.
+func (p *PE) waitForRoom(to int) {
+	other := p.node.lane(to)
+	p.inbox.throttled.Store(true)
+	for polls := 0; ; polls++ {
+		if other == nil || !p.queue.behind() || other.inbox.throttled.Load() {
+			p.takeIn()
+		}
 		if polls > throttleYields {
 			time.Sleep(throttleNap)
 		} else if polls > throttleSpins || p.node.cfg.Crowded {
 			p.node.giveWay()
 		}
+		if !p.mustWait(to) {
+			break
+		}
 	}
+	p.inbox.throttled.Store(false)
 }
 
 // Hurry keeps sends from waiting for room, while it is on.

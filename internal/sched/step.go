@@ -1,17 +1,12 @@
 package sched
 
-// The lower ranks of work get a turn once in this many steps, so that none starves.
-const (
-	stepsPerMessage = 8   // a message of default priority, while there are tasks
-	stepsPerSpare   = 256 // spare work, while there are either
-)
-
 // stepState is what a PE remembers from one step to the next.
 type stepState struct {
 	count    uint64
 	priority int64 // of the running message
 	spare    bool  // the last step was spare work, and there may be more
 	settled  bool  // Settle has run since the last work
+	fairness
 }
 
 // Run schedules until the job ends.
@@ -61,23 +56,19 @@ func (p *PE) afterInterruption() {
 }
 
 // runNext picks the next piece of work: negative priorities, then tasks, messages of
-// default priority, spare work, and positive priorities.
+// default priority, spare work, and positive priorities. fairness.go has the exceptions.
 func (p *PE) runNext() bool {
 	p.step.count++
 	p.step.spare = false
 	q := &p.queue
-	if q.byPriority.Len() > 0 && (q.byPriority.Min() < 0 || q.empty() && q.tasks.Len() == 0) {
-		if q.byPriority.Min() < 0 || !p.runSpare() {
-			p.runPrioritized()
-		}
+	if q.byPriority.Len() > 0 && p.runByPriority() {
 		return true
 	}
-	if p.step.count%stepsPerSpare == 0 && p.runSpare() {
+	if p.step.count >= p.step.nextLook && p.runSpareIfDue() {
 		return true
 	}
 	if q.tasks.Len() > 0 && (p.step.count%stepsPerMessage != 0 || q.empty()) {
-		p.Label(0)
-		q.tasks.PopFront().Run()
+		p.runTask(q.tasks.PopFront())
 		return true
 	}
 	from := &q.run
@@ -85,6 +76,7 @@ func (p *PE) runNext() bool {
 		from = &q.batch
 	} else if q.run.done() && !q.refill() {
 		p.step.spare = true
+		p.step.inRound = false
 		return p.runSpare()
 	}
 	if !p.runFront(from) {
@@ -98,13 +90,9 @@ func (p *PE) runNext() bool {
 
 func (p *PE) runSpare() bool { return p.Hooks.Spare != nil && p.Hooks.Spare() }
 
-func (p *PE) runPrioritized() {
-	priority, m := p.queue.byPriority.Pop()
-	p.queue.priorityBytes -= int64(len(m.body))
-	p.step.priority = priority
-	p.dispatch(m.header, m.body)
-	p.step.priority = 0
-	p.Cache().Put(m.buf)
+func (p *PE) runTask(t Task) {
+	p.Label(0)
+	t.Run()
 }
 
 // runFront runs a batch's next message, and perhaps more. It reports false if
@@ -139,9 +127,6 @@ func (p *PE) dispatch(h Header, body []byte) {
 	p.handlers[h.kind()](h.label(), body)
 }
 
-// Priority returns the priority of the message being handled.
-func (p *PE) Priority() int64 { return p.step.priority }
-
 // Ran is Spend for n messages of a burst.
 func (p *PE) Ran(n int) (due bool) {
 	p.received += uint64(n)
@@ -151,10 +136,14 @@ func (p *PE) Ran(n int) (due bool) {
 // service takes in arrivals, fires timers and sends batches, between two steps.
 func (p *PE) service() {
 	p.pacer.beginService()
-	if !p.queue.behind() {
+	behind := p.queue.behind()
+	if !behind {
 		p.takeIn()
 	}
 	now := p.Now()
+	if behind {
+		p.queue.backlog.excuseIfStuck(now, p.queue.priorityBytes)
+	}
 	p.idleClock.stillBusy(now)
 	p.timers.fire(now, &p.queue.tasks)
 	if p.out.anyOpen() {
@@ -166,10 +155,12 @@ func (p *PE) service() {
 // takeIn moves arrivals into the run queue, and runs no handler.
 func (p *PE) takeIn() {
 	before := p.queue.added()
+	p.queue.backlog.counting = !p.queue.backlog.full()
 	p.pacer.polled(p.router.port != nil && p.router.poll())
 	if p.inbox.waiting() {
 		p.inbox.drain(&p.queue)
 	}
+	p.queue.backlog.counting = false
 	p.queue.noteArrivals(p.queue.added() - before)
 }
 

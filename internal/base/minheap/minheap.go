@@ -6,12 +6,12 @@ type Heap[T any] struct {
 	nodes  []node
 	values []T // stay in place, so that sifting moves no pointers
 	free   []int
-	added  uint64
+	added  int64
 }
 
 type node struct {
 	key   int64
-	order uint64
+	order int64
 	value int
 }
 
@@ -27,8 +27,13 @@ func (h *Heap[T]) Min() int64 { return h.nodes[0].key }
 func (h *Heap[T]) At(i int) T { return h.values[h.nodes[i].value] }
 
 // Push adds v.
-func (h *Heap[T]) Push(key int64, v T) {
-	n := node{key, h.added, len(h.values)}
+func (h *Heap[T]) Push(key int64, v T) { h.push(key, h.added, v) }
+
+// PushFirst adds v ahead of the values with the same key.
+func (h *Heap[T]) PushFirst(key int64, v T) { h.push(key, -h.added, v) }
+
+func (h *Heap[T]) push(key, order int64, v T) {
+	n := node{key, order, len(h.values)}
 	h.added++
 	if last := len(h.free) - 1; last >= 0 {
 		n.value, h.free = h.free[last], h.free[:last]
