@@ -10,12 +10,22 @@ import (
 // Group.Local cannot wait, so a group must reach a PE before any message that could
 // carry its handle. Until every PE has a new group, each PE that has it names it at
 // the head of its messages, and their receiver holds them until it has the group too.
+//
+// The message that makes a group is itself one of those. So a PE gets one creator's groups in the
+// order made, and it is enough to name the newest of each creator.
 
 // afterGroups starts such a message. The groups' IDs follow, and then its own body.
 type afterGroups struct{ Kind, Groups uint64 }
 
 // AddNewGroup has this PE's messages wait for a group.
-func (p *Port) AddNewGroup(id ident.ID) { p.newGroups = append(p.newGroups, id) }
+func (p *Port) AddNewGroup(id ident.ID) {
+	i := slices.IndexFunc(p.newGroups, func(other ident.ID) bool { return other.Creator() == id.Creator() })
+	if i < 0 {
+		p.newGroups = append(p.newGroups, id)
+	} else {
+		p.newGroups[i] = id
+	}
+}
 
 // RemoveNewGroup undoes AddNewGroup, once every PE has the group.
 func (p *Port) RemoveNewGroup(id ident.ID) {
@@ -48,4 +58,14 @@ func (p *Port) onAfterGroups(m Message) {
 	}
 	inner := Message{Kind(header.Kind), m.Label, m.Priority, body}
 	p.handlers[inner.Kind](inner)
+}
+
+// Unwrap returns the kind and the body that a message was sent with, given those that it has
+// in the scheduler's queue.
+func Unwrap(k Kind, body []byte) (Kind, []byte) {
+	if k != kindAfterGroupsEntry && k != kindAfterGroupsControl {
+		return k, body
+	}
+	header, rest := raw.Open[afterGroups](body)
+	return Kind(header.Kind), rest[int(header.Groups)*raw.SizeOf[ident.ID]():]
 }
