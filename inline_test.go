@@ -25,7 +25,7 @@ var hotFunctions = []struct {
 	{`^chare\.Contribute\[`, []string{"chare.contribute", "object.(*Context).AddWord"}},
 	{`^main\.\(\*Worker\)\.sendEdges$`, []string{"chare.Send", "ident.Shape.Key"}},
 	{`^object\.\(\*PE\)\.receive$`, []string{"object.(*PE).findHere", "object.(*PE).deliver"}},
-	{`^object\.\(\*PE\)\.deliver$`, []string{"object.(*Chare).hold", "object.(*PE).invoke", "object.(*Chare).FollowUp"}},
+	{`^object\.\(\*PE\)\.deliver$`, []string{"object.(*Chare).hold", "object.(*PE).invoke", "object.(*Chare).followUp"}},
 	{`^object\.\(\*PE\)\.invoke$`, []string{funcValue, "object.(*PE).startThread"}},
 	{`^object\.\(\*Context\)\.AddWord$`, []string{"reduction.(*Node).pass"}},
 	{`^sched\.\(\*PE\)\.Reserve$`, []string{"sched.(*PE).makeRoom", "sched.(*PE).ReserveAt"}},

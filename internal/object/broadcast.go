@@ -19,9 +19,11 @@ import (
 type broadcasts struct {
 	log    order.Log[logEntry]
 	trimTo uint64 // no element needs the entries before this
+	shut   uint64 // how many entries at the log's end have not had their turn
 
 	sweeping, sweepAgain bool
-	swept                int // how many of the live elements the sweep has visited
+	sweepQueued          bool // its sweepTask is
+	swept                int  // how many of the live elements the sweep has visited
 
 	submitted uint64              // by this PE
 	senders   deque.Deque[*Chare] // of those that have not come back numbered; nil for the runtime
@@ -40,7 +42,7 @@ func (b *broadcasts) startAt(n uint64) {
 
 func (b *broadcasts) trim() { b.log.Trim(min(b.trimTo, b.log.End())) }
 
-type logKind uint32
+type logKind uint16
 
 const (
 	logMethod    logKind = iota
@@ -54,6 +56,7 @@ type logEntry struct {
 	kind      logKind
 	entry     *Entry // of a logMethod
 	arg       []byte // of a logMethod
+	priority  int64
 	mark      uint64 // of a logMark: its reduction in reduction.Marks
 	admission *admission
 }
@@ -76,6 +79,31 @@ type broadcastHeader struct {
 	N      uint64
 	Sender int32
 	Kind   logKind
+	Ranked bool // a priority follows
+	_      byte
+}
+
+// send sends s with a header. Its priority is inside, since the order of broadcasts makes later
+// ones wait for this message.
+func (s submission) send(port *message.Port, to int, kind message.Kind, h broadcastHeader) {
+	envelope := message.Envelope{To: to, Kind: kind, Label: s.label, Priority: message.Toward(s.priority)}
+	h.Kind = s.kind
+	h.Ranked = s.priority != 0
+	if h.Ranked {
+		message.Send(port, envelope, h, raw.BytesOf(&s.priority), s.arg)
+	} else {
+		message.Send(port, envelope, h, s.arg)
+	}
+}
+
+// openSubmission is the inverse of send.
+func openSubmission(m message.Message) (broadcastHeader, submission) {
+	h, arg := raw.Open[broadcastHeader](m.Body)
+	s := submission{kind: h.Kind, label: m.Label, arg: arg}
+	if h.Ranked {
+		s.priority, s.arg = raw.Open[int64](arg)
+	}
+	return h, s
 }
 
 // Broadcast sends an encoded argument to every member of an array or a group.
@@ -103,8 +131,7 @@ func (pe *PE) submit(id ident.ID, s submission, from *Chare) {
 			return
 		}
 		b := &c.broadcasts
-		envelope := message.Envelope{To: c.root, Kind: kindSubmit, Label: label, Priority: priority}
-		message.Send(&pe.port, envelope, broadcastHeader{id, b.submitted, int32(pe.id), kind}, arg)
+		submission{kind, label, arg, priority}.send(&pe.port, c.root, kindSubmit, broadcastHeader{ID: id, N: b.submitted, Sender: int32(pe.id)})
 		b.submitted++
 		if kind == logMethod {
 			b.senders.PushBack(from)
@@ -113,16 +140,16 @@ func (pe *PE) submit(id ident.ID, s submission, from *Chare) {
 }
 
 func (c *Collection) onSubmit(m message.Message) {
-	h, arg := raw.Open[broadcastHeader](m.Body)
+	h, s := openSubmission(m)
 	input := c.broadcasts.inputs[int(h.Sender)]
 	if input == nil {
 		input = &order.Resequencer[submission]{Next: c.pe.origin}
 		mapx.Put(&c.broadcasts.inputs, int(h.Sender), input)
 	}
 	if h.N != input.Next {
-		arg = bytes.Clone(arg)
+		s.arg = bytes.Clone(s.arg)
 	}
-	input.Add(h.N, submission{h.Kind, m.Label, arg, m.Priority}, func(s submission) { c.number(h.Sender, s) })
+	input.Add(h.N, s, func(s submission) { c.number(h.Sender, s) })
 }
 
 // number gives a submission its place, on the root.
@@ -133,18 +160,18 @@ func (c *Collection) number(sender int32, s submission) {
 		return
 	}
 	c.publish(sender, s)
-	c.markIfDue(len(s.arg))
+	c.markIfDue(len(s.arg), s.priority)
 }
 
 func (c *Collection) publish(sender int32, s submission) {
-	h := broadcastHeader{c.ID, c.broadcasts.next, sender, s.kind}
+	h := broadcastHeader{ID: c.ID, N: c.broadcasts.next, Sender: sender}
 	c.broadcasts.next++
-	message.Send(&c.pe.port, message.Envelope{To: message.EveryPE, Kind: kindPublish, Label: s.label, Priority: s.priority}, h, s.arg)
+	s.send(&c.pe.port, message.EveryPE, kindPublish, h)
 }
 
 func (c *Collection) onPublish(m message.Message) {
-	h, arg := raw.Open[broadcastHeader](m.Body)
-	b, entry := &c.broadcasts, logEntry{kind: h.Kind}
+	h, s := openSubmission(m)
+	b, arg, entry := &c.broadcasts, s.arg, logEntry{kind: s.kind, priority: s.priority}
 	switch h.Kind {
 	case logMethod:
 		entry.entry = c.pe.program.entries[m.Label]
@@ -159,21 +186,20 @@ func (c *Collection) onPublish(m message.Message) {
 	}
 	end := b.log.End()
 	b.log.Add(h.N, entry)
+	b.shut += b.log.End() - end
 	b.trim()
-	if b.log.End() != end {
-		c.startSweep()
-	}
+	c.planSweeps(end)
 }
 
-// markIfDue follows an entry of so many bytes with a mark, now and then.
-func (c *Collection) markIfDue(bytes int) {
+// markIfDue follows an entry of so many bytes with a mark of the same priority, now and then.
+func (c *Collection) markIfDue(bytes int, priority int64) {
 	b := &c.broadcasts
 	if !b.markDue.Due(bytes) {
 		return
 	}
 	mark := c.markAfter(b.next)
 	b.marks.PushBack(b.next)
-	c.publish(noSender, submission{kind: logMark, label: noEntry, arg: raw.BytesOf(&mark)})
+	c.publish(noSender, submission{kind: logMark, label: noEntry, arg: raw.BytesOf(&mark), priority: priority})
 	c.reviewMarks() // an empty array has passed it already
 }
 

@@ -129,19 +129,24 @@ func (ch *Chare) version() location.Version {
 
 // FollowUp does what a chare's last method, or an Unpin, has made possible: it ends or moves the
 // chare, or runs its held messages and broadcasts. It must be called outside any method.
-func (ch *Chare) FollowUp() {
+func (ch *Chare) FollowUp() { ch.followUp(true) }
+
+// followUp is FollowUp. Unless the chare's state may have changed, the guards are not asked again
+// about the messages that it holds.
+func (ch *Chare) followUp(changed bool) {
 	if ch.flags&unborn != 0 && ch.IsGuest() {
 		ch.coll.offerLog(ch) // its init may be waiting in Allreduce, which needs it admitted
 	}
 	for ch.flags&(unborn|gone) == 0 {
-		again := ch.followUpOnce()
+		again := ch.followUpOnce(changed)
 		if !again || ch.coll.pe.s.Node().Ended() {
 			return
 		}
+		changed = true
 	}
 }
 
-func (ch *Chare) followUpOnce() (again bool) {
+func (ch *Chare) followUpOnce(changed bool) (again bool) {
 	switch {
 	case ch.flags&deadGuest != 0:
 		ch.coll.offerLog(ch)
@@ -155,7 +160,7 @@ func (ch *Chare) followUpOnce() (again bool) {
 	if ch.flags&(gone|sealed) != 0 {
 		return false
 	}
-	if ch.flags&holding != 0 {
+	if ch.flags&holding != 0 && changed {
 		again = ch.releaseHeld()
 	}
 	if !again && ch.flags&behind != 0 {

@@ -61,7 +61,7 @@ func (pe *PE) deliver(ch *Chare, e *Entry, arg []byte, reply ident.Ref) {
 	}
 	last := pe.invoke(ch, e, arg, reply)
 	if last.flags&needsFollowUp != 0 {
-		last.FollowUp()
+		last.followUp(e.Type != nil) // a builtin changes nothing that a guard can see
 	}
 }
 

@@ -50,8 +50,14 @@ func (c *Context) NewFuture() ident.Ref {
 	return ident.Ref{ID: all.id, Key: key}
 }
 
-// Reply gives the result of a Callable method to its caller.
-func (c *Context) Reply(wire []byte) { c.pe.Fill(c.reply, wire) }
+// Reply gives the result of a Callable method to its caller, as urgently as that asked.
+func (c *Context) Reply(wire []byte) {
+	priority := c.s.Priority()
+	if c.IsThreaded() {
+		priority = c.thread.priority
+	}
+	c.pe.futures.send(c.reply, wire, priority)
+}
 
 // Fill sends an encoded value to a future, on any PE.
 func (pe *PE) Fill(r ident.Ref, wire []byte) { pe.futures.send(r, wire, 0) }
@@ -68,16 +74,37 @@ func (all *futures) check(r ident.Ref) {
 	}
 }
 
+// urgentValue starts a labelFuture that has a priority. Any other starts with only the Ref.
+type urgentValue struct {
+	ident.Ref
+	Priority int64
+}
+
 func (all *futures) send(r ident.Ref, wire []byte, priority int64) {
 	all.check(r)
 	envelope := control(r.ID.Creator(), labelFuture)
-	envelope.Priority = priority
-	message.Send(&all.pe.port, envelope, r, wire)
+	envelope.Priority = message.Toward(priority)
+	if envelope.Priority == 0 {
+		message.Send(&all.pe.port, envelope, r, wire)
+	} else {
+		message.Send(&all.pe.port, envelope, urgentValue{r, priority}, wire)
+	}
 }
 
 func (all *futures) onValue(m message.Message) {
-	r, wire := raw.Open[ident.Ref](m.Body)
-	all.complete(r.Key, wire, nil)
+	if m.Priority == 0 {
+		r, wire := raw.Open[ident.Ref](m.Body)
+		all.complete(r.Key, wire, nil)
+		return
+	}
+	v, wire := raw.Open[urgentValue](m.Body)
+	if !all.pe.s.Outranked(v.Priority) {
+		all.complete(v.Key, wire, nil)
+		return
+	}
+	// A task, since that neither starves nor keeps more urgent messages waiting.
+	key, kept := v.Key, bytes.Clone(wire)
+	all.pe.s.Defer(sched.Func(func() { all.complete(key, kept, nil) }))
 }
 
 // complete gives a future its value, unless it has had one.

@@ -1,19 +1,12 @@
 package object
 
 import (
-	"maps"
-	"slices"
-
-	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
-	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
-	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 )
 
 const (
-	fewHeld       = 8       // more messages than this are found by their tag, in a map
 	keptHeld      = 4096    // heldMessages that a PE keeps for reuse
 	keptHeldBytes = 8 << 20 // in their arguments
 	heldSlack     = 1 << 10 // bytes that a reused argument may waste, beyond its own size
@@ -21,24 +14,23 @@ const (
 
 // heldMessage is a message that its chare is not ready for.
 type heldMessage struct {
-	Label uint16 // of its entry
-	Reply ident.Ref
-	Arg   []byte
-	tag   int `chare:"-"`
+	Label    uint16 // of its entry
+	Reply    ident.Ref
+	Priority int64
+	Arg      []byte
+	tag      int `chare:"-"`
 }
+
+// size returns about what the message took in the queue.
+func (m *heldMessage) size() int { return addressBytes + len(m.Arg) }
 
 // heldSet is a chare's held messages.
 type heldSet struct {
 	n         int
-	unchecked deque.Deque[*heldMessage] // no guard has seen them: they came while the chare was blocked
+	unchecked heldList // no guard has seen them: they came while the chare was blocked
 	queues    []heldQueue
-}
-
-// heldQueue has the messages that one entry's guard refused, in the order they came.
-type heldQueue struct {
-	entry *Entry
-	list  []*heldMessage
-	byTag map[int][]*heldMessage // in place of list, if not empty
+	ranked    bool      // one has had a priority
+	turn      *heldTurn // the most urgent that is queued
 }
 
 // isReadyFor reports whether a guarded entry may run, and returns the message's tag.
@@ -62,39 +54,39 @@ func (ch *Chare) enterGuard(e *Entry) *Context {
 
 func (c *Context) leaveGuard() { c.pe.current = nil }
 
-// hold keeps a message, unless the chare is ready for it.
+// hold keeps the message that is being handled, unless the chare is ready for it.
 func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) bool {
-	pool := &ch.coll.pe.heldPool
+	pe := ch.coll.pe
+	var m *heldMessage
 	if ch.flags&blocked != 0 {
 		if e.Type == nil {
 			return false // a builtin: init may be waiting for this very message
 		}
-		ch.holdUnchecked(pool.get(e, arg, reply))
-		return true
+		m = pe.heldPool.get(e, arg, reply, pe.s.Priority())
+		ch.holdUnchecked(m)
+	} else {
+		ready, tag := ch.isReadyFor(e, arg)
+		if ready {
+			return false
+		}
+		m = pe.heldPool.get(e, arg, reply, pe.s.Priority())
+		m.tag = tag
+		ch.countHeld(m).queue(e).add(m)
 	}
-	ready, tag := ch.isReadyFor(e, arg)
-	if ready {
-		return false
-	}
-	m := pool.get(e, arg, reply)
-	m.tag = tag
-	ch.countHeld(1).queue(e).add(m)
+	pe.s.NoteKept(m.size())
 	return true
 }
 
-func (ch *Chare) holdUnchecked(m *heldMessage) { ch.countHeld(1).unchecked.PushBack(m) }
+func (ch *Chare) holdUnchecked(m *heldMessage) { ch.countHeld(m).unchecked.add(m) }
 
-// countHeld changes the number of held messages, and returns their set.
-func (ch *Chare) countHeld(change int) *heldSet {
+// countHeld counts one more held message, and returns the set that it must be put in.
+func (ch *Chare) countHeld(m *heldMessage) *heldSet {
 	if ch.held == nil {
 		ch.held = new(heldSet)
 	}
-	ch.held.n += change
-	if ch.held.n > 0 {
-		ch.flags |= holding
-	} else {
-		ch.flags &^= holding
-	}
+	ch.held.n++
+	ch.held.ranked = ch.held.ranked || m.Priority != 0
+	ch.flags |= holding
 	return ch.held
 }
 
@@ -108,97 +100,104 @@ func (h *heldSet) queue(e *Entry) *heldQueue {
 	return &h.queues[len(h.queues)-1]
 }
 
-func (q *heldQueue) add(m *heldMessage) {
-	q.list = append(q.list, m)
-	if len(q.byTag) == 0 && (len(q.list) <= fewHeld || q.entry.Want == nil) {
-		return
-	}
-	for _, m := range q.list {
-		mapx.Put(&q.byTag, m.tag, append(q.byTag[m.tag], m))
-	}
-	clear(q.list)
-	q.list = q.list[:0]
-}
-
-// take removes and returns the oldest message that ch is ready for, or nil.
-func (q *heldQueue) take(ch *Chare) *heldMessage {
-	if len(q.list) == 0 && len(q.byTag) == 0 {
-		return nil
-	}
-	e, want := q.entry, 0
-	c := ch.enterGuard(e)
-	if e.Want != nil {
-		want = e.Want(ch.state)
-	}
-	list, mapped := q.list, len(q.byTag) > 0
-	if mapped {
-		list = q.byTag[want]
-	}
-	i := slices.IndexFunc(list, func(m *heldMessage) bool {
-		return m.tag == want && (e.When == nil || e.When(c, ch.state, m.Arg))
-	})
-	c.leaveGuard()
-	if i < 0 {
-		return nil
-	}
-	m := list[i]
-	switch {
-	case !mapped:
-		q.list = slices.Delete(list, i, i+1)
-	case len(list) == 1:
-		delete(q.byTag, want)
-	default: // closing the gap from the front costs no more than the search did
-		copy(list[1:], list[:i])
-		list[0] = nil
-		q.byTag[want] = list[1:]
-	}
-	return m
-}
-
-// releaseHeld looks at one held message that may now run, and reports whether there was one.
+// releaseHeld runs the most urgent held message that may now run, or a more urgent broadcast, and
+// reports whether it did. If the PE has more urgent work, the message gets a turn after that.
 func (ch *Chare) releaseHeld() bool {
 	pe, h := ch.coll.pe, ch.held
-	for i := range h.queues {
-		m := h.queues[i].take(ch)
-		if m != nil {
-			ch.countHeld(-1)
-			pe.invoke(ch, h.queues[i].entry, m.Arg, m.Reply)
-			pe.heldPool.put(m)
-			return true
-		}
-	}
-	if h.unchecked.Len() == 0 {
+	m, queue := ch.firstReady()
+	switch {
+	case m == nil:
 		return false
+	case ch.flags&behind != 0 && ch.coll.offerLogAheadOf(ch, m.Priority):
+		return true
+	case pe.s.Outranked(m.Priority):
+		ch.awaitTurn(m.Priority)
+		return false
+	case queue < 0:
+		h.unchecked.remove(m)
+	default:
+		h.queues[queue].remove(m)
 	}
-	ch.countHeld(-1)
-	m := h.unchecked.PopFront()
-	e := pe.program.entries[m.Label]
-	heldAgain := e.guarded && ch.hold(e, m.Arg, m.Reply)
-	if !heldAgain {
-		pe.invoke(ch, e, m.Arg, m.Reply)
+	h.n--
+	if h.n == 0 {
+		ch.flags &^= holding
 	}
+	outer := pe.s.SwapPriority(m.Priority)
+	pe.invoke(ch, pe.program.entries[m.Label], m.Arg, m.Reply)
+	pe.s.SwapPriority(outer)
+	pe.heldPool.put(m)
 	return true
 }
 
-// all returns the messages of h, which may be nil, in a repeatable order.
-func (h *heldSet) all() (all []heldMessage) {
+// firstReady returns the most urgent message that ch is ready for, or nil, and the number of its
+// queue, or -1 if it is unchecked. Among equals, the queues come in order, and before the unchecked.
+func (ch *Chare) firstReady() (first *heldMessage, queue int) {
+	h := ch.held
+	for i := range h.queues {
+		if m := h.queues[i].firstReady(ch, first); m != nil {
+			first, queue = m, i
+			if !h.ranked {
+				return first, queue
+			}
+		}
+	}
+	for len(h.unchecked.messages) > 0 {
+		m := h.unchecked.inOrder()[0]
+		if !m.isAheadOf(first) {
+			break
+		}
+		e := ch.coll.pe.program.entries[m.Label]
+		ready := !e.guarded
+		if e.guarded {
+			ready, m.tag = ch.isReadyFor(e, m.Arg)
+		}
+		if ready {
+			return m, -1
+		}
+		h.unchecked.remove(m)
+		h.queue(e).add(m)
+	}
+	return first, queue
+}
+
+// heldTurn is the place in the PE's queue of a chare that is ready for a held message or broadcast.
+type heldTurn struct {
+	chare    *Chare
+	priority int64
+}
+
+// awaitTurn has ch looked at again before the messages of a priority, which are younger than its own.
+func (ch *Chare) awaitTurn(priority int64) {
+	if ch.held == nil {
+		ch.held = new(heldSet)
+	}
+	if h := ch.held; h.turn == nil || priority < h.turn.priority {
+		h.turn = &heldTurn{ch, priority}
+		ch.coll.pe.s.DeferFirst(priority, h.turn)
+	}
+}
+
+func (t *heldTurn) Run() {
+	if h := t.chare.held; h != nil && h.turn == t {
+		h.turn = nil
+		t.chare.FollowUp()
+	}
+}
+
+// each visits the messages of h, which may be nil, in a repeatable order. It changes nothing.
+func (h *heldSet) each(visit func(*heldMessage)) {
 	if h == nil || h.n == 0 {
-		return nil
+		return
 	}
-	add := func(list []*heldMessage) {
-		for _, m := range list {
-			all = append(all, *m)
-		}
+	for i := range h.queues {
+		h.queues[i].each(visit)
 	}
-	for _, q := range h.queues {
-		add(q.list)
-		for _, tag := range slices.Sorted(maps.Keys(q.byTag)) {
-			add(q.byTag[tag])
-		}
-	}
-	for i := range h.unchecked.Len() {
-		all = append(all, *h.unchecked.At(i))
-	}
+	h.unchecked.each(visit)
+}
+
+// all returns copies of what each visits.
+func (h *heldSet) all() (all []heldMessage) {
+	h.each(func(m *heldMessage) { all = append(all, *m) })
 	return all
 }
 
@@ -208,7 +207,7 @@ type heldPool struct {
 	bytes int
 }
 
-func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
+func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref, priority int64) *heldMessage {
 	m := p.free.Take()
 	if m != nil {
 		p.bytes -= cap(m.Arg)
@@ -218,7 +217,7 @@ func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
 	} else {
 		m = &heldMessage{Arg: make([]byte, 0, 4*message.WordBytes)}
 	}
-	*m = heldMessage{Label: e.label, Reply: reply, Arg: append(m.Arg[:0], arg...)}
+	*m = heldMessage{Label: e.label, Reply: reply, Priority: priority, Arg: append(m.Arg[:0], arg...)}
 	return m
 }
 
@@ -230,53 +229,4 @@ func (p *heldPool) put(m *heldMessage) {
 	if kept {
 		p.bytes += cap(m.Arg)
 	}
-}
-
-// heldPart is the Part of held messages. Wherever they arrive, the guards see them afresh.
-type heldPart struct{}
-
-func (heldPart) Pack(ch *Chare, wire []byte) []byte {
-	if all := ch.held.all(); len(all) > 0 {
-		return message.Pack(&ch.coll.pe.port, wire, &all)
-	}
-	return wire
-}
-
-func (heldPart) Unpack(ch *Chare, wire []byte) {
-	all := message.Unpack[[]heldMessage](&ch.coll.pe.port, wire)
-	for i := range all {
-		ch.holdUnchecked(&all[i])
-	}
-}
-
-func (heldPart) Save(ch *Chare, record *saved.Chare, w *saved.Writer) {
-	pe := ch.coll.pe
-	for _, m := range ch.held.all() {
-		record.Held = append(record.Held, pe.saveMessage(w, pe.program.entries[m.Label], m.Arg, m.Reply))
-		w.List("held message", ch.coll.typ.Plan, 0)
-	}
-}
-
-func (heldPart) Load(ch *Chare, record *saved.Chare, r *saved.Reader) {
-	for i := range record.Held {
-		e, arg := ch.coll.pe.loadMessage(r, &record.Held[i])
-		if r.Err() == nil {
-			ch.holdUnchecked(&heldMessage{Label: e.label, Reply: record.Held[i].Reply, Arg: arg})
-		}
-	}
-}
-
-// End sends the messages again, so that they wait for the next element at the index.
-func (heldPart) End(ch *Chare, inheritance []byte) []byte {
-	pe := ch.coll.pe
-	for _, m := range ch.held.all() {
-		e := pe.program.entries[m.Label]
-		if ch.IsSingle() {
-			pe.s.Abortf("%v was destroyed while it held a message for %s", ch, e.Name())
-		}
-		pe.SendWire(ch.Ref, e, m.Arg, &Manner{Reply: m.Reply})
-	}
-	ch.held = nil
-	ch.flags &^= holding
-	return inheritance
 }

@@ -154,6 +154,7 @@ func (c *Collection) route(key uint64, m message.Message, via forwarding) {
 		c.bear(m, occupant.version())
 	case occupant != nil: // a bound element is absent, or an insert's index is taken
 		c.sites.park(key, m)
+		pe.s.NoteKept(len(m.Body))
 	case c.Home(key) != pe.id:
 		pe.forward(c.Home(key), m, via.Sent)
 	case isInsert && !c.sites.isAway(key):
@@ -177,6 +178,7 @@ func (pe *PE) relay(record *homeRecord, m message.Message, via forwarding) {
 	to, version, ok := record.Route(&via.Sent)
 	if !ok {
 		record.Parked = append(record.Parked, m.Clone())
+		pe.s.NoteKept(len(m.Body))
 		return
 	}
 	pe.forward(to, m, version)

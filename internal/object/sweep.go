@@ -4,49 +4,111 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // When its log grows, a PE sweeps a collection: it offers the log to each element in turn.
+//
+// An entry is logged at once, whatever its priority, since a more urgent one may follow it. But it is
+// shut until its turn comes. That turn opens the earlier entries too, which must run first.
 
-func (c *Collection) startSweep() {
-	b := &c.broadcasts
-	b.sweepAgain = b.sweeping
-	if !b.sweeping {
+// open returns the place of the first entry that no element may be offered yet.
+func (b *broadcasts) open() uint64 { return b.log.End() - b.shut }
+
+// openTo opens the entries before end, and has the sweep see to them.
+func (b *broadcasts) openTo(end uint64) {
+	if end > b.open() {
+		b.shut = b.log.End() - end
+		b.sweepAgain = b.sweeping
 		b.sweeping = true
+	}
+}
+
+// planSweeps gives a turn to each entry from a place on. Most have it now.
+func (c *Collection) planSweeps(from uint64) {
+	b, s := &c.broadcasts, c.pe.s
+	now := false
+	for n := max(from, b.log.First()); n < b.log.End(); n++ {
+		entry := b.log.At(n)
+		if entry.priority == 0 && !s.Outranked(0) {
+			b.openTo(n + 1)
+			now = true
+			continue
+		}
+		turn, label := &rankedSweep{c, n + 1, entry.priority}, uint16(noEntry)
+		switch entry.kind {
+		case logMethod:
+			label = entry.entry.label
+		case logAdmission: // urgent work may need the guests
+			turn.priority = sched.Ahead
+		}
+		s.DeferAs(sched.Head(kindPublish, label), len(entry.arg), turn.priority, turn)
+	}
+	if now && !b.sweepQueued {
 		(*sweepTask)(c).Run()
 	}
 }
 
-// sweepTask is a collection as the task of its sweep. It gives the scheduler a turn now and then.
+// sweepTask is a collection as the task of a sweep at the default priority.
 type sweepTask Collection
 
 func (t *sweepTask) Run() {
-	c, b := (*Collection)(t), &t.broadcasts
-	for b.swept < len(c.live) {
-		due := c.pe.s.Spend(c.sweepSome())
-		if due && b.swept < len(c.live) {
-			c.pe.s.Defer(t)
-			return
-		}
-	}
-	b.swept = 0
-	b.sweeping = b.sweepAgain
-	b.sweepAgain = false
-	if b.sweeping {
+	c := (*Collection)(t)
+	c.broadcasts.sweepQueued = c.sweep(0)
+	switch {
+	case !c.broadcasts.sweepQueued:
+	case c.pe.s.Outranked(0):
+		c.pe.s.DeferAs(0, 0, 0, t)
+	default:
 		c.pe.s.Defer(t)
 	}
 }
 
-// sweepSome visits the next element, and returns how many it visited: those that need only the
-// newest broadcast get it in one run.
-func (c *Collection) sweepSome() (visited int) {
+// rankedSweep is the turn of an entry that has a priority, or that came during more urgent work.
+type rankedSweep struct {
+	coll     *Collection
+	end      uint64 // the place after the entry
+	priority int64
+}
+
+func (t *rankedSweep) Run() {
+	t.coll.broadcasts.openTo(t.end)
+	more := t.coll.sweep(t.priority)
+	if more {
+		t.coll.pe.s.DeferAs(0, 0, t.priority, t)
+	}
+}
+
+// sweep visits elements until the scheduler is due a turn, and reports whether there is more to do.
+func (c *Collection) sweep(priority int64) (more bool) {
+	b, s := &c.broadcasts, c.pe.s
+	for due := false; b.sweeping && b.swept < len(c.live); {
+		if due || s.Outranked(priority) {
+			return true
+		}
+		limit := s.Budget()
+		if priority > 0 {
+			limit = 1 // a message of default priority would not interrupt a run
+		}
+		due = s.Spend(c.sweepSome(limit))
+	}
+	b.swept = 0
+	b.sweeping = b.sweepAgain
+	b.sweepAgain = false
+	return b.sweeping
+}
+
+// sweepSome visits the next element, and returns how many it visited: up to limit of those that
+// need only the newest broadcast get it in one run.
+func (c *Collection) sweepSome(limit int) (visited int) {
 	pe, log := c.pe, &c.broadcasts.log
-	if newest := log.End() - 1; log.End() != log.First() {
+	if open := c.broadcasts.open(); open > log.First() {
+		newest := open - 1
 		if next := log.At(newest); next.kind == logMethod && next.entry.simple {
 			ch := c.takeIfAt(newest)
 			if ch != nil {
 				run := &pe.plain.run
-				run.calls, run.limit = 1, pe.s.Budget()
+				run.calls, run.limit = 1, limit
 				run.batch, run.sweeping, run.cursor, run.arg = nil, c, newest, next.arg
 				pe.deliver(ch, next.entry, next.arg, ident.Ref{})
 				run.arg = nil
@@ -57,7 +119,7 @@ func (c *Collection) sweepSome() (visited int) {
 	ch := c.live[c.broadcasts.swept]
 	c.broadcasts.swept++
 	ch.flags |= behind
-	ch.FollowUp()
+	ch.followUp(false)
 	return 1
 }
 
@@ -74,13 +136,19 @@ func (c *Collection) takeIfAt(cursor uint64) *Chare {
 	return nil
 }
 
+// offerLogAheadOf is offerLog, if the element's next entry is more urgent than a priority.
+func (c *Collection) offerLogAheadOf(ch *Chare, priority int64) (again bool) {
+	b := &c.broadcasts
+	return !ch.IsGuest() && ch.Cursor < b.open() && b.log.At(ch.Cursor).priority < priority && c.offerLog(ch)
+}
+
 // offerLog moves an element along the log, and reports whether it should be looked at again.
 func (c *Collection) offerLog(ch *Chare) (again bool) {
-	log := &c.broadcasts.log
+	log, open := &c.broadcasts.log, c.broadcasts.open()
 	if ch.IsGuest() {
 		return c.offerAdmission(ch)
 	}
-	if ch.Cursor >= log.End() {
+	if ch.Cursor >= open {
 		ch.flags &^= behind
 		return false
 	}
@@ -90,8 +158,13 @@ func (c *Collection) offerLog(ch *Chare) (again bool) {
 			return false
 		}
 	}
+	// An earlier entry cannot give way, since a more urgent one may be waiting for it.
+	if next.kind == logMethod && ch.Cursor+1 == open && c.pe.s.Outranked(next.priority) {
+		ch.awaitTurn(next.priority)
+		return false
+	}
 	ch.Cursor++
-	if ch.Cursor == log.End() {
+	if ch.Cursor == open {
 		ch.flags &^= behind
 	}
 	switch next.kind {

@@ -14,6 +14,7 @@ type thread struct {
 	coroutine *sched.Thread // nil once the method has returned
 	place     int           // in threads.started
 	isInit    bool
+	priority  int64 // of its message
 
 	wire     []byte // the argument at first, and later what a wait returns
 	waitsFor string
@@ -55,6 +56,7 @@ func (pe *PE) startThread(ch *Chare, e *Entry, arg []byte, reply ident.Ref, isIn
 	c := pe.threads.add(pe)
 	c.chare, c.entry, c.reply = ch, e, reply
 	c.thread.isInit = isInit
+	c.thread.priority = pe.s.Priority()
 	c.thread.coroutine = pe.s.NewThread((*startTask)(c))
 	ch.Pin()
 	c.resume(arg)

@@ -54,6 +54,15 @@ func ByLabel(handlers []Handler) Handler {
 // EveryPE is the destination of a message that every PE gets, its sender too.
 const EveryPE = -1
 
+// Toward returns the priority for a message of the runtime's own on which work of some priority
+// waits. It must not starve, so it is either the default or ahead of all others.
+func Toward(priority int64) int64 {
+	if priority < 0 {
+		return sched.Ahead
+	}
+	return 0
+}
+
 // Envelope says where a message goes and what handles it.
 type Envelope struct {
 	To       int // a PE, or EveryPE

@@ -13,6 +13,7 @@ type Port struct {
 	known     func(group ident.ID, m Message) bool
 	handlers  [EndKind]Handler
 	unpaused  Kind // during a Pause, the kind that goes on
+	creating  [EndKind]bool
 }
 
 // Open readies p for a scheduler. known reports whether the PE has a group, and if
@@ -35,6 +36,16 @@ func (p *Port) Handle(k Kind, h Handler) {
 	p.handlers[k] = h
 	p.listen(k, h)
 }
+
+// HandleCreations is Handle for a service's kind of message that makes a chare. Urgent messages
+// do not starve those.
+func (p *Port) HandleCreations(k Kind, h Handler) {
+	p.Handle(k, h)
+	p.creating[k] = true
+}
+
+// Creates reports whether a kind was given to HandleCreations.
+func (p *Port) Creates(k Kind) bool { return p.creating[k] }
 
 func (p *Port) listen(k Kind, h Handler) {
 	s := p.s

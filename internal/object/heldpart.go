@@ -1,0 +1,58 @@
+package object
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/saved"
+)
+
+// heldPart is the Part of held messages. Wherever they arrive, the guards see them afresh.
+type heldPart struct{}
+
+func (heldPart) Pack(ch *Chare, wire []byte) []byte {
+	if all := ch.held.all(); len(all) > 0 {
+		return message.Pack(&ch.coll.pe.port, wire, &all)
+	}
+	return wire
+}
+
+func (heldPart) Unpack(ch *Chare, wire []byte) {
+	all := message.Unpack[[]heldMessage](&ch.coll.pe.port, wire)
+	for i := range all {
+		ch.holdUnchecked(&all[i])
+		ch.coll.pe.s.NoteKept(all[i].size())
+	}
+}
+
+func (heldPart) Save(ch *Chare, record *saved.Chare, w *saved.Writer) {
+	pe := ch.coll.pe
+	for _, m := range ch.held.all() {
+		head := pe.saveMessage(w, pe.program.entries[m.Label], m.Arg, m.Reply)
+		head.Priority = m.Priority
+		record.Held = append(record.Held, head)
+		w.List("held message", ch.coll.typ.Plan, 0)
+	}
+}
+
+func (heldPart) Load(ch *Chare, record *saved.Chare, r *saved.Reader) {
+	for i := range record.Held {
+		e, arg := ch.coll.pe.loadMessage(r, &record.Held[i])
+		if r.Err() == nil {
+			ch.holdUnchecked(&heldMessage{Label: e.label, Reply: record.Held[i].Reply, Priority: record.Held[i].Priority, Arg: arg})
+		}
+	}
+}
+
+// End sends the messages again, so that they wait for the next element at the index.
+func (heldPart) End(ch *Chare, inheritance []byte) []byte {
+	pe := ch.coll.pe
+	for _, m := range ch.held.all() {
+		e := pe.program.entries[m.Label]
+		if ch.IsSingle() {
+			pe.s.Abortf("%v was destroyed while it held a message for %s", ch, e.Name())
+		}
+		pe.SendWire(ch.Ref, e, m.Arg, &Manner{Priority: m.Priority, Reply: m.Reply})
+	}
+	ch.held = nil
+	ch.flags &^= holding
+	return inheritance
+}
