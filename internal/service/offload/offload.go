@@ -7,10 +7,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/panjf2000/ants/v2"
-
+	"github.com/charmgo-hpc/charmgo/internal/base/workers"
 	"github.com/charmgo-hpc/charmgo/internal/job"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -19,34 +17,13 @@ import (
 )
 
 // Pool is a process's goroutines. It has no limit, since Go functions may wait for each other.
-type Pool struct {
-	once sync.Once
-	ants *ants.Pool
-}
+type Pool = workers.Pool
 
 // NewPool returns one that starts on first use, and ends with the job.
 func NewPool(j *job.Job) *Pool {
 	p := new(Pool)
-	j.AtExit(p.close)
+	j.AtExit(func(bool) { p.Close() })
 	return p
-}
-
-func (p *Pool) submit(work func()) (err error) {
-	p.once.Do(func() { p.ants, err = ants.NewPool(0) })
-	switch {
-	case err != nil:
-		return err
-	case p.ants == nil:
-		return ants.ErrPoolClosed
-	}
-	return p.ants.Submit(work)
-}
-
-func (p *Pool) close(bool) {
-	p.once.Do(func() {}) // so that it cannot start later
-	if p.ants != nil {
-		_ = p.ants.ReleaseTimeout(100 * time.Millisecond) // a Go function may still be blocked
-	}
 }
 
 // Service is one PE's use of the pool.
@@ -73,7 +50,7 @@ func (s *Service) Run(where func() string, work, done func()) {
 	if s.pe.Job().Simulated {
 		scheduler.Defer(sched.Func(guarded))
 	} else {
-		s.pe.Port().Must(s.pool.submit(guarded))
+		s.pe.Port().Must(s.pool.Submit(guarded))
 	}
 }
 
@@ -143,7 +120,7 @@ func (s *Service) ParallelFor(c *object.Context, n int, body func(lo, hi int)) {
 		var running sync.WaitGroup
 		for range helpers {
 			running.Add(1)
-			s.pe.Port().Must(s.pool.submit(func() {
+			s.pe.Port().Must(s.pool.Submit(func() {
 				defer running.Done()
 				labels.Apply()
 				s.guard(where, loop)()
