@@ -135,6 +135,9 @@ func (h Handler[A]) check() *handler {
 	if h.raw == nil {
 		panic("runtime: use of a zero Handler: it was never assigned")
 	}
+	if sched.Race {
+		h.raw.pe.s.Touch()
+	}
 	return h.raw
 }
 

@@ -51,6 +51,7 @@ func app(body func(*PE) error) job.App {
 		if !options.WarnAfter.Given(j.Options) {
 			j.Node.Config().WarnAfter = 0 // a body may well compute for long
 		}
+		j.Node.Config().Words = sched.Words{Handle: "a runtime.PE", Standstill: "the end of the job"}
 		for _, s := range j.Node.PEs() {
 			start(j, s, body)
 		}

@@ -3,6 +3,7 @@ package runtime
 import (
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // The errors of an access. One that fails has touched no memory.
@@ -107,6 +108,9 @@ func fetch[W ~int64 | ~uint64](pe *PE, k onesided.Kind, r Region[W], at int, ope
 }
 
 func (pe *PE) access(a *onesided.Access, opts []Option) (Op, uint64) {
+	if sched.Race {
+		pe.s.Touch()
+	}
 	var local *Completion
 	if len(opts) > 0 {
 		local = pe.apply(a, opts)

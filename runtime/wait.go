@@ -84,6 +84,9 @@ func (pe *PE) canWait() bool { return pe.s.Thread() != nil && pe.until == nil }
 // mayWait is asked even when there is no need to wait, so that a mistake always
 // shows.
 func (pe *PE) mayWait(call string) {
+	if sched.Race {
+		pe.s.Touch()
+	}
 	if !pe.canWait() {
 		pe.s.Abortf("%s waits, which only the body may do: not a handler, a callback or the condition of Until", call)
 	}

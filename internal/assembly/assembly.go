@@ -104,6 +104,7 @@ func App(body func(*object.Context) error) job.App {
 			for _, scheduler := range j.Node.PEs() {
 				pe, services := p.buildPE(scheduler)
 				if pe.ID() == 0 {
+					scheduler.WatchBody(func() uint64 { return pe.Turns().Body })
 					scheduler.Defer(sched.Func(func() { pe.StartBody(services.Snapshots.Restarting(body)) }))
 				}
 			}

@@ -122,7 +122,7 @@ func (j *Job) Dump() string {
 	for i, p := range pes {
 		answers[i] = make(chan string, 1)
 		p.Post(func() {
-			answers[i] <- fmt.Sprintf("PE %d is between methods, with %d bytes of messages queued\n%s", p.ID(), p.Counters().QueuedBytes, p.Report())
+			answers[i] <- fmt.Sprintf("PE %d is between methods, with %d bytes of messages queued\n%s%s", p.ID(), p.Counters().QueuedBytes, p.Report(), p.Holds())
 		})
 	}
 	var text strings.Builder

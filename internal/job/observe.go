@@ -45,6 +45,10 @@ func (j *Job) observe() error {
 	if j.Simulated {
 		return errors.New("+trace and +monitor watch real time, and do not apply to a simulated job")
 	}
+	if monitoring && sched.InBubble() {
+		j.say("+monitor is left out in a bubble of testing/synctest, whose clock would stop while it listens")
+		monitoring = false
+	}
 	counts := new(balanceCounts)
 	for range j.Node.PEs() {
 		j.probes = append(j.probes, &Probe{name: j.Node.Config().Name, counts: counts})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
-	"strings"
 
 	"github.com/rs/zerolog"
 
@@ -39,6 +38,9 @@ func (c *Context) Check() *PE {
 	if !c.live {
 		c.misused()
 	}
+	if sched.Race {
+		c.s.Touch()
+	}
 	return c.pe
 }
 
@@ -46,22 +48,8 @@ func (c *Context) misused() {
 	if c.pe == nil {
 		panic(ident.ErrZero("Ctx"))
 	}
-	c.s.Node().Fail(fmt.Errorf("PE %d: a Ctx was used after its method returned, or on another goroutine, near %s", c.pe.id, userCaller()))
+	c.s.Node().Fail(fmt.Errorf("PE %d: a Ctx was used after its method returned, or on another goroutine, near %s", c.pe.id, sched.UserCaller()))
 	runtime.Goexit()
-}
-
-// userCaller returns the place in the program that called into the library.
-func userCaller() string {
-	var callers [32]uintptr
-	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers[:])])
-	module := strings.TrimSuffix(reflect.TypeFor[Context]().PkgPath(), "internal/object")
-	for {
-		f, more := frames.Next()
-		ours := strings.HasPrefix(f.Function, module+"internal/") || strings.HasPrefix(f.Function, module+"chare.")
-		if !more || !ours {
-			return fmt.Sprintf("%s:%d", f.File, f.Line)
-		}
-	}
 }
 
 // Disabled calls f, during which any use of c ends the job.
@@ -90,6 +78,9 @@ func (c *Context) String() string { return c.chare.coll.MethodName(c.chare.Ref, 
 // its method, which [Context.Check] then reports.
 func (c *Context) Lookup(key registry.Key) *Entry {
 	if c.live {
+		if sched.Race {
+			c.s.Touch()
+		}
 		return c.entries.Get(key)
 	}
 	return nil

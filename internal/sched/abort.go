@@ -3,6 +3,7 @@ package sched
 import (
 	"errors"
 	"fmt"
+	"runtime"
 )
 
 // unwind is the panic that takes a goroutine out of the user's code once the
@@ -12,7 +13,7 @@ type unwind struct{}
 // Abort ends the job with err, and does not return.
 func (p *PE) Abort(err error) {
 	p.fail(err)
-	panic(unwind{})
+	leave()
 }
 
 // Abortf is Abort with a formatted cause.
@@ -21,6 +22,14 @@ func (p *PE) Abortf(format string, args ...any) { p.Abort(fmt.Errorf(format, arg
 // Exit ends the job with a code, and does not return.
 func (p *PE) Exit(code int) {
 	p.node.End(Result{Code: code})
+	leave()
+}
+
+// leave takes the caller out of the user's code.
+func leave() {
+	if !guarded() { // a goroutine of the program's, where a panic would end the process
+		runtime.Goexit()
+	}
 	panic(unwind{})
 }
 

@@ -11,6 +11,7 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"sync"
@@ -37,7 +38,8 @@ type Config struct {
 	Sizes      Sizes         // zero for those of a real job
 	QueueLimit int64         // bytes queued on a PE; 0 for no limit
 	Origin     uint64        // where counters start; tests put it near a power of two
-	WarnAfter  time.Duration // a method this long is logged; 0 for never
+	WarnAfter  time.Duration // a method or a wait this long is logged; 0 for never
+	Words      Words         // zero for those of chares
 
 	Name   func(k Kind, label uint16) string // names a message's handler
 	Reseat func(lane int)                    // if not nil, may move the calling PE to a CPU of its own
@@ -46,6 +48,14 @@ type Config struct {
 	// it is told of each addition to a PE's inbox.
 	Wake func(pe int)
 }
+
+// Words are what messages call the things of the layer above.
+type Words struct {
+	Handle     string // the program's link to its PE
+	Standstill string // what waits for a standstill
+}
+
+var chareWords = Words{Handle: "a Ctx", Standstill: "Checkpoint"}
 
 // Result is how a job ended.
 type Result struct {
@@ -64,6 +74,7 @@ type Node struct {
 	shareProcs      bool          // PEs may be waiting for one of Go's processors
 	ended           atomic.Bool
 	done            chan struct{}
+	lending         lending
 
 	_      padding
 	end    sync.Once
@@ -80,6 +91,7 @@ func NewNode(cfg Config) *Node {
 	if cfg.Sizes == (Sizes{}) {
 		cfg.Sizes = realSizes
 	}
+	cfg.Words = cmp.Or(cfg.Words, chareWords)
 	if cfg.Unbatched {
 		cfg.Sizes = unbatchedSizes
 	}
@@ -91,6 +103,7 @@ func NewNode(cfg Config) *Node {
 		pollsPerClock: 256,
 		shareProcs:    cfg.PPN >= runtime.GOMAXPROCS(0),
 		done:          make(chan struct{}),
+		lending:       lending{lanes: make([]auditor, cfg.PPN)},
 	}
 	if cfg.Network != nil {
 		n.pollInterval = 20 * cfg.Network.PollCost()
@@ -161,6 +174,7 @@ func (n *Node) name(h Header) string {
 // decides the result.
 func (n *Node) End(r Result) {
 	n.end.Do(func() {
+		r = n.blameLoan(r)
 		n.result = r
 		n.ended.Store(true)
 		for _, p := range n.lanes {
@@ -189,6 +203,7 @@ func (n *Node) Result() Result { return n.result }
 // The channel is closed when they have all stopped.
 func (n *Node) Start(pin func(lane int) error) <-chan struct{} {
 	var running sync.WaitGroup
+	n.lending.allow(firstAudits)
 	n.watch.init(n)
 	running.Go(n.watch.run)
 	for _, p := range n.lanes {
@@ -199,7 +214,11 @@ func (n *Node) Start(pin func(lane int) error) <-chan struct{} {
 					n.Fail(err)
 				}
 			}
-			p.Run()
+			if InBubble() {
+				p.runInBubble()
+			} else {
+				p.Run()
+			}
 		})
 	}
 	stopped := make(chan struct{})

@@ -33,6 +33,7 @@ var ErrDeadlock = errors.New("deadlock")
 const (
 	gatherFaults uint16 = iota
 	gatherWaiting
+	gatherReasons // not of a wave but of an inquiry, and also the label of its answers
 )
 
 // The label of a kindWant or a kindQuiet is the class of the task that waits.
@@ -73,6 +74,7 @@ type detector struct {
 	probed   bool   // the PE owes its own answer
 	gather   uint16 // the label of that probe
 	waiters  [numClasses]deque.Deque[Task]
+	witness  witness
 
 	// On PE 0:
 	lastSent   uint64 // in the last wave
@@ -80,10 +82,15 @@ type detector struct {
 	pause      time.Duration
 	nextWave   *Timer
 	wants      [numClasses]deque.Deque[int] // a PE for each waiter
+	vigil      vigil
+	inquiry    inquiry
 }
 
 func (d *detector) init(p *PE) {
 	d.pe = p
+	d.witness.pe = p
+	d.vigil.pe = p
+	d.inquiry.pe = p
 	d.children = p.node.AppendChildren(nil, p.id, 0)
 	d.answers = wave.Count[tally]{
 		Parent: p.node.Parent(p.id, 0), Children: len(d.children),
@@ -116,6 +123,7 @@ func (d *detector) want(class uint16, task Task) {
 
 func (d *detector) onWant(class uint16, b []byte) {
 	d.wants[class].PushBack(int(Word(b, 0)))
+	d.vigil.awaited(class)
 	d.pause = eagerPause
 	if d.nextWave.pending() {
 		d.pe.Stop(d.nextWave)
@@ -137,9 +145,13 @@ func (d *detector) startWaveAfter(delay time.Duration) {
 	d.nextWave = d.pe.InBackground(delay, Func(func() { d.probe(gatherFaults) }))
 }
 
-func (d *detector) onProbe(gather uint16, _ []byte) {
+func (d *detector) onProbe(gather uint16, b []byte) {
 	d.pe.uncountReceived()
-	d.probe(gather)
+	if gather == gatherReasons {
+		d.witness.onQuestion(b)
+	} else {
+		d.probe(gather)
+	}
 }
 
 func (d *detector) probe(gather uint16) {
@@ -152,8 +164,12 @@ func (d *detector) probe(gather uint16) {
 	}
 }
 
-func (d *detector) onAnswer(_ uint16, b []byte) {
+func (d *detector) onAnswer(gather uint16, b []byte) {
 	d.pe.uncountReceived()
+	if gather == gatherReasons {
+		d.inquiry.onAnswer(b)
+		return
+	}
 	d.answers.Add(tally{sent: Word(b, 0), received: Word(b, 1), timer: time.Duration(Word(b, 2)), text: string(b[tallyBytes:])})
 }
 
@@ -198,6 +214,7 @@ func (d *detector) judge(t tally) {
 	d.confirming = balanced && !d.confirming
 	wanted := d.wants[atQuiescence].Len()+d.wants[atStandstill].Len() > 0
 	text := strings.TrimSuffix(t.text, "\n")
+	d.vigil.observe(t, quiescent, wanted)
 	switch {
 	case d.gather == gatherWaiting:
 		d.pe.node.Fail(fmt.Errorf("%w: no message is in transit and no method can run\n%s", ErrDeadlock, text))
@@ -219,7 +236,7 @@ func (d *detector) judge(t tally) {
 	case t.timer == never:
 		d.probe(gatherWaiting)
 	default:
-		d.startWaveAfter(max(t.timer, lazyPause)) // nothing can happen before then
+		d.startWaveAfter(max(min(t.timer, d.vigil.patience()), lazyPause)) // nothing can happen before then
 	}
 }
 
@@ -229,11 +246,14 @@ func (d *detector) announce() {
 	quiescence, standstill := &d.wants[atQuiescence], &d.wants[atStandstill]
 	if quiescence.Len() == 0 {
 		d.pe.Send(standstill.PopFront(), Head(kindQuiet, atStandstill), nil)
+		d.vigil.served(atStandstill)
 	}
+	d.vigil.served(atQuiescence)
 	for quiescence.Len() > 0 {
 		d.pe.Send(quiescence.PopFront(), Head(kindQuiet, atQuiescence), nil)
 	}
 	if standstill.Len() > 0 {
+		d.vigil.awaited(atStandstill)
 		d.pauseFor(eagerPause)
 	} else {
 		d.pauseFor(lazyPause)

@@ -53,6 +53,8 @@ func (w *watcher) run() {
 		case <-tick.C:
 		}
 		w.check()
+		w.node.checkRaces()
+		w.node.lending.allow(auditsPerWatch)
 		if w.awake.Load() == 0 {
 			select {
 			case <-w.node.done:
@@ -76,6 +78,7 @@ func (w *watcher) check() {
 	cfg, stuck := &w.node.cfg, false
 	now := cfg.Clock()
 	for lane, p := range w.node.lanes {
+		p.quiescence.witness.sample()
 		word, seen := p.activity.load(), &w.seen[lane]
 		if word != notRunning {
 			w.standIn(p)

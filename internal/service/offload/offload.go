@@ -28,21 +28,32 @@ func NewPool(j *job.Job) *Pool {
 
 // Service is one PE's use of the pool.
 type Service struct {
-	pe   *object.PE
-	pool *Pool
+	pe      *object.PE
+	pool    *Pool
+	running running
 }
 
 // New adds the service to a PE.
-func New(pe *object.PE, pool *Pool) *Service { return &Service{pe, pool} }
+func New(pe *object.PE, pool *Pool) *Service {
+	s := &Service{pe: pe, pool: pool}
+	pe.Sched().ExplainHolds(s.running.reasons)
+	return s
+}
 
 // Run runs work off the PE, and then done on it. The job is not quiescent meanwhile. A panic in
 // work ends the job, with the PE and then where, as in ", while writing a checkpoint".
 func (s *Service) Run(where func() string, work, done func()) {
+	s.start(&task{where: where}, work, done)
+}
+
+func (s *Service) start(t *task, work, done func()) {
 	scheduler := s.pe.Sched()
 	scheduler.Hold()
-	guarded := s.guard(where, func() {
+	s.running.add(t)
+	guarded := s.guard(t.where, func() {
 		work()
 		scheduler.Post(func() {
+			s.running.remove(t)
 			scheduler.Release()
 			done()
 		})
@@ -86,7 +97,7 @@ func (s *Service) Go(c *object.Context, work func() object.Result) ident.Ref {
 	where, labels := s.caller(c, "Go")
 	var result object.Result
 	ch.Pin()
-	s.Run(where, func() {
+	s.start(&task{where: where, method: c.Entry()}, func() {
 		labels.Apply()
 		result = work()
 	}, func() {
