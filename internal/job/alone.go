@@ -24,6 +24,10 @@ func Run(pes int, args []string, app App) error {
 	if err != nil {
 		return err
 	}
+	err = checkNotMain(opts, pes != 0 || options.PEs.Given(opts))
+	if err != nil {
+		return err
+	}
 	pes, err = CountPEs(pes, opts)
 	if err != nil {
 		return err

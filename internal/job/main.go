@@ -16,7 +16,12 @@ import (
 )
 
 // Main runs this process's share of the job, then exits the process.
-func Main(app App) { os.Exit(main(dumpOnQuit(app))) }
+//
+//go:noinline
+func Main(app App) { // hasMain looks for this name
+	mainBegun.Store(true)
+	os.Exit(main(dumpOnQuit(app)))
+}
 
 func main(app App) int {
 	opts, err := options.Process()

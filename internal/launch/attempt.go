@@ -52,7 +52,8 @@ func (l *launcher) attempt(ctx context.Context, lay layout) boot.Outcome {
 		Statuses: lay.method == viaShell, HideCode: lay.method != viaShell,
 		Interface: options.Interface.In(l.Options), Timeout: options.Timeout.In(l.Options), HostTimeout: options.HostTimeout.In(l.Options),
 		TraceFile: options.Trace.In(l.Options), Restarts: l.attempts,
-		Print: l.stderr.Print, OnAgent: a.agentUp, OnSignal: l.noteStop,
+		WarnAfter: options.WarnAfter.In(l.Options),
+		Print:     l.stderr.Print, OnAgent: a.agentUp, OnSignal: l.noteStop,
 	})
 	if err != nil {
 		return *failure(err)
@@ -126,6 +127,9 @@ func (a *attempt) startAll() error {
 
 func (a *attempt) startDirect(h share) error {
 	argv, env := a.command(), a.environ()
+	if a.lay.processes > 1 {
+		env = append(env, boot.ParentVariable())
+	}
 	for _, rank := range h.ranks {
 		if a.over() {
 			break

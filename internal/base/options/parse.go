@@ -13,6 +13,7 @@ var process struct {
 	args []string
 	set  *Set
 	err  error
+	rest []string
 }
 
 func init() {
@@ -20,9 +21,8 @@ func init() {
 		return
 	}
 	process.args = slices.Clone(os.Args)
-	var rest []string
-	process.set, rest, process.err = Parse(os.Args[1:])
-	os.Args = append(os.Args[:1:1], rest...)
+	process.set, process.rest, process.err = Parse(os.Args[1:])
+	os.Args = append(os.Args[:1:1], process.rest...)
 }
 
 // Process returns the options this process was started with. They are gone
@@ -31,6 +31,19 @@ func Process() (*Set, error) { return process.set, process.err }
 
 // CommandLine returns os.Args as it was before the options were taken out.
 func CommandLine() []string { return slices.Clone(process.args) }
+
+// Taken returns the words that were taken out of os.Args, bad options too.
+func Taken() (taken []string) {
+	rest := process.rest
+	for _, word := range process.args[min(1, len(process.args)):] {
+		if len(rest) > 0 && word == rest[0] {
+			rest = rest[1:]
+		} else {
+			taken = append(taken, word)
+		}
+	}
+	return taken
+}
 
 // Parse takes a program's runtime options out of args. A word that is spelled
 // like an option and is none is an error; other words, such as +5, and

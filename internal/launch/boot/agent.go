@@ -84,6 +84,9 @@ func runAgent(rankList string) error {
 	for _, rank := range ranks {
 		cmd := exec.Command(argv[0], argv[1:]...)
 		cmd.Env = append(os.Environ(), EnvContact+"="+contact.Encode(), EnvRank+"="+strconv.Itoa(rank))
+		if rank > 0 || len(ranks) > 1 {
+			cmd.Env = append(cmd.Env, ParentVariable())
+		}
 		if rank == 0 {
 			cmd.Stdin = os.Stdin
 		}

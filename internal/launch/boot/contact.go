@@ -16,6 +16,7 @@ import (
 const (
 	EnvContact = "CHARMGO_CONTACT" // a Contact
 	EnvRank    = "CHARMGO_RANK"    // absent where srun or mpiexec gives the rank
+	EnvParent  = "CHARMGO_PARENT"  // the pid of whatever started this process as one of several
 	EnvAgent   = "CHARMGO_AGENT"   // see runAgent
 )
 

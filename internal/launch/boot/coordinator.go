@@ -25,6 +25,7 @@ type Config struct {
 
 	Timeout     time.Duration // for all to join
 	HostTimeout time.Duration
+	WarnAfter   time.Duration // for a process that does not answer, or a stop that does not come; 0 for never
 
 	TraceFile string // receives Session.Trace; may be empty
 	Restarts  int    // earlier attempts, each of which has a trace of its own
@@ -185,7 +186,7 @@ type peer struct {
 	queue chan []byte
 }
 
-// A process has at most a welcome, a reply, an end and a release outstanding.
+// A process has at most a welcome, a reply, a ping, an end and a release outstanding.
 // Dumps may fill half of the queue, and further ones are dropped.
 const peerQueueLen = 16
 

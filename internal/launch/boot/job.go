@@ -19,6 +19,8 @@ type job struct {
 	left    int
 	stop    bool // at the next checkpoint
 
+	patrol patrol
+
 	outcome   Outcome
 	suspicion *Outcome
 	direct    bool // the suspicion is first-hand
@@ -34,6 +36,7 @@ type member struct {
 	card   *message
 	left   bool
 	exited bool
+	silent int // patrols since a ping that it has not answered
 }
 
 func (c *Coordinator) begin() {
@@ -56,6 +59,7 @@ func (c *Coordinator) stopTimers() {
 	for _, t := range c.timers {
 		t.Stop()
 	}
+	c.patrol.stop()
 }
 
 // name describes a process for a message.
@@ -147,6 +151,7 @@ func (c *Coordinator) welcome() {
 	}
 	w.Count = c.cfg.PPN
 	c.broadcast(w)
+	c.planPatrol()
 }
 
 func (c *Coordinator) fromProcess(rank int, m message) {
@@ -165,6 +170,8 @@ func (c *Coordinator) fromProcess(rank int, m message) {
 			c.cfg.OnSignal()
 		}
 		c.stop, c.outcome.Signaled = true, true
+	case kindPing:
+		c.members[rank].silent = 0
 	case kindClock:
 		if !c.over() { // or the reply could be taken for that to a later request
 			c.members[rank].peer.send(message{Kind: kindReply, Hash: uint64(time.Now().UnixNano())}.frame())

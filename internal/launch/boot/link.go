@@ -35,6 +35,7 @@ const (
 	kindAgent                      // agent: Rank (the first of its processes)
 	kindExited                     // agent: Rank, Code, Text (signal)
 	kindFailed                     // agent: Text
+	kindPing                       // coordinator, and the process in answer
 )
 
 type message struct {

@@ -79,7 +79,8 @@ func coordinatePMI(client *pmi.Client, opts *options.Set) (*Coordinator, error) 
 	cfg := Config{
 		Size: client.Size, PPN: options.PPN.In(opts),
 		Interface: options.Interface.In(opts), HostTimeout: options.HostTimeout.In(opts), Timeout: options.Timeout.In(opts),
-		Print: func(text string) { fmt.Fprintln(os.Stderr, strings.TrimSuffix(text, "\n")) },
+		WarnAfter: options.WarnAfter.In(opts),
+		Print:     func(text string) { fmt.Fprintln(os.Stderr, strings.TrimSuffix(text, "\n")) },
 	}
 	cfg.OnEnd = func(o Outcome) {
 		if o.Stopped {

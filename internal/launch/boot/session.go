@@ -162,6 +162,8 @@ func (s *Session) listen() {
 		switch m.Kind {
 		case kindReply:
 			offer(s.replies, m)
+		case kindPing:
+			s.link.send(m)
 		case kindDump:
 			offer(s.commands, Dump)
 		case kindEnd:
