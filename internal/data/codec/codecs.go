@@ -72,7 +72,9 @@ func addCodec(c *registeredCodec) error {
 	all = append(slices.Clone(all), c)
 	slices.SortFunc(all, byPrecedence)
 	codecs.Store(&all)
-	recompile(covered)
+	if len(covered) > 0 {
+		recompile(covered)
+	}
 	return nil
 }
 
@@ -105,10 +107,7 @@ func recompile(covered []*Plan) {
 			next = append(next, holders[p]...)
 		}
 	}
-	done := map[*Plan]bool{}
-	for _, p := range stale {
-		stale.finish(p, done)
-	}
+	stale.finishAll()
 	for p, hash := range hashes {
 		p.Hash = hash
 	}

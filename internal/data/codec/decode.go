@@ -33,6 +33,7 @@ type decoder struct {
 	wire     []byte
 	farStart int // of the large blocks that have been taken
 	borrow   bool
+	oldTypes map[uint64]*Plan // the registered ones, if the wire is of format 1
 
 	// budget is the input that no allocation has yet claimed. Whatever is allocated first claims
 	// the least input it can take, so memory stays proportional to the input however lengths lie.
@@ -173,7 +174,7 @@ func (d *decoder) root(p *Plan, v unsafe.Pointer) error {
 		d.later = d.later[1:]
 		d.contents(next)
 	}
-	if d.err == nil && d.portable != nil {
+	if d.err == nil && (d.portable != nil || d.oldTypes != nil && d.numbered) {
 		d.aliases()
 	}
 	d.mendAll()
@@ -374,7 +375,7 @@ func (d *decoder) descend(o object, now bool) {
 }
 
 func (d *decoder) contents(o object) {
-	if o.role != roleSlice && o.plan.Flat && o.plan.Size >= farBytes && d.portable == nil {
+	if o.role != roleSlice && o.plan.Flat && o.plan.Size >= farBytes && d.portable == nil && d.oldTypes == nil {
 		copy(bytesAt(o.at, o.plan.Size), d.farBlock(o.plan.Size))
 		return
 	}
@@ -478,6 +479,9 @@ func (d *decoder) concreteType() *Plan {
 		return p
 	}
 	p := registered.Load().byID[id]
+	if d.oldTypes != nil {
+		p = d.oldTypes[id]
+	}
 	if p == nil {
 		d.check(errors.New("an interface holds a type that this process has not registered"))
 		return nil

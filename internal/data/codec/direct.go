@@ -49,7 +49,7 @@ func compileSteps(p *Plan) (steps []step, least int) {
 	var add func(p *Plan, offset int)
 	add = func(p *Plan, offset int) {
 		switch last := len(steps) - 1; {
-		case isFlat(p.Type):
+		case p.isFlat():
 			least += p.Size
 			if last >= 0 && steps[last].op == stepBytes && steps[last].offset+steps[last].n == offset {
 				steps[last].n += p.Size
@@ -84,7 +84,7 @@ func oneByteOp(p *Plan) stepOp {
 		return stepString
 	case p.kind != kindSlice:
 		return stepFiller
-	case isFlat(p.elem.Type):
+	case p.elem.isFlat():
 		return stepFlatSlice
 	}
 	return stepSlice

@@ -3,6 +3,7 @@ package codec
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"unsafe"
 )
 
@@ -27,7 +28,7 @@ func formOf(t reflect.Type) *form {
 		return timeForm
 	case name == "math/rand/v2.ChaCha8": // its zero value unmarshals as another generator
 		return keepingZero(binaryForm)
-	case slices.Contains(poorMarshalers, name) || matrixOf(t) != nil:
+	case marshalsPoorly(t) || matrixOf(t) != nil:
 		return nil
 	case marshals(t):
 		return binaryForm
@@ -35,9 +36,12 @@ func formOf(t reflect.Type) *form {
 	return standardForm(t)
 }
 
-// poorMarshalers lose something that their fields keep: a URL that does not parse back to itself,
-// or which function a hash is.
-var poorMarshalers = []string{"net/url.URL", "crypto/sha3.SHA3", "crypto/sha3.SHAKE"}
+// marshalsPoorly reports whether t's methods lose something that its fields keep: a URL that does
+// not parse back to itself, or which of the SHA-3 functions a hash is.
+func marshalsPoorly(t reflect.Type) bool {
+	isSHA3 := strings.HasPrefix(t.PkgPath(), "crypto/") && strings.HasSuffix(t.PkgPath(), "/sha3")
+	return isSHA3 || typeName(t) == "net/url.URL"
+}
 
 // standardForm knows the standard library's types by their structure, so that it also covers
 // the types that are defined over them.

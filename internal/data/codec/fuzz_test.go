@@ -3,9 +3,11 @@ package codec
 import (
 	"bytes"
 	"fmt"
+	"net/netip"
 	"runtime"
 	"testing"
 	"time"
+	"unique"
 	"unsafe"
 )
 
@@ -22,6 +24,9 @@ type everything struct {
 	Field  *uint16 // met before the slice that it points into
 	Hosts  []Padded
 	Large  []byte
+	Zoned  [2]time.Time
+	Word   unique.Handle[string]
+	Peer   peer
 }
 
 func sample() *everything {
@@ -31,6 +36,8 @@ func sample() *everything {
 	v.Inner, v.Ring.next = &v.Floats[1], v.Ring
 	v.Window, v.Spare, v.Hosts = v.Floats[:1], make([]string, 1, 100), make([]Padded, 2)
 	v.Field, v.Large = &v.Hosts[1].C[2], make([]byte, farBytes+1)
+	v.Zoned[0] = time.Unix(1, 2).In(time.FixedZone("X", 60))
+	v.Zoned[1], v.Word, v.Peer = v.Zoned[0], unique.Make("w"), peer(netip.IPv6Loopback())
 	return v
 }
 

@@ -63,7 +63,7 @@ func readBinary(d *decoder, p *Plan, v unsafe.Pointer) {
 		return
 	}
 	err := binaryMethods.fromBytes(p, v, b)
-	if err != nil && d.portable != nil {
+	if err != nil && (d.portable != nil || d.oldTypes != nil) {
 		zero, zeroErr := binaryMethods.toBytes(p, reflect.New(p.Type).UnsafePointer())
 		if zeroErr == nil && bytes.Equal(b, zero) {
 			valueAt(p, v).SetZero()

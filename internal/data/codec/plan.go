@@ -13,6 +13,7 @@ package codec
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -104,10 +105,7 @@ func Of(t reflect.Type) *Plan {
 	defer compiling.Unlock()
 	c := compiler{}
 	root := c.plan(t)
-	done := map[*Plan]bool{}
-	for _, p := range c {
-		c.finish(p, done)
-	}
+	c.finishAll()
 	for _, p := range c {
 		hashes.LoadOrStore(p.Hash, p)
 		plans.Store(p.Type, p)
@@ -178,6 +176,13 @@ func (p *Plan) link(planOf func(reflect.Type) *Plan) {
 
 func skipped(f reflect.StructField) bool { return f.Tag.Get("chare") == "-" }
 
+func (c compiler) finishAll() {
+	done := map[*Plan]bool{}
+	for _, p := range c {
+		c.finish(p, done)
+	}
+}
+
 // finish derives p's properties, after those of the values it contains in place.
 func (c compiler) finish(p *Plan, done map[*Plan]bool) {
 	if c[p.Type] == nil || done[p] {
@@ -199,7 +204,7 @@ func (c compiler) finish(p *Plan, done map[*Plan]bool) {
 	case kindSlice, kindPointer, kindMap, kindInterface:
 		p.leads = true
 	}
-	if p.Flat = isFlat(p.Type); p.Flat {
+	if p.Flat = p.isFlat(); p.Flat {
 		p.minGraph = p.Size
 	}
 	s := survey{seen: map[*Plan]int{}, open: map[*Plan]bool{}, direct: true}
@@ -210,22 +215,28 @@ func (c compiler) finish(p *Plan, done map[*Plan]bool) {
 	}
 	if p.direct {
 		p.steps, p.minDirect = compileSteps(p)
+	} else {
+		p.Hash += graphVersion
 	}
 	if p.kind != kindInterface && p.Size == int(unsafe.Sizeof(uintptr(0))) {
 		p.inWord = storedInWord(p.Type)
 	}
 }
 
-// isFlat reports whether copying t's bytes obeys every rule.
-func isFlat(t reflect.Type) bool {
+// isFlat reports whether copying a value's bytes obeys every rule.
+func (p *Plan) isFlat() bool {
+	partsAreFlat := !slices.ContainsFunc(p.fields, func(f field) bool { return !f.plan.isFlat() }) && (p.kind != kindArray || p.elem.isFlat())
+	return p.kind != kindMarshaler && partsAreFlat && isPlainBytes(p.Type)
+}
+
+// isPlainBytes reports whether t has neither pointers nor skipped bytes.
+func isPlainBytes(t reflect.Type) bool {
 	switch k := t.Kind(); {
-	case formOf(t) != nil:
-		return false
 	case k == reflect.Array:
-		return t.Len() == 0 || isFlat(t.Elem())
+		return t.Len() == 0 || isPlainBytes(t.Elem())
 	case k == reflect.Struct:
 		for f := range t.Fields() {
-			if f.Type.Size() > 0 && skipped(f) || !skipped(f) && !isFlat(f.Type) {
+			if f.Type.Size() > 0 && skipped(f) || !skipped(f) && !isPlainBytes(f.Type) {
 				return false
 			}
 		}

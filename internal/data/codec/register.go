@@ -38,33 +38,48 @@ func typesByKind(values ...any) map[reflect.Kind]reflect.Type {
 	return types
 }
 
-// registries holds the latest registry.
+// registries publishes a copy of what has been registered, when that is next needed.
 type registries struct {
-	mu       sync.Mutex // between those who replace it
-	latest   atomic.Pointer[registry]
-	builtins sync.Once
+	published atomic.Pointer[registry] // nil while it is out of date
+
+	mu          sync.Mutex
+	draft       registry
+	hasBuiltins bool
 }
 
 func newRegistries() *registries {
-	rs := new(registries)
-	rs.latest.Store(&registry{map[reflect.Type]registration{}, map[uint64]*Plan{}, map[string][]*Plan{}, map[string]error{}, map[error]string{}})
-	return rs
+	return &registries{draft: registry{map[reflect.Type]registration{}, map[uint64]*Plan{}, map[string][]*Plan{}, map[string]error{}, map[error]string{}}}
 }
 
-// Load adds what needs no registration when it is first called. The program has by then had its
-// chance to give any of those types a codec.
 func (rs *registries) Load() *registry {
-	rs.builtins.Do(func() { rs.update((*registry).addBuiltins) })
-	return rs.latest.Load()
+	if r := rs.published.Load(); r != nil {
+		return r
+	}
+	return rs.publish()
+}
+
+// publish adds the builtins as late as it can, so that the program may give one of them a codec.
+func (rs *registries) publish() *registry {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if r := rs.published.Load(); r != nil {
+		return r
+	}
+	d := &rs.draft
+	if !rs.hasBuiltins {
+		rs.hasBuiltins = true
+		d.addBuiltins()
+	}
+	r := &registry{maps.Clone(d.byType), maps.Clone(d.byID), maps.Clone(d.byName), maps.Clone(d.sentinels), maps.Clone(d.keys)}
+	rs.published.Store(r)
+	return r
 }
 
 func (rs *registries) update(change func(*registry)) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	old := rs.latest.Load()
-	r := &registry{maps.Clone(old.byType), maps.Clone(old.byID), maps.Clone(old.byName), maps.Clone(old.sentinels), maps.Clone(old.keys)}
-	change(r)
-	rs.latest.Store(r)
+	change(&rs.draft)
+	rs.published.Store(nil)
 }
 
 func (r *registry) addBuiltins() {
