@@ -76,6 +76,7 @@ func New(s *sched.PE, layer *machine.Layer) *Engine {
 		e.port = layer.NewPort(s.Cache(), nil) // it needs no sink: messages arrive through the scheduler's port
 		e.events.drain = e.drain
 	}
+	s.ExplainHolds(e.reasons)
 	return e
 }
 

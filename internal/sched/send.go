@@ -63,11 +63,16 @@ func (p *PE) Plain() bool { return p.plainBytes >= 0 }
 
 // makeRoom returns the batch to a PE, with room for a small record whose body has n bytes.
 func (p *PE) makeRoom(to, n int) *Writer {
+	w := &p.queue.tail
+	if to != p.id {
+		w = p.out.slot(to)
+	}
+	if w.fits(to, n) {
+		return w
+	}
+	p.checkSender()
 	if to == p.id {
 		return p.queue.room(span(n))
-	}
-	if w := p.out.slot(to); w.fits(to, n) {
-		return w
 	}
 	w, sentTo := p.out.reopen(to)
 	if sentTo == closed {
