@@ -24,8 +24,8 @@ func seal(text string) *sealed { return &sealed{func() string { return text }} }
 
 var errUnregistered = errors.New("nobody registered this")
 
-// A parcel has values whose meaning depends on the process that holds them.
-type parcel struct {
+// A bundle has values whose meaning depends on the process that holds them.
+type bundle struct {
 	sealed, absent *sealed
 	held           any
 	word           unique.Handle[string]
@@ -34,51 +34,51 @@ type parcel struct {
 	end, other     error
 }
 
-func newParcel() parcel {
+func newBundle() bundle {
 	berlin, _ := time.LoadLocation("Europe/Berlin")
-	return parcel{seal("a"), nil, seal("b"), unique.Make("c"), time.Date(2024, 1, 1, 0, 0, 0, 0, berlin),
+	return bundle{seal("a"), nil, seal("b"), unique.Make("c"), time.Date(2024, 1, 1, 0, 0, 0, 0, berlin),
 		rand.New(rand.NewSource(7)), io.EOF, errUnregistered}
 }
 
-func (p parcel) check(c *ctx, trip string) {
+func (p bundle) check(c *ctx, trip string) {
 	//nolint:errorlint // a standard sentinel keeps its identity
 	got := fmt.Sprintln(p.sealed.open(), p.absent == nil, p.held.(*sealed).open(), p.word == unique.Make("c"),
-		p.when.AddDate(0, 6, 0), p.random.Int63() == newParcel().random.Int63(), p.end == io.EOF, errors.Is(p.other, errUnregistered))
+		p.when.AddDate(0, 6, 0), p.random.Int63() == newBundle().random.Int63(), p.end == io.EOF, errors.Is(p.other, errUnregistered))
 	expect(c, trip, got, "a true b true 2024-07-01 00:00:00 +0200 CEST true true true\n")
 }
 
-type courier struct{ parcel parcel }
+type courier struct{ bundle bundle }
 
 func init() {
 	// The first entry comes before the codec that its chare's state needs.
 	fill := entry(func(k *courier, c *ctx, _ none) {
-		k.parcel = newParcel()
+		k.bundle = newBundle()
 		c.MigrateTo(0)
 	})
 	chare.RegisterCodec(
 		func(s *sealed) ([]byte, error) { return []byte(s.open()), nil },
 		func(b []byte, s *sealed) error { *s = *seal(string(b)); return nil })
 	chare.RegisterType[sealed]()
-	take := callable(func(k *courier, _ *ctx, _ none) parcel { return k.parcel })
-	echo := callable(func(_ *courier, _ *ctx, p parcel) parcel { return p })
+	take := callable(func(k *courier, _ *ctx, _ none) bundle { return k.bundle })
+	echo := callable(func(_ *courier, _ *ctx, p bundle) bundle { return p })
 	longest := chare.NewReducer(func(a, b *sealed) *sealed { return seal(max(a.open(), b.open())) })
-	ring := threaded(func(_ *courier, c *ctx, done chare.Callback[[]parcel]) {
+	ring := threaded(func(_ *courier, c *ctx, done chare.Callback[[]bundle]) {
 		pes := c.NumPEs()
 		expect(c, "a reduction", chare.Allreduce(c, seal(strings.Repeat("x", c.PE())), longest).open(), strings.Repeat("x", pes-1))
 		all := chare.ArrayOf[courier](c)
 		if pes > 1 {
-			chare.NewChannel[parcel](c, all.At((c.PE()+1)%pes), c.PE()).Send(c, newParcel())
+			chare.NewChannel[bundle](c, all.At((c.PE()+1)%pes), c.PE()).Send(c, newBundle())
 			before := (c.PE() + pes - 1) % pes
-			chare.NewChannel[parcel](c, all.At(before), before).Recv(c).check(c, "a channel")
+			chare.NewChannel[bundle](c, all.At(before), before).Recv(c).check(c, "a channel")
 		}
-		chare.Gather(c, newParcel(), done)
+		chare.Gather(c, newBundle(), done)
 	})
 
 	scenarios["values keep their meaning"] = func(c *ctx) {
 		k := chare.New(c, fill, none{}, lastPE(c))
 		chare.Call(c, k, take, none{}).Get(c).check(c, "a move")
-		chare.Call(c, k, echo, newParcel()).Get(c).check(c, "a call")
-		gathered := chare.NewFuture[[]parcel](c)
+		chare.Call(c, k, echo, newBundle()).Get(c).check(c, "a call")
+		gathered := chare.NewFuture[[]bundle](c)
 		chare.NewArray(c, chare.Shape{c.NumPEs()}, ring, gathered.Callback())
 		for _, p := range gathered.Get(c) {
 			p.check(c, "a gather")
@@ -88,13 +88,13 @@ func init() {
 		chare.Main(func(c *ctx) error {
 			var root struct {
 				courier chare.Proxy[courier]
-				parcel  parcel
+				bundle  bundle
 			}
 			if !chare.Restored(c, &root) {
-				root.courier, root.parcel = chare.New(c, fill, none{}), newParcel()
+				root.courier, root.bundle = chare.New(c, fill, none{}), newBundle()
 				return chare.Checkpoint(c, os.Args[1], root)
 			}
-			root.parcel.check(c, "the root value")
+			root.bundle.check(c, "the root value")
 			chare.Call(c, root.courier, take, none{}).Get(c).check(c, "a restart")
 			fmt.Print("checked")
 			return nil
