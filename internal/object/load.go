@@ -52,7 +52,7 @@ func (pe *PE) loadLogEntry(r *saved.Reader, record saved.Cast) logEntry {
 	if !r.Check(err) || !r.Require(e.Arg != nil) {
 		return logEntry{kind: logAdmission}
 	}
-	return logEntry{kind: logMethod, entry: e, arg: r.Wire(e.Arg)}
+	return logEntry{kind: logMethod, entry: e, arg: r.Wire(e.Arg), priority: record.Priority}
 }
 
 // StartAfresh is for a loaded group whose size has changed. It drops the log, and returns this PE's

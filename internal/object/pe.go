@@ -79,7 +79,8 @@ func (p *Process) NewPE(s *sched.PE) *PE {
 	pe.combiner.Port = &pe.port
 	pe.beginRun(s.Node().Config().Origin, 0)
 	pe.listen()
-	s.Hooks = sched.Hooks{Burst: pe.receive, Idle: pe.idle, Running: pe.running, Waiting: pe.waiting, Fault: pe.fault}
+	s.Hooks = sched.Hooks{Burst: pe.receive, Classify: pe.classify, Idle: pe.idle, Running: pe.running, Waiting: pe.waiting, Fault: pe.fault}
+	s.AddKeeper(pe.listKept)
 	p.pes = append(p.pes, pe)
 	return pe
 }

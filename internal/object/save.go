@@ -74,6 +74,7 @@ func (c *Collection) SaveShared(w *saved.Writer, unrun map[ident.ID]uint64) save
 			record.Spent = true
 		default:
 			record.Entry = entry.entry.stable
+			record.Priority = entry.priority
 			w.AnnounceWire(entry.entry.Arg, entry.arg)
 		}
 		head.Casts = append(head.Casts, record)

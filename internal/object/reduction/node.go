@@ -191,7 +191,9 @@ func RoundOf(m message.Message) Round { return raw.Load[Round](m.Body) }
 
 func (n *Node) sendUp(p *partial) {
 	port, spec := n.cfg.Combiner.Port, p.Op.Spec()
-	message.Send(port, n.cfg.Up, header{
+	up := n.cfg.Up
+	up.Priority = message.Toward(p.To.Priority)
+	message.Send(port, up, header{
 		Round: p.round, To: p.To, Weight: p.weight, Op: p.Op.ID(),
 		Members: int64(p.members), Subtree: int64(n.Members + n.allBelow),
 		From: int32(port.Sched().ID()), SpecBytes: int32(len(spec)),

@@ -62,6 +62,7 @@ type Cast struct {
 	Admission bool
 	Epoch     uint64
 	Joins     []Count
+	Priority  int64
 }
 
 // Count is a place in a stream of reductions.

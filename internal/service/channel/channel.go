@@ -15,6 +15,8 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // End is one chare's name for a channel. Checkpoints hold it, so its fields are fixed.
@@ -62,7 +64,23 @@ func New(pe *object.PE) *Service {
 	s := &Service{pe: pe}
 	s.streams = object.AddPart[streams](pe, part{s})
 	s.deliver = pe.AddBuiltin(object.Builtin{Name: "Channel.Send", Run: s.buffer, Save: saveMessage, Load: loadMessage})
+	pe.Sched().AddKeeper(s.listBuffered)
 	return s
+}
+
+// listBuffered is the [sched.Keeper] of the values that wait for Recv.
+func (s *Service) listBuffered(visit func(h sched.Header, bytes int)) {
+	for ch := range s.pe.Chares {
+		all := s.streams.Of(ch)
+		if all == nil {
+			continue
+		}
+		for _, st := range *all {
+			for _, v := range st.Buffer {
+				visit(sched.Head(message.FirstEntryKind, s.deliver.Label()), raw.SizeOf[header]()+len(v.Wire))
+			}
+		}
+	}
 }
 
 // Open returns the running chare's end of a channel.
@@ -112,6 +130,7 @@ func (s *Service) buffer(c *object.Context, arg []byte) {
 	st := s.stream(c.Chare(), h.From, h.Tag)
 	before := len(st.Buffer)
 	mapx.Put(&st.Buffer, h.N, value{h.Type, bytes.Clone(wire)})
+	s.pe.Sched().NoteKept(len(arg))
 	if len(st.Buffer) == before || int64(h.N-st.Received) < 0 {
 		s.pe.Sched().Abortf("the other end of the Channel with tag %d has lost its place: a checkpoint of format 1 was taken while its group was smaller", h.Tag)
 	}

@@ -49,7 +49,9 @@ func (s *Service) Contribute(c *object.Context, over ident.Section, spec reducti
 		return
 	}
 	op := spec.Op.Spec()
-	message.Send(s.pe.Port(), s.control(home, labelContribution), contribution{who, spec.To, spec.Op.ID(), int64(len(op))}, op, value)
+	envelope := s.control(home, labelContribution)
+	envelope.Priority = message.Toward(spec.To.Priority)
+	message.Send(s.pe.Port(), envelope, contribution{who, spec.To, spec.Op.ID(), int64(len(op))}, op, value)
 }
 
 func (s *Service) onContribution(m message.Message) {

@@ -66,7 +66,7 @@ func New(pe *object.PE, seedKind, controlKind message.Kind) *Service {
 	for _, thief := range s.thieves {
 		s.ranked.players.PushBack(thief)
 	}
-	pe.Port().Handle(seedKind, s.onSeed)
+	pe.Port().HandleCreations(seedKind, s.onSeed)
 	pe.Port().Handle(controlKind, message.ByLabel([]message.Handler{labelAsk: s.onAsk, labelTurn: s.onTurn, labelDealt: s.onDealt}))
 	pe.AddHooks(object.Hooks{Idle: s.askDonors})
 	pe.Sched().Hooks.Spare = s.startNewest
