@@ -133,16 +133,12 @@ func (l *Layer) expose(mem []byte, b *mempool.Buffer, flags uint64) *Region {
 		r.pinner.Pin(&mem[0])
 	}
 	m.regions[r.id] = r
-	m.byAddr.Add(spanOf(mem), r.id, r)
+	m.byAddr.Add(spans.Of(mem), r.id, r)
 	return r
 }
 
-func spanOf(mem []byte) spans.Span {
-	return spans.Span{Start: ring.Address(mem), End: ring.Address(mem) + uint64(len(mem))}
-}
-
 // containing returns a region in which data lies, or nil.
-func (m *remoteMemory) containing(data []byte) *Region { return m.byAddr.Containing(spanOf(data)) }
+func (m *remoteMemory) containing(data []byte) *Region { return m.byAddr.Containing(spans.Of(data)) }
 
 // Withdraw closes a region. Accesses that peers have begun are completed first.
 // Once it is finished, at the return or else through done, no access touches the
@@ -155,7 +151,7 @@ func (p *Port) Withdraw(r *Region, done Notify) (finished bool, err error) {
 		return true, ErrStale
 	}
 	l.revoke(&r.attachment)
-	l.memory.byAddr.Remove(spanOf(r.mem), r.id)
+	l.memory.byAddr.Remove(spans.Of(r.mem), r.id)
 	if l.closed || len(r.peers) == 0 && r.users == 0 {
 		l.freeRegion(r)
 		return true, nil

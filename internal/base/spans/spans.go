@@ -2,10 +2,20 @@
 // Every operation takes logarithmic time.
 package spans
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+)
 
 // Span is the addresses from Start up to End.
 type Span struct{ Start, End uint64 }
+
+// Of returns the addresses of mem, which must not be on a stack.
+func Of(mem []byte) Span {
+	start := uint64(raw.Address(mem))
+	return Span{start, start + uint64(len(mem))}
+}
 
 // Index has a value for each of its spans. It is empty when zero.
 //

@@ -1,8 +1,10 @@
 package transfer
 
 import (
-	"slices"
+	"container/list"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/spans"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
 )
@@ -22,12 +24,27 @@ const (
 // after use, so that a device registers the slice once.
 type cover struct {
 	*onesided.Region
-	uses int
+	uses  int
+	among *covers
+	place *list.Element // in among.recent, or nil
+}
+
+// covers is those of one chare.
+type covers struct {
+	byID      map[uint64]*cover
+	byAddress spans.Index[*cover]
+	recent    list.List // every idle one, the last used first, and some that are in use again
 }
 
 func (c *cover) drop() {
-	if c != nil {
-		c.uses--
+	if c == nil {
+		return
+	}
+	c.uses--
+	if c.place == nil {
+		c.place = c.among.recent.PushFront(c)
+	} else {
+		c.among.recent.MoveToFront(c.place)
 	}
 }
 
@@ -35,21 +52,19 @@ func (c *cover) drop() {
 // region, it also returns a cover, which the caller must drop.
 func (t *Service) cover(ch *object.Chare, mem []byte) (Window, *cover) {
 	h := t.holdings.Make(ch)
-	for _, r := range h.regions {
-		if at, ok := r.Locate(mem); ok {
-			return Window{Region: r.Handle, Offset: int64(at), Bytes: int64(len(mem))}, nil
-		}
+	if r := h.regions.byAddress.Containing(spans.Of(mem)); r != nil {
+		at, _ := r.Locate(mem)
+		return Window{Region: r.Handle, Offset: int64(at), Bytes: int64(len(mem))}, nil
 	}
-	var c *cover
-	if i := slices.IndexFunc(h.covers, func(c *cover) bool { _, ok := c.Locate(mem); return ok }); i >= 0 {
-		c = h.covers[i]
-		h.covers = slices.Delete(h.covers, i, i+1)
-	} else {
-		t.trimCovers(h)
-		c = &cover{Region: t.memory.ExposeSource(mem)}
+	all := &h.covers
+	c := all.byAddress.Containing(spans.Of(mem))
+	if c == nil {
+		t.trimCovers(all)
+		c = &cover{Region: t.memory.ExposeSource(mem), among: all}
+		mapx.Put(&all.byID, c.ID, c)
+		all.byAddress.Add(spans.Of(mem), c.ID, c)
 	}
 	c.uses++
-	h.covers = append(h.covers, c)
 	at, _ := c.Locate(mem)
 	return Window{Region: c.Handle, Offset: int64(at), Bytes: int64(len(mem))}, c
 }
@@ -64,18 +79,23 @@ func (t *Service) coverLocal(ch *object.Chare, mem []byte, other onesided.Handle
 }
 
 // trimCovers withdraws the idle covers beyond the limits, the least recently used first.
-func (t *Service) trimCovers(h *holdings) {
+func (t *Service) trimCovers(all *covers) {
 	var idle, bytes int64
-	for i, c := range slices.Backward(h.covers) {
-		if c.uses > 0 {
-			continue
-		}
-		idle++
-		bytes += c.Bytes
-		if idle > idleCovers || idle > 2 && bytes > idleCoverBytes {
+	for next := all.recent.Front(); next != nil; {
+		c := next.Value.(*cover)
+		next = next.Next()
+		if c.uses == 0 {
+			idle++
+			bytes += c.Bytes
+			if idle <= 2 || idle <= idleCovers && bytes <= idleCoverBytes {
+				continue
+			}
 			_, err := t.memory.Withdraw(c.Handle)
 			t.pe.Port().Must(err)
-			h.covers = slices.Delete(h.covers, i, i+1)
+			delete(all.byID, c.ID)
+			all.byAddress.Remove(spans.Of(c.Mem), c.ID)
 		}
+		all.recent.Remove(c.place)
+		c.place = nil
 	}
 }

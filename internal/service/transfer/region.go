@@ -2,9 +2,9 @@ package transfer
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/spans"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
@@ -16,10 +16,26 @@ type region struct {
 	directs []uint64
 }
 
+// regions is those of one chare.
+type regions struct {
+	byID      map[uint64]*region
+	byAddress spans.Index[*region]
+}
+
+func (all *regions) add(r *region) {
+	mapx.Put(&all.byID, r.ID, r)
+	all.byAddress.Add(spans.Of(r.Mem), r.ID, r)
+}
+
+func (all *regions) remove(r *region) {
+	delete(all.byID, r.ID)
+	all.byAddress.Remove(spans.Of(r.Mem), r.ID)
+}
+
 // Expose opens memory without pointers to the job, as a region of ch.
 func (t *Service) Expose(ch *object.Chare, mem []byte) onesided.Handle {
 	h, r := t.holdings.Make(ch), t.memory.Expose(mem)
-	h.regions = append(h.regions, &region{Region: r})
+	h.regions.add(&region{Region: r})
 	return r.Handle
 }
 
@@ -28,7 +44,7 @@ func (t *Service) Allocate(ch *object.Chare, bytes int) (onesided.Handle, []byte
 	r, err := t.memory.Allocate(bytes)
 	t.pe.Port().Must(err)
 	h := t.holdings.Make(ch)
-	h.regions = append(h.regions, &region{Region: r})
+	h.regions.add(&region{Region: r})
 	b := r.Retain()
 	if b != nil {
 		mapx.Put(&h.allocated, r.ID, b)
@@ -39,8 +55,8 @@ func (t *Service) Allocate(ch *object.Chare, bytes int) (onesided.Handle, []byte
 // owned returns a region of ch that is not withdrawn.
 func (t *Service) owned(ch *object.Chare, handle onesided.Handle) (*region, error) {
 	if h := t.holdings.Of(ch); h != nil {
-		if i := slices.IndexFunc(h.regions, func(r *region) bool { return r.Handle == handle }); i >= 0 {
-			return h.regions[i], nil
+		if r := h.regions.byID[handle.ID]; r != nil && r.Handle == handle {
+			return r, nil
 		}
 	}
 	return nil, fmt.Errorf("%v does not own that region: %w", ch, onesided.ErrStale)
@@ -54,7 +70,7 @@ func (t *Service) Withdraw(ch *object.Chare, handle onesided.Handle, done ident.
 		return
 	}
 	h := t.holdings.Of(ch)
-	h.regions = slices.DeleteFunc(h.regions, func(other *region) bool { return other == r })
+	h.regions.remove(r)
 	if b := h.allocated[r.ID]; b != nil {
 		delete(h.allocated, r.ID)
 		t.pe.Sched().Cache().Put(b)

@@ -51,8 +51,8 @@ type Service struct {
 
 // holdings is what one chare has opened.
 type holdings struct {
-	regions []*region
-	covers  []*cover // least recently used first
+	regions regions
+	covers  covers
 	sources map[Direct]*source
 
 	directs        map[uint64]*direct // also those that are closed for a move
@@ -143,14 +143,14 @@ func (t *Service) closeAll(ch *object.Chare) (pending []*onesided.Op) {
 	for _, s := range slices.SortedFunc(maps.Values(h.sources), func(a, b *source) int { return cmp.Compare(a.id, b.id) }) {
 		t.closeSource(s)
 	}
-	for _, r := range h.regions {
+	for _, r := range mapx.Sorted(h.regions.byID) {
 		t.closeDirects(r)
 		withdraw(r.Region)
 	}
-	for _, c := range h.covers {
+	for _, c := range mapx.Sorted(h.covers.byID) {
 		withdraw(c.Region)
 	}
-	h.regions, h.covers = nil, nil
+	h.regions, h.covers = regions{}, covers{}
 	return pending
 }
 
