@@ -111,7 +111,8 @@ func (x *cell) Fetch(c *ctx, d time.Duration) {
 }
 
 func (x *cell) Tick(c *ctx, _ none) {
-	c.After(10*time.Millisecond, chare.To(chare.Self[cell](c), (*cell).Tick))
+	const period = 7013 * time.Microsecond // in a bubble, a round one would meet every wave
+	c.After(period, chare.To(chare.Self[cell](c), (*cell).Tick))
 }
 
 func lastPE(c *ctx) chare.Option { return chare.OnPE(c.NumPEs() - 1) }
