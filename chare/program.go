@@ -31,6 +31,10 @@ func Main(body func(c *Ctx) error) { job.Main(app(body)) }
 // Run is like [Main], inside this process, for tests and embedding. It never
 // exits the process, and several may run at once. A panic, a Goexit, an abort,
 // a deadlock or a non-zero [Ctx.Exit] becomes its error.
+//
+// Run ignores the options on the command line, and does not join a launcher's
+// job. It refuses to be one of charmrun's several processes in a program that
+// has no Main. It works in a bubble of testing/synctest, on the bubble's clock.
 func Run(cfg Config, body func(c *Ctx) error) error { return job.Run(cfg.PEs, cfg.Args, app(body)) }
 
 func app(body func(c *Ctx) error) job.App {
@@ -38,7 +42,9 @@ func app(body func(c *Ctx) error) job.App {
 }
 
 // Ctx is a running method's link to the runtime. It is valid on that method's
-// goroutine until the method returns.
+// goroutine until the method returns. A use on another goroutine may get a
+// warning, and two goroutines that are seen to use it at once end the job. Build
+// with -race to see them all.
 type Ctx object.Context
 
 func (c *Ctx) core() *object.Context { return (*object.Context)(c) }
@@ -99,7 +105,8 @@ func (c *Ctx) After(d time.Duration, cb Callback[None]) { c.core().After(d, cb.r
 // messages, waiting methods and timers do not prevent that.
 //
 // Quiescence with no timer and no such callback pending is a deadlock, and
-// aborts with a report of what waits.
+// aborts with a report of what waits. A wait that lasts for +warn-after gets a
+// warning that names what it waits for.
 func OnQuiescence(c *Ctx, cb Callback[None]) { c.core().OnQuiescence(cb.raw) }
 
 // WaitQuiescence returns when the job is next quiescent, as [OnQuiescence]

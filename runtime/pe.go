@@ -44,14 +44,17 @@ func Main(body func(pe *PE) error) { job.Main(app(body)) }
 // Run is like [Main], inside this process, for tests and embedding. It never
 // exits the process, and several may run at once. A panic, a Goexit, an abort,
 // a deadlock or a non-zero [PE.Exit] becomes its error.
+//
+// Run ignores the options on the command line, and does not join a launcher's
+// job. It refuses to be one of charmrun's several processes in a program that
+// has no Main.
 func Run(cfg Config, body func(pe *PE) error) error { return job.Run(cfg.PEs, cfg.Args, app(body)) }
 
 func app(body func(*PE) error) job.App {
 	return job.App{Fingerprint: registry.Hash("runtime"), Name: name, Start: func(j *job.Job) error {
-		if !options.WarnAfter.Given(j.Options) {
-			j.Node.Config().WarnAfter = 0 // a body may well compute for long
-		}
-		j.Node.Config().Words = sched.Words{Handle: "a runtime.PE", Standstill: "the end of the job"}
+		cfg := j.Node.Config()
+		cfg.LongWork = !options.WarnAfter.Given(j.Options) // a body may well compute for long
+		cfg.Words = sched.Words{Handle: "a runtime.PE", Standstill: "the end of the job"}
 		for _, s := range j.Node.PEs() {
 			start(j, s, body)
 		}

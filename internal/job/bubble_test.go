@@ -22,6 +22,14 @@ func TestJobsRunInABubble(t *testing.T) {
 		}
 		return nil
 	}
+	// With a wave or a look of the watcher every few milliseconds, this would not end in time.
+	blockForLong := func(c *ctx) error {
+		chare.New(c, (*cell).Block, 365*24*time.Hour, lastPE(c))
+		chare.WaitQuiescence(c)
+		chare.New(c, (*cell).Fetch, 5*time.Hour, lastPE(c)) // the pool's own clock ticks meanwhile
+		chare.WaitQuiescence(c)
+		return nil
+	}
 	work := func(c *ctx) error {
 		counter := chare.New(c, (*cell).Add, none{}, lastPE(c))
 		chare.ParallelFor(c, 100, func(int, int) {})
@@ -46,6 +54,7 @@ func TestJobsRunInABubble(t *testing.T) {
 	for range 2 { // so each kind of run follows the other
 		synctest.Test(t, func(t *testing.T) {
 			run(t, waitAnHour)
+			run(t, blockForLong)
 			run(t, work)
 			run(t, work, "+trace", filepath.Join(dir, "run.trace"), "+monitor", "0")
 			run(t, neverIdle)

@@ -2,6 +2,8 @@ package job_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
 	"github.com/charmgo-hpc/charmgo/internal/job"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
+	"github.com/charmgo-hpc/charmgo/runtime"
 )
 
 const warnAfter = 100 * time.Millisecond
@@ -113,6 +116,27 @@ func TestALongWaitNamesItsReason(t *testing.T) {
 			expectWarnings(t, warningsOf(t, warnAfter, test.body), test.want...)
 			expectWarnings(t, warningsOf(t, 0, test.body))
 		})
+	}
+}
+
+func TestALongWaitWithoutChares(t *testing.T) {
+	stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stderr.Close()
+	defer func(old *os.File) { os.Stderr = old }(os.Stderr)
+	os.Stderr = stderr
+	synctest.Test(t, func(*testing.T) {
+		err = runtime.Run(runtime.Config{PEs: 2}, func(pe *runtime.PE) error {
+			time.Sleep(time.Duration(pe.ID()) * time.Minute)
+			pe.WaitQuiescence()
+			return nil
+		})
+	})
+	text, _ := os.ReadFile(stderr.Name())
+	if err != nil || strings.Count(string(text), "WRN") != 1 || !strings.Contains(string(text), "PE 1: the body has not returned") {
+		t.Errorf("got %v, and\n%s", err, text)
 	}
 }
 

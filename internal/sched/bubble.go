@@ -16,6 +16,15 @@ func InBubble() bool {
 	return now == now.Round(0) //nolint:staticcheck // Equal would ignore that reading
 }
 
+// slower returns the pause that follows another while nothing changes: twice as long, up to
+// a limit. In a bubble it goes on growing, slowly, since hours may pass there at once.
+func (n *Node) slower(pause, limit time.Duration) time.Duration {
+	if n.bubbled && pause >= limit {
+		return pause + pause/64
+	}
+	return min(2*pause, limit)
+}
+
 // runInBubble is Run for such a clock.
 func (p *PE) runInBubble() {
 	defer p.node.watch.peSleeps()

@@ -156,7 +156,7 @@ func (q *inquiry) reasons() []Reason {
 	}
 	all = append(all, q.silent()...)
 	if len(all) == 0 {
-		all = append(all, Reason{Topic: "transit", Text: "messages are in transit"})
+		all = append(all, Reason{Topic: "transit", Text: fmt.Sprintf("messages are in transit, or were lost because two goroutines used %s at once, which go build -race finds", q.pe.node.cfg.Words.Handle)})
 	}
 	return all
 }

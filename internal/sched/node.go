@@ -39,6 +39,7 @@ type Config struct {
 	QueueLimit int64         // bytes queued on a PE; 0 for no limit
 	Origin     uint64        // where counters start; tests put it near a power of two
 	WarnAfter  time.Duration // a method or a wait this long is logged; 0 for never
+	LongWork   bool          // but methods are expected to be long, and only waits are logged
 	Words      Words         // zero for those of chares
 
 	Name   func(k Kind, label uint16) string // names a message's handler
@@ -72,6 +73,7 @@ type Node struct {
 	pollInterval    time.Duration // of a busy PE, while messages come
 	pollsPerClock   int           // an idle PE reads the clock once in this many polls; a power of two
 	shareProcs      bool          // PEs may be waiting for one of Go's processors
+	bubbled         bool          // they were started in a bubble of testing/synctest
 	ended           atomic.Bool
 	done            chan struct{}
 	lending         lending
@@ -203,6 +205,7 @@ func (n *Node) Result() Result { return n.result }
 // The channel is closed when they have all stopped.
 func (n *Node) Start(pin func(lane int) error) <-chan struct{} {
 	var running sync.WaitGroup
+	n.bubbled = InBubble()
 	n.lending.allow(firstAudits)
 	n.watch.init(n)
 	running.Go(n.watch.run)
@@ -214,7 +217,7 @@ func (n *Node) Start(pin func(lane int) error) <-chan struct{} {
 					n.Fail(err)
 				}
 			}
-			if InBubble() {
+			if n.bubbled {
 				p.runInBubble()
 			} else {
 				p.Run()

@@ -221,9 +221,9 @@ func (d *detector) judge(t tally) {
 	case d.confirming:
 		d.probe(gatherFaults)
 	case !quiescent && wanted:
-		d.pauseFor(min(2*d.pause, eagerLongest))
+		d.pauseFor(d.pe.node.slower(d.pause, eagerLongest))
 	case !quiescent:
-		d.pauseFor(min(max(2*d.pause, lazyPause), lazyLongest))
+		d.pauseFor(max(d.pe.node.slower(d.pause, lazyLongest), lazyPause))
 	case text != "":
 		d.pe.node.Fail(errors.New(strings.SplitN(text, "\n", 2)[0]))
 	case wanted:

@@ -44,7 +44,8 @@ func (w *watcher) peWakes() {
 }
 
 func (w *watcher) run() {
-	tick := time.NewTimer(watchInterval)
+	interval := watchInterval
+	tick := time.NewTimer(interval)
 	defer tick.Stop()
 	for {
 		select {
@@ -52,7 +53,11 @@ func (w *watcher) run() {
 			return
 		case <-tick.C:
 		}
-		w.check()
+		interval = w.node.slower(interval, watchInterval)
+		stuck := w.check()
+		if !stuck {
+			interval = watchInterval
+		}
 		w.node.checkRaces()
 		w.node.lending.allow(auditsPerWatch)
 		if w.awake.Load() == 0 {
@@ -61,7 +66,7 @@ func (w *watcher) run() {
 			case <-w.wake:
 			}
 		}
-		tick.Reset(watchInterval)
+		tick.Reset(interval)
 	}
 }
 
@@ -74,8 +79,9 @@ func (n *Node) Watch() {
 	n.watch.check()
 }
 
-func (w *watcher) check() {
-	cfg, stuck := &w.node.cfg, false
+// check reports whether a PE is still in the work that it was in at the last check.
+func (w *watcher) check() (stuck bool) {
+	cfg := &w.node.cfg
 	now := cfg.Clock()
 	for lane, p := range w.node.lanes {
 		p.quiescence.witness.sample()
@@ -88,7 +94,7 @@ func (w *watcher) check() {
 			continue
 		}
 		stuck = true
-		if cfg.WarnAfter > 0 && now-seen.since > cfg.WarnAfter {
+		if cfg.WarnAfter > 0 && !cfg.LongWork && now-seen.since > cfg.WarnAfter {
 			w.warn(p, word.header())
 		}
 	}
@@ -96,6 +102,7 @@ func (w *watcher) check() {
 		w.router.port.Advance()
 		w.router.forward()
 	}
+	return stuck
 }
 
 // standIn sends a busy PE's batches, and has it poll after its running method.
