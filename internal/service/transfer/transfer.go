@@ -57,7 +57,8 @@ type holdings struct {
 
 	directs        map[uint64]*direct // also those that are closed for a move
 	unread         unread             // buffers that have come full, and have no channel yet
-	firstUnmatched uint64             // the oldest channel that match has yet to see, or 0
+	past           past
+	firstUnmatched uint64 // the oldest channel that match has yet to see, or 0
 
 	// allocated outlives a withdrawal for a move, since the chare's state may point into it
 	// until that is packed.

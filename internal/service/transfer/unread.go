@@ -20,7 +20,13 @@ import (
 // Ready on any of them frees it.
 type unread map[string][]uint64
 
-// keptChannels bounds such a list, since a program need never call Ready. The first is always kept.
+// past takes a Ready on a closed channel to what now stands for that.
+type past struct {
+	buffers map[uint64]string    // of each channel that the chare has come with
+	heirs   map[string][]*direct // the channels that have started full, by buffer
+}
+
+// keptChannels bounds a list of unread, since a program need never call Ready. The first is always kept.
 const keptChannels = 16
 
 // add is for channels that are newer than the buffer's others.
@@ -77,7 +83,11 @@ func (h *holdings) allUnread(ch *object.Chare) unread {
 // addUnread gives ch what it had elsewhere.
 func (t *Service) addUnread(ch *object.Chare, brought unread) {
 	for buffer, channels := range brought {
-		t.holdings.Make(ch).unread.add(buffer, channels...)
+		h := t.holdings.Make(ch)
+		h.unread.add(buffer, channels...)
+		for _, id := range channels {
+			mapx.Put(&h.past.buffers, id, buffer)
+		}
 	}
 }
 
@@ -104,6 +114,7 @@ func (t *Service) match(ch *object.Chare) {
 		if former := h.unread[names[i]]; len(former) > 0 && d.id >= h.firstUnmatched {
 			d.full = true
 			d.former = former
+			mapx.Put(&h.past.heirs, names[i], append(h.past.heirs[names[i]], d))
 		}
 	}
 	for i, d := range directs {
@@ -120,9 +131,13 @@ func (t *Service) readyFormer(ch *object.Chare, id uint64) {
 	if h == nil {
 		return
 	}
-	maps.DeleteFunc(h.unread, func(_ string, channels []uint64) bool { return slices.Contains(channels, id) })
-	for _, d := range mapx.Sorted(h.directs) {
-		if slices.Contains(d.former, id) {
+	buffer, ok := h.past.buffers[id]
+	if !ok {
+		return
+	}
+	delete(h.unread, buffer)
+	for _, d := range h.past.heirs[buffer] {
+		if d.former != nil && h.directs[d.id] != nil {
 			t.free(d)
 		}
 	}
