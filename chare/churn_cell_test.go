@@ -23,6 +23,7 @@ type churnCell struct {
 	receiving bool
 	turn      int // the WhenTag message that it wants
 	ballots   int
+	rank      int // of the last held message that had one
 	transfers *churnTransfers
 	values    churnValues
 }

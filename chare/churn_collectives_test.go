@@ -52,7 +52,7 @@ func (g *churnGenerator) drawBroadcasts(step *churnStep) {
 		step.Poll = true
 		g.expect(churnPolls, 0, churnDownFrom(g.script.Keys)...)
 	}
-	if g.uses(churnGroupChannel) && g.mayWriteInGroup() && g.chance(g.taskChance) {
+	if g.uses(churnGroupChannel) && g.mayWriteInGroup() && (g.besideCheckpoint() || g.chance(g.taskChance)) {
 		step.GroupValue = g.groupValues
 		g.groupValues++
 	}

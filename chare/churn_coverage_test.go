@@ -106,6 +106,7 @@ func (traits churnTraits) countScript(s *churnScript, jobs []charetest.Config) {
 	traits.count("a held landed callback and a restart", holdsLanded && len(jobs) > 1)
 	traits.count("a group made in Arrived", expected[churnRestartHelpers] && s.HelperIsGroup)
 	traits.count("two restarts", len(jobs) == 3)
+	traits.count("a channel of a member that vanishes and returns", len(jobs) == 3 && jobs[1].PEs <= s.GroupWriter && s.GroupValues > 1)
 	if len(jobs) > 1 {
 		before, after := jobs[0].PEs, jobs[1].PEs
 		traits.count("a restart on fewer PEs", after < before)
@@ -153,6 +154,9 @@ func (traits churnTraits) countTask(t churnTask) {
 			enough := t.Size >= 400 || size == churnLargeSize
 			traits.count("a batch full of "+argument+" messages", t.Variant == size && enough && t.Priority == 0)
 		}
+	case churnStreams:
+		traits.count(name+" that a broadcast stops", t.Variant == churnStopByBroadcast)
+		traits.count(name+" that a timer stops", t.Variant == churnStopByTimer)
 	case churnBorrowed, churnLoans:
 		traits.count(name+" that is empty", t.Size == 0)
 		traits.count(name+" over 16 KiB", t.Size > 16<<10)

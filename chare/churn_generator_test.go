@@ -29,6 +29,8 @@ type churnGenerator struct {
 	stalled, syncedInStall     bool
 	lastID                     int
 	ballots, flatRuns, annexes int
+	rankings                   int
+	streamed                   bool
 	groupValues                int
 	received, puts, adds       []int   // by permanent cell
 	noPutsBefore               []int   // the step, likewise
@@ -118,6 +120,9 @@ func (g *churnGenerator) drawFeatures() {
 			g.taskKinds = append(g.taskKinds, t.kind)
 		}
 	}
+	if len(g.pes) > 2 { // few scripts can shrink a group and grow it again
+		s.Uses[churnGroupChannel] = true
+	}
 	g.taskChance = min(0.4, 20/float64(g.steps))
 
 	// Random moves and Balanced arrays make the runtime observe every method, which
@@ -162,6 +167,11 @@ func (g *churnGenerator) drawCheckpoints() {
 // last wait for timers and a checkpoint, or be stalled until after it.
 func (g *churnGenerator) nearCheckpoint() bool {
 	return g.stalled || slices.Contains(g.checkpoints, g.now)
+}
+
+// besideCheckpoint reports whether this is the last step before a checkpoint, or the first after one.
+func (g *churnGenerator) besideCheckpoint() bool {
+	return slices.Contains(g.checkpoints, g.now) || slices.Contains(g.checkpoints, g.now+1)
 }
 
 // beforeCheckpoint reports whether a checkpoint may follow an act of this step.

@@ -125,10 +125,15 @@ func (g *churnGenerator) newTask(kind churnKind) churnTask {
 }
 
 func (g *churnGenerator) drawTask(key int) churnTask {
-	if len(g.taskKinds) == 0 || !g.chance(g.taskChance) {
+	var t churnTask
+	switch {
+	case g.uses(churnDirectPuts) && key < g.script.Permanent && g.besideCheckpoint():
+		t = g.newTask(churnDirectPuts) // one to be saved unread, and one that must wait for it
+	case len(g.taskKinds) > 0 && g.chance(g.taskChance):
+		t = g.newTask(g.taskKinds[g.IntN(len(g.taskKinds))])
+	default:
 		return churnTask{}
 	}
-	t := g.newTask(g.taskKinds[g.IntN(len(g.taskKinds))])
 	if !churnTaskTypes[t.Kind].draw(g, key, &t) {
 		return churnTask{}
 	}
