@@ -6,6 +6,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 )
 
@@ -21,6 +22,8 @@ const (
 // should wait no longer.
 type Combiner struct {
 	Port *message.Port
+	// SameCallback, if not nil, reports whether two callbacks that differ mean the same.
+	SameCallback func(a, b ident.Callback) bool
 
 	waiting []*Node // those that may have partials to pass up
 	ticking bool

@@ -128,7 +128,7 @@ func (n *Node) partial(r Round, spec Spec) *partial {
 	if p.Op != spec.Op && p.Op.ID() != spec.Op.ID() {
 		n.abortf("elements disagree in %s: one contributed with %v, another with %v", n.describe(r), p.Op, spec.Op)
 	}
-	if p.To != spec.To {
+	if p.To != spec.To && (n.cfg.Combiner.SameCallback == nil || !n.cfg.Combiner.SameCallback(p.To, spec.To)) {
 		n.abortf("elements disagree in %s: they gave different callbacks", n.describe(r))
 	}
 	return p
