@@ -36,7 +36,7 @@ func cannotTravel(root *Plan, fault, foreign place) error {
 	return fmt.Errorf("type %v cannot be copied%s. %s. %s", root.Type, why, adviceToSkip, adviceToMarshal)
 }
 
-// notRegistered suggests RegisterType only for a type that the program can name.
+// notRegistered suggests RegisterType only for a type that the program can name, and that can travel.
 func notRegistered(t reflect.Type) error {
 	named := t
 	for named.Name() == "" && (named.Kind() == reflect.Pointer || named.Kind() == reflect.Slice) {
@@ -45,6 +45,9 @@ func notRegistered(t reflect.Type) error {
 	if isForeign(named) && (!isExported(named.Name()) || strings.Contains("/"+named.PkgPath()+"/", "/internal/")) {
 		return fmt.Errorf("an interface holds a %v, which is not registered, and which only its own package can name. %s. %s",
 			t, adviceToSkip, adviceToMarshal)
+	}
+	if err := Of(t).err; err != nil {
+		return fmt.Errorf("an interface holds a %v, which is not registered, and cannot be as it is: %w", t, err)
 	}
 	return fmt.Errorf("an interface holds a %v, which is not registered: add chare.RegisterType[%[1]v]() to an init function", t)
 }

@@ -10,6 +10,7 @@ import (
 	"hash/maphash"
 	"image"
 	"image/color"
+	"io"
 	"net"
 	"os"
 	"reflect"
@@ -58,6 +59,7 @@ func TestWhatBelongsToAProcessIsRefusedByName(t *testing.T) {
 	refused(t, runtime.FuncForPC(reflect.ValueOf(must[int]).Pointer()), "*runtime.Func")
 	refused(t, trace.NewFlightRecorder(trace.FlightRecorderConfig{}), "trace.FlightRecorder")
 	refused(t, os.Stdout, "holds a os.File", "RegisterCodec")
+	refused(t, io.Writer(os.Stdout), "an interface holds a *os.File", "RegisterCodec")
 	refused(t, new(sync.Map), "holds a sync.Map", "RegisterCodec")
 	refused(t, weak.Make(new(int)), "weak.Pointer[int]")
 	refused(t, reflect.ValueOf(1), "reflect.Value")

@@ -29,6 +29,7 @@ var handleMakers = map[reflect.Type]func(handle, value unsafe.Pointer){
 	reflect.TypeFor[uint16]():     makeHandle[uint16],
 	reflect.TypeFor[uint32]():     makeHandle[uint32],
 	reflect.TypeFor[uint64]():     makeHandle[uint64],
+	reflect.TypeFor[uintptr]():    makeHandle[uintptr],
 	reflect.TypeFor[float32]():    makeHandle[float32],
 	reflect.TypeFor[float64]():    makeHandle[float64],
 	reflect.TypeFor[netip.Addr](): makeHandle[netip.Addr],
