@@ -153,9 +153,9 @@ func RegisterType[T any]() {
 	}
 }
 
-// RegisterError keeps errors.Is(err, sentinel) true after err has travelled.
-// Without it, an error of an unregistered type arrives as its text and its
-// chain of wrapped errors. Call it before [Main].
+// RegisterError makes a sentinel arrive as itself, so that == holds. Without
+// it, errors.Is knows the sentinel by its type and text. Those of io, io/fs,
+// os, context, net and strconv need no call. Call it before [Main].
 func RegisterError(sentinel error) {
 	if err := codec.RegisterError(sentinel); err != nil {
 		panic(fmt.Errorf("chare: RegisterError: %w", err))

@@ -166,9 +166,21 @@ func (s *Service) Recv(c *object.Context, end End, plan *codec.Plan) []byte {
 	case portable:
 		return s.fromPortable(v.Wire, plan)
 	default:
-		s.pe.Sched().Abortf("the ends of the Channel with tag %d disagree: this one receives %v, and the other sent another type", end.Tag, plan.Type)
+		return s.fromOldWire(v, end, plan)
 	}
 	return v.Wire
+}
+
+// fromOldWire is for a value of another hash, which a checkpoint of format 1 may explain.
+func (s *Service) fromOldWire(v value, end End, plan *codec.Plan) []byte {
+	wire, sameType, err := codec.FromOldWire(plan, v.Type, v.Wire)
+	if !sameType {
+		s.pe.Sched().Abortf("the ends of the Channel with tag %d disagree: this one receives %v, and the other sent another type", end.Tag, plan.Type)
+	}
+	if err != nil {
+		s.pe.Sched().Abortf("a value that a Channel held before the restart cannot be received: %w", err)
+	}
+	return wire
 }
 
 func (s *Service) fromPortable(saved []byte, plan *codec.Plan) []byte {
