@@ -36,7 +36,9 @@ type Collection struct {
 	elements directory.Table[Chare]
 	live     []*Chare // every element here, in no order
 	sites    *sites   // shared with the arrays that it is bound to
+	rank     int      // its place among those
 	unbuilt  *firstInit
+	leader   *Collection // the one that it is bound to, until that is known to be built
 
 	root       int // the PE that numbers its broadcasts and finishes its reductions
 	broadcasts broadcasts
@@ -88,7 +90,7 @@ func (c *Collection) Home(key uint64) int {
 func (c *Collection) add(ch *Chare) {
 	ch.enrol(c)
 	ch.flags |= behind
-	c.elements.Set(ch.Key, ch)
+	c.setElement(ch.Key, ch)
 	c.pe.router.cache.Drop(ch.Ref)
 	ch.place = uint32(len(c.live))
 	c.live = append(c.live, ch)
@@ -102,7 +104,7 @@ func (c *Collection) add(ch *Chare) {
 
 // unlist makes an element's index free on this PE, so that no message finds it.
 func (c *Collection) unlist(ch *Chare) {
-	c.elements.Set(ch.Key, nil)
+	c.setElement(ch.Key, nil)
 	c.pe.router.cache.Drop(ch.Ref)
 }
 
@@ -155,6 +157,9 @@ type collections struct {
 	awaited map[ident.ID][]func()
 	serial  uint64 // of the last one made here
 
+	// An insert for each element that has one waiting for it to end. Each wave of quiescence looks here.
+	parkedInserts map[ident.Ref]message.Message
+
 	groupCalls message.RollCalls // has every PE got a new group?
 	epochCalls message.RollCalls // how many guests has each inserted?
 }
@@ -188,7 +193,7 @@ func (pe *PE) Known(id ident.ID, m message.Message) *Collection {
 	c := pe.Collection(id)
 	if c == nil {
 		pe.requeueWhenKnown(id, m)
-	} else if c.unbuilt != nil || c.BoundTo != 0 {
+	} else if c.unbuilt != nil || c.leader != nil {
 		c.build()
 	}
 	return c

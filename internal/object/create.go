@@ -70,12 +70,12 @@ func (pe *PE) install(spec Spec, init *Entry, arg []byte) *Collection {
 		root: int(directory.Scatter(uint64(spec.ID)) % uint64(pe.pes)),
 	}
 	if leader := pe.Collection(spec.BoundTo); leader != nil {
-		c.sites = leader.sites
+		c.sites, c.leader = leader.sites, leader
 		c.Placement = leader.Placement
 	} else {
 		c.sites = &sites{pe: pe}
 	}
-	c.sites.arrays = append(c.sites.arrays, c)
+	c.sites.bind(c)
 	c.homes = c.newHomes()
 	if !c.Sparse && c.Placement == ident.Blocks {
 		c.elements = directory.NewTable[Chare](c.homes.Block(pe.id))
@@ -118,8 +118,9 @@ func (c *Collection) newHomes() directory.Homes {
 // build makes the first elements whose home this is, and runs their init.
 func (c *Collection) build() {
 	pe := c.pe
-	if c.BoundTo != 0 {
-		pe.Collection(c.BoundTo).build()
+	if c.leader != nil {
+		c.leader.build()
+		c.leader = nil
 	}
 	init := c.unbuilt
 	if init == nil {

@@ -118,7 +118,7 @@ func (c *Collection) LoadDeadGuest(r *saved.Reader, key uint64, head *saved.Char
 	}
 	successor := c.Find(key)
 	c.add(ch)
-	c.elements.Set(key, successor)
+	c.setElement(key, successor)
 	return ch
 }
 
@@ -160,7 +160,7 @@ func (c *Collection) LoadRemains(r *saved.Reader, key uint64, all []saved.Legacy
 		}
 		heir := array.heirOf(key, remains{})
 		heir.loadParts(new(record.Chare()), r)
-		c.sites.addRemains(key, remains{record.Array, heir.endParts()})
+		c.sites.addRemains(key, remains{Array: record.Array, Parts: heir.endParts()})
 	}
 }
 

@@ -2,6 +2,8 @@ package object
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -129,17 +131,13 @@ func (ch *Chare) reportHeld(r *Report) {
 
 // duplicate describes an insert that waits for its index to be free, if any does.
 func (pe *PE) duplicate() string {
-	for c := range pe.Collections {
-		for _, k := range mapx.Sorted(c.sites.kept) {
-			for _, m := range k.parked {
-				if to := addressOf(m); m.Kind == kindInsert {
-					return fmt.Sprintf("duplicate insert: %s was inserted from PE %d with %s, but it exists already",
-						pe.Collection(to.ref().ID).Name(to.ref()), to.sender(), pe.program.entries[m.Label].Name())
-				}
-			}
-		}
+	all := pe.collections.parkedInserts
+	if len(all) == 0 {
+		return ""
 	}
-	return ""
+	to := slices.MinFunc(slices.Collect(maps.Keys(all)), ident.Ref.Compare)
+	return fmt.Sprintf("duplicate insert: %s was inserted from PE %d with %s, but it exists already",
+		pe.Collection(to.ID).Name(to), addressOf(all[to]).sender(), pe.program.entries[all[to].Label].Name())
 }
 
 // warnOfDuplicates is for a job that ended before quiescence could tell a duplicate from an

@@ -21,6 +21,7 @@ import (
 type sites struct {
 	pe      *PE
 	arrays  []*Collection          // the first is the one that the others are bound to
+	index   *siteIndex             // nil while they are few
 	records map[uint64]*homeRecord // at a home: sites elsewhere, and keys with parked messages
 	kept    map[uint64]*kept       // only for the keys that have something
 }
@@ -30,13 +31,7 @@ type sites struct {
 type kept struct {
 	parked  []message.Message
 	inserts []message.Message // at a sealed site: they follow it once it has left
-	remains []remains
-}
-
-// remains is what a destroyed element has left to the next one at its index.
-type remains struct {
-	Array ident.ID
-	Parts []byte // as the parts' End gave them
+	remains []remains         // sorted by array
 }
 
 // Bound returns the arrays that are bound together with c, c among them. All have the same first.
@@ -45,31 +40,6 @@ func (c *Collection) Bound() []*Collection {
 		return nil
 	}
 	return c.sites.arrays
-}
-
-// AppendSite appends ch and the elements that are bound to it.
-func (ch *Chare) AppendSite(dst []*Chare) []*Chare {
-	if ch.IsSingle() {
-		return append(dst, ch)
-	}
-	for _, c := range ch.coll.sites.arrays {
-		if c == ch.coll && !ch.Gone() {
-			dst = append(dst, ch)
-		} else if other := c.Find(ch.Key); other != nil {
-			dst = append(dst, other)
-		}
-	}
-	return dst
-}
-
-// occupant returns one of the elements at key on this PE, or nil.
-func (s *sites) occupant(key uint64) *Chare {
-	for _, c := range s.arrays {
-		if ch := c.Find(key); ch != nil {
-			return ch
-		}
-	}
-	return nil
 }
 
 // isSealed reports whether key's site is on this PE, and runs nothing until it has left. No element
@@ -117,36 +87,43 @@ func (s *sites) keep(key uint64) *kept {
 func (s *sites) park(key uint64, m message.Message) {
 	k := s.keep(key)
 	k.parked = append(k.parked, m.Clone())
-}
-
-func (s *sites) addRemains(key uint64, more ...remains) {
-	if len(more) > 0 {
-		k := s.keep(key)
-		k.remains = append(k.remains, more...)
+	if m.Kind == kindInsert {
+		mapx.Put(&s.pe.collections.parkedInserts, addressOf(m).ref(), k.parked[len(k.parked)-1])
 	}
 }
 
-// empty sends a key's parked messages on their way again, and removes and returns its remains.
+// release sends a key's parked messages on their way again.
+func (s *sites) release(key uint64) {
+	k := s.kept[key]
+	if k == nil {
+		return
+	}
+	for _, m := range k.parked {
+		if m.Kind == kindInsert {
+			delete(s.pe.collections.parkedInserts, addressOf(m).ref())
+		}
+	}
+	s.pe.retry(k.inserts)
+	s.pe.retry(k.parked)
+	k.inserts, k.parked = nil, nil
+	s.tidy(key, k)
+}
+
+func (s *sites) tidy(key uint64, k *kept) {
+	if len(k.remains)+len(k.parked)+len(k.inserts) == 0 {
+		delete(s.kept, key)
+	}
+}
+
+// empty releases a key, and removes and returns its remains.
 func (s *sites) empty(key uint64) []remains {
 	k := s.kept[key]
 	if k == nil {
 		return nil
 	}
+	s.release(key)
 	delete(s.kept, key)
-	s.pe.retry(k.inserts)
-	s.pe.retry(k.parked)
 	return k.remains
-}
-
-func (s *sites) packRemains(all []remains) []byte {
-	if len(all) == 0 {
-		return nil
-	}
-	return message.Pack(&s.pe.port, nil, &all)
-}
-
-func (s *sites) unpackRemains(key uint64, wire []byte) {
-	s.addRemains(key, message.Unpack[[]remains](&s.pe.port, wire)...)
 }
 
 // join makes a new element part of its site, whose version is at.
@@ -154,68 +131,28 @@ func (s *sites) join(ch *Chare, at location.Version) {
 	if at.Life != 0 {
 		ch.more().at = at
 	}
-	for _, c := range s.arrays {
-		if other := c.Find(ch.Key); other != ch && other != nil && other.flags&moving != 0 {
-			ch.aimAt(other.extra.destination)
-		}
+	if other := s.occupantBeside(ch, ch.Key); other != nil && other.flags&moving != 0 {
+		ch.aimAt(other.extra.destination)
 	}
 	if len(s.records) == 0 && len(s.kept) == 0 {
 		return
 	}
 	s.forgetAway(ch.Key)
-	for _, r := range s.empty(ch.Key) {
-		if r.Array == ch.ID {
-			ch.inherit(r)
-		} else {
-			s.addRemains(ch.Key, r)
-		}
-	}
-}
-
-func (ch *Chare) inherit(r remains) {
-	ch.unpackParts(slices.Clone(r.Parts)) // a copy, which is aligned
-}
-
-// heirOf returns a chare that has only what was left at a key. It is on no PE's lists.
-func (c *Collection) heirOf(key uint64, r remains) *Chare {
-	heir := &Chare{Ref: ident.Ref{ID: c.ID, Key: key}, coll: c, flags: gone, extra: new(extra)}
-	heir.inherit(r)
-	return heir
-}
-
-// EditRemains lets a service change what a destroyed element has left at key, if anything, by
-// changing a chare that has only that.
-func (c *Collection) EditRemains(key uint64, edit func(*Chare)) {
-	k := c.sites.kept[key]
-	if k == nil {
-		return
-	}
-	for i, r := range k.remains {
-		if r.Array == c.ID {
-			heir := c.heirOf(key, r)
-			edit(heir)
-			k.remains[i].Parts = heir.endParts()
-		}
-	}
-	k.remains = slices.DeleteFunc(k.remains, func(r remains) bool { return len(r.Parts) == 0 })
-	if len(k.remains)+len(k.parked)+len(k.inserts) == 0 {
-		delete(c.sites.kept, key)
-	}
+	s.release(ch.Key)
+	s.bequeath(ch)
 }
 
 // destroy ends an element, whose parts have ended and left an inheritance.
 func (c *Collection) destroy(ch *Chare, inheritance []byte) {
 	s, pe := c.sites, c.pe
 	c.unlist(ch)
-	left := s.empty(ch.Key)
+	s.release(ch.Key)
 	if len(inheritance) > 0 {
-		left = append(left, remains{c.ID, inheritance})
+		s.addRemains(ch.Key, remains{Array: c.ID, Parts: inheritance})
 	}
 	occupant := s.occupant(ch.Key)
 	if occupant == nil && ch.version().Life != 0 {
-		message.Send(&pe.port, control(c.Home(ch.Key), labelDied), ch.Ref, s.packRemains(left))
-	} else {
-		s.addRemains(ch.Key, left...)
+		message.Send(&pe.port, control(c.Home(ch.Key), labelDied), ch.Ref, s.packRemains(s.empty(ch.Key)))
 	}
 	if occupant != nil && occupant.flags&moving != 0 { // its move may have waited for ch
 		pe.s.Defer((*followUpTask)(occupant))

@@ -84,16 +84,19 @@ func (q *timers) untilForeground() time.Duration {
 	if q.foreground == 0 {
 		return never
 	}
-	first := never - 1
-	for _, t := range q.heap {
-		if !t.background {
-			first = min(first, t.at)
-			if t.place == 0 { // no other is earlier
-				break
-			}
-		}
+	return max(q.heap.firstForeground(0)-q.clock(), 0)
+}
+
+// firstForeground returns the time of the first foreground timer in the subtree at i. It looks
+// only below the background ones, which are few.
+func (h timerHeap) firstForeground(i int) time.Duration {
+	switch {
+	case i >= len(h):
+		return never - 1
+	case !h[i].background:
+		return min(h[i].at, never-1)
 	}
-	return max(first-q.clock(), 0)
+	return min(h.firstForeground(2*i+1), h.firstForeground(2*i+2))
 }
 
 // timerHeap implements heap.Interface.

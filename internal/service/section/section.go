@@ -239,7 +239,7 @@ func (s *Service) freeIfDone(n *node) {
 		if n.array.HasSite(key) {
 			s.pe.SendWire(ident.Ref{ID: n.Array, Key: key}, s.forget, raw.BytesOf(&n.Number), nil)
 		} else {
-			n.array.EditRemains(key, func(ch *object.Chare) { s.dropCounts(ch, n.Number) })
+			n.array.EditRemains(key, func(ch *object.Chare) bool { return s.dropCounts(ch, n.Number) })
 		}
 	}
 }
@@ -249,10 +249,14 @@ func (s *Service) forgetSection(c *object.Context, arg []byte) {
 	s.dropCounts(c.Chare(), number)
 }
 
-func (s *Service) dropCounts(ch *object.Chare, number uint64) {
-	if all := s.counts.Of(ch); all != nil {
-		all.drop(number)
+// dropCounts reports whether ch had counts, and has none left.
+func (s *Service) dropCounts(ch *object.Chare, number uint64) (emptied bool) {
+	all := s.counts.Of(ch)
+	if all == nil {
+		return false
 	}
+	all.drop(number)
+	return len(all.one)+len(all.more) == 0
 }
 
 func (s *Service) report(r *object.Report) {
