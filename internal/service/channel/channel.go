@@ -7,9 +7,8 @@ package channel
 
 import (
 	"bytes"
-	"cmp"
-	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
@@ -32,16 +31,13 @@ type Service struct {
 	deliver *object.Entry
 }
 
-// streams is a chare's ends, sorted by peer and tag.
-type streams []*stream
-
 // stream is the state of one end.
 type stream struct {
 	Peer           ident.Ref
 	Tag            int64
 	Sent, Received uint64 // the next number each way
 	Buffer         map[uint64]value
-	waiters        []*object.Context `chare:"-"` // in the order they asked
+	waiters        deque.Deque[*object.Context] `chare:"-"` // in the order they asked
 }
 
 type value struct {
@@ -75,7 +71,7 @@ func (s *Service) listBuffered(visit func(h sched.Header, bytes int)) {
 		if all == nil {
 			continue
 		}
-		for _, st := range *all {
+		for _, st := range all.list {
 			for _, v := range st.Buffer {
 				visit(sched.Head(message.FirstEntryKind, s.deliver.Label()), raw.SizeOf[header]()+len(v.Wire))
 			}
@@ -97,13 +93,12 @@ func (s *Service) Open(c *object.Context, peer ident.Ref, tag int) End {
 // stream returns ch's end of a channel, and makes it if need be.
 func (s *Service) stream(ch *object.Chare, peer ident.Ref, tag int64) *stream {
 	all := s.streams.Make(ch)
-	i, ok := slices.BinarySearchFunc(*all, peer, func(st *stream, peer ident.Ref) int {
-		return cmp.Or(st.Peer.Compare(peer), cmp.Compare(st.Tag, tag))
-	})
-	if !ok {
-		*all = slices.Insert(*all, i, &stream{Peer: peer, Tag: tag, Sent: s.pe.Origin(), Received: s.pe.Origin()})
+	st := all.find(peer, tag)
+	if st == nil {
+		st = &stream{Peer: peer, Tag: tag, Sent: s.pe.Origin(), Received: s.pe.Origin()}
+		all.add(st)
 	}
-	return (*all)[i]
+	return st
 }
 
 func (s *Service) own(c *object.Context, end End) *stream {
@@ -140,8 +135,8 @@ func (s *Service) buffer(c *object.Context, arg []byte) {
 }
 
 func (s *Service) wakeFirst(st *stream) {
-	if len(st.waiters) > 0 {
-		s.pe.Sched().Defer(st.waiters[0].Waker())
+	if st.waiters.Len() > 0 {
+		s.pe.Sched().Defer(st.waiters.At(0).Waker())
 	}
 }
 
@@ -150,10 +145,10 @@ func (s *Service) Recv(c *object.Context, end End, plan *codec.Plan) []byte {
 	c.MayWait("Channel.Recv")
 	st := s.own(c, end)
 	v, ok := st.Buffer[st.Received]
-	if !ok || len(st.waiters) > 0 {
-		st.waiters = append(st.waiters, c)
+	if !ok || st.waiters.Len() > 0 {
+		st.waiters.PushBack(c)
 		c.Wait("a Channel")
-		st.waiters = slices.Delete(st.waiters, 0, 1)
+		st.waiters.PopFront()
 		v = st.Buffer[st.Received]
 	}
 	delete(st.Buffer, st.Received)

@@ -18,13 +18,13 @@ type part struct{ *Service }
 func (p part) Pack(ch *object.Chare, wire []byte) []byte {
 	all := p.streams.Take(ch)
 	if all != nil {
-		return message.Pack(p.pe.Port(), wire, all)
+		return message.Pack(p.pe.Port(), wire, &all.list)
 	}
 	return wire
 }
 
 func (p part) Unpack(ch *object.Chare, wire []byte) {
-	*p.streams.Make(ch) = message.Unpack[streams](p.pe.Port(), wire)
+	p.streams.Make(ch).add(message.Unpack[[]*stream](p.pe.Port(), wire)...)
 }
 
 func (p part) Save(ch *object.Chare, record *saved.Chare, w *saved.Writer) {
@@ -32,7 +32,7 @@ func (p part) Save(ch *object.Chare, record *saved.Chare, w *saved.Writer) {
 	if all == nil {
 		return
 	}
-	for _, st := range *all {
+	for _, st := range all.list {
 		end := saved.Channel{Peer: st.Peer, Tag: st.Tag, Sent: st.Sent, Received: st.Received}
 		for n, v := range st.Buffer {
 			mapx.Put(&end.Buffer, n, v.save(w))
@@ -56,7 +56,7 @@ func (p part) End(ch *object.Chare, inheritance []byte) []byte {
 	if !ch.IsSingle() {
 		return p.Pack(ch, inheritance)
 	}
-	if all := p.streams.Of(ch); all != nil && slices.ContainsFunc(*all, func(st *stream) bool { return len(st.Buffer) > 0 }) {
+	if all := p.streams.Of(ch); all != nil && slices.ContainsFunc(all.list, func(st *stream) bool { return len(st.Buffer) > 0 }) {
 		p.pe.Sched().Abortf("%v was destroyed before it received every value of its channels", ch)
 	}
 	return inheritance

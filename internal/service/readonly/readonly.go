@@ -58,8 +58,9 @@ func (d Declared) Fingerprint() uint64 {
 
 // Store is a process's copies. Its PEs share it.
 type Store struct {
-	plans Declared
-	slots []slot
+	plans  Declared
+	slots  []slot
+	byType map[string][]int // the places in plans, from the first Load
 }
 
 type slot struct {
@@ -76,7 +77,7 @@ type Value struct {
 }
 
 // NewStore returns one in which nothing is set.
-func (d Declared) NewStore() *Store { return &Store{d, make([]slot, len(d))} }
+func (d Declared) NewStore() *Store { return &Store{plans: d, slots: make([]slot, len(d))} }
 
 const (
 	labelSet uint16 = iota // to PE 0
@@ -174,12 +175,13 @@ func (s *Store) Save(w *saved.Writer) {
 // may have changed, and only an unnamed type by its number: that name changes with its fields.
 func (s *Store) Load(r *saved.Reader) {
 	head := saved.ReadHead[saved.Readonly](r)
-	var alike []int
-	for i, plan := range s.plans {
-		if plan.Name() == head.Type {
-			alike = append(alike, i)
+	if s.byType == nil {
+		s.byType = map[string][]int{}
+		for i, plan := range s.plans {
+			s.byType[plan.Name()] = append(s.byType[plan.Name()], i)
 		}
 	}
+	alike := s.byType[head.Type]
 	i := head.Number
 	if head.Nth >= 0 && head.Nth < len(alike) {
 		i = alike[head.Nth]
