@@ -2,6 +2,7 @@ package chare_test
 
 import (
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/charmgo-hpc/charmgo/chare"
@@ -168,4 +169,54 @@ func TestManyChannelsOfOneChareKeepTheirValuesAcrossAMove(t *testing.T) {
 		})
 		expect(c, "the values received", received, 2*tags)
 	}))
+}
+
+var (
+	gateOpen  bool
+	gateAsked int
+	atGate    = func(_ *crowded, c *ctx, to chare.Callback[int]) { chare.Contribute(c, 1, chare.Sum[int](), to) }
+	_         = chare.Entry(atGate).When(func(*crowded, chare.Callback[int]) bool {
+		gateAsked++
+		return gateOpen
+	})
+)
+
+func TestDoneInsertingDoesNotVisitTheMembers(t *testing.T) {
+	const first, later = 100, 20
+	for seed := range uint64(3) {
+		err := charetest.Simulate(charetest.Config{PEs: 2}, seed, func(c *ctx) error {
+			a, size := chare.NewSparseArray[crowded](c, chare.Shape{1000}), 0
+			grow := func(by int) {
+				for range by {
+					chare.Insert(c, a.At(size), runErrand, loaf)
+					size++
+				}
+				a.DoneInserting(c)
+				chare.WaitQuiescence(c)
+			}
+			grow(first)
+			gateOpen = false
+			chare.Broadcast(c, a, atGate, chare.NewFuture[int](c).Callback()) // each visit asks its guard
+			chare.WaitQuiescence(c)
+			gateAsked = 0
+			for range later {
+				grow(1)
+			}
+			expect(c, "the visits", gateAsked, 0)
+			gateOpen = true
+			chare.Broadcast(c, a, runErrand, loaf)
+			count := chare.NewFuture[int](c)
+			chare.Broadcast(c, a, runErrand, errand(func(_ *crowded, c *ctx) {
+				chare.Contribute(c, 1, chare.Sum[int](), count.Callback(), chare.Tag(1))
+			}))
+			expect(c, "the members", count.Get(c), first+later)
+			grow(1)
+			chare.NewFuture[int](c).Get(c)
+			return nil
+		})
+		// The last admission is still before the members, and is nothing that they hold.
+		if err == nil || !strings.HasPrefix(err.Error(), "deadlock") || strings.Contains(err.Error(), "holds") {
+			t.Errorf("seed %d: %v", seed, err)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package object
 
 import (
 	"bytes"
+	"sort"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
@@ -59,6 +60,7 @@ type logEntry struct {
 	priority  int64
 	mark      uint64 // of a logMark: its reduction in reduction.Marks
 	admission *admission
+	skipTo    uint64 // of a logAdmission: only admissions come before that place
 }
 
 // submission is an entry on its way to the root.
@@ -160,7 +162,9 @@ func (c *Collection) number(sender int32, s submission) {
 		return
 	}
 	c.publish(sender, s)
-	c.markIfDue(len(s.arg), s.priority)
+	if s.kind != logAdmission || c.countsTowardMark() {
+		c.markIfDue(len(s.arg), s.priority)
+	}
 }
 
 func (c *Collection) publish(sender int32, s submission) {
@@ -206,10 +210,7 @@ func (c *Collection) markIfDue(bytes int, priority int64) {
 // markAfter returns the reduction of the first mark at or after a cursor, on the root.
 func (c *Collection) markAfter(cursor uint64) uint64 {
 	marks := &c.broadcasts.marks
-	i := marks.Len()
-	for i > 0 && marks.At(i-1) >= cursor {
-		i--
-	}
+	i := sort.Search(marks.Len(), func(i int) bool { return marks.At(i) >= cursor })
 	return c.reductions.Oldest(reduction.Marks).N + uint64(i)
 }
 

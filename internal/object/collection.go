@@ -97,7 +97,9 @@ func (c *Collection) add(ch *Chare) {
 	if len(c.live) == 1 {
 		c.tellOccupied()
 	}
-	if !ch.IsGuest() {
+	if ch.IsGuest() {
+		c.admissions.here = append(c.admissions.here, ch)
+	} else {
 		c.reductions.Members++
 	}
 }
@@ -122,6 +124,7 @@ func (c *Collection) drop(ch *Chare) {
 	if !ch.IsGuest() {
 		c.reductions.Members--
 	}
+	c.tidyGuests()
 	c.reductions.MembersChanged()
 }
 

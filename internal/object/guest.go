@@ -26,9 +26,11 @@ type admissions struct {
 	closing      bool      // the last epoch's answer waits for those
 	closedGuests uint64    // inserted in the last epoch
 	deadGuest    *Chare    // the last that keepDeadGuest could not merge
+	here         []*Chare  // the guests on this PE, and some that no longer are
 
 	// On the root: the futures that wait for this closing, and for the next.
 	callers, nextCallers []ident.Ref
+	uncounted            int // by countsTowardMark
 }
 
 type guest struct {
@@ -172,6 +174,7 @@ func (c *Collection) admit(ch *Chare, a *admission) {
 	g := ch.extra.guest
 	ch.extra.guest = nil
 	c.reductions.Members++
+	c.tidyGuests()
 	c.reductions.MembersChanged()
 	for _, join := range a.Joins {
 		*ch.nextCount(join.Stream.Tag) = join.Next

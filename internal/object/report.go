@@ -94,8 +94,10 @@ func (c *Collection) report(r *Report) {
 		case ch.Gone():
 		case ch.IsGuest():
 			r.Add("elements that are not members yet", func() string { return fmt.Sprintf("%v is not a member until DoneInserting", ch) })
-		case ch.Cursor < log.End():
-			r.Add("held broadcasts", func() string { return fmt.Sprintf("%v holds a broadcast of %s", ch, log.At(ch.Cursor).name()) })
+		default:
+			if next := c.broadcasts.pastAdmissions(ch.Cursor); next < log.End() {
+				r.Add("held broadcasts", func() string { return fmt.Sprintf("%v holds a broadcast of %s", ch, log.At(next).name()) })
+			}
 		}
 	}
 	if c != c.sites.arrays[0] {

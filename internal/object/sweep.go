@@ -31,8 +31,10 @@ func (c *Collection) planSweeps(from uint64) {
 	for n := max(from, b.log.First()); n < b.log.End(); n++ {
 		entry := b.log.At(n)
 		if entry.priority == 0 && !s.Outranked(0) {
-			b.openTo(n + 1)
-			now = true
+			if !c.offerToGuests(n) {
+				b.openTo(n + 1)
+				now = true
+			}
 			continue
 		}
 		turn, label := &rankedSweep{c, n + 1, entry.priority}, uint16(noEntry)
@@ -139,7 +141,11 @@ func (c *Collection) takeIfAt(cursor uint64) *Chare {
 // offerLogAheadOf is offerLog, if the element's next entry is more urgent than a priority.
 func (c *Collection) offerLogAheadOf(ch *Chare, priority int64) (again bool) {
 	b := &c.broadcasts
-	return !ch.IsGuest() && ch.Cursor < b.open() && b.log.At(ch.Cursor).priority < priority && c.offerLog(ch)
+	if ch.IsGuest() {
+		return false
+	}
+	ch.Cursor = b.pastAdmissions(ch.Cursor)
+	return ch.Cursor < b.open() && b.log.At(ch.Cursor).priority < priority && c.offerLog(ch)
 }
 
 // offerLog moves an element along the log, and reports whether it should be looked at again.
@@ -148,6 +154,7 @@ func (c *Collection) offerLog(ch *Chare) (again bool) {
 	if ch.IsGuest() {
 		return c.offerAdmission(ch)
 	}
+	ch.Cursor = c.broadcasts.pastAdmissions(ch.Cursor)
 	if ch.Cursor >= open {
 		ch.flags &^= behind
 		return false

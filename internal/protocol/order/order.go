@@ -70,14 +70,15 @@ func (l *Log[T]) Trim(n uint64) {
 type Marks struct{ entries, bytes int }
 
 const (
-	markEntries = 256
+	// MarkEntries is the most entries that [Marks] counts between two marks.
+	MarkEntries = 256
 	markBytes   = 1 << 20
 )
 
 // Due counts an entry of n bytes, and reports whether a mark should follow.
 func (m *Marks) Due(n int) bool {
 	m.entries++
-	if m.bytes += n; m.entries < markEntries && m.bytes < markBytes {
+	if m.bytes += n; m.entries < MarkEntries && m.bytes < markBytes {
 		return false
 	}
 	*m = Marks{}
