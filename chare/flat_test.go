@@ -261,3 +261,44 @@ func init() {
 	chare.Entry(heldUntilOpen).When(func(m *mover, _ []byte) bool { return m.n == 1 })
 	chare.Entry(heldForEver).When(func(*mover, int) bool { return false })
 }
+
+var (
+	takePayload   = entry(func(*mover, *ctx, []byte) {})
+	takeThenLeave = entry(func(_ *mover, c *ctx, _ []byte) { c.Destroy() })
+)
+
+// heapGrowth returns how much more is alive after so many rounds.
+func heapGrowth(t *testing.T, rounds int, round func(c *ctx)) (bytes int) {
+	run(t, flatPEs, func(c *ctx) {
+		for n := range 1 + rounds {
+			round(c)
+			chare.WaitQuiescence(c)
+			if n == 0 {
+				bytes = -liveHeap()
+			}
+		}
+		bytes += liveHeap()
+	})
+	return bytes
+}
+
+func TestAnArrayWithNoElementsKeepsNoBroadcast(t *testing.T) {
+	payload := make([]byte, 200<<10) // all of them together are too few for a mark to be due
+	grown := heapGrowth(t, 1, func(c *ctx) {
+		chare.Broadcast(c, chare.NewArray(c, chare.Shape{4}, idle, none{}), takeThenLeave, payload)
+		chare.Broadcast(c, chare.NewSparseArray[mover](c, chare.Shape{4}), takePayload, payload)
+	})
+	if grown > len(payload)*flatPEs*3/4 {
+		t.Errorf("the heap grew by %d KiB", grown>>10)
+	}
+}
+
+func TestManyIdleCollectionsKeepFewBroadcasts(t *testing.T) {
+	payload := make([]byte, 300<<10)
+	grown := heapGrowth(t, 60, func(c *ctx) {
+		chare.Broadcast(c, chare.NewGroup(c, idle, none{}), takePayload, payload)
+	})
+	if grown > (flatPEs+1)*flatPEs<<20 { // each PE keeps up to a MiB for each root
+		t.Errorf("the heap grew by %d KiB", grown>>10)
+	}
+}

@@ -3,7 +3,6 @@ package object
 import (
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/protocol/order"
 )
 
 // An admission is nothing to the members, so one of a few guests starts no sweep: a DoneInserting
@@ -57,7 +56,7 @@ func (b *broadcasts) pastAdmissions(cursor uint64) uint64 {
 func (c *Collection) countsTowardMark() bool {
 	a := &c.admissions
 	a.uncounted++
-	if a.uncounted <= len(c.live)/order.MarkEntries {
+	if a.uncounted <= len(c.live)/markEntries {
 		return false
 	}
 	a.uncounted = 0

@@ -2,14 +2,12 @@ package object
 
 import (
 	"bytes"
-	"sort"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
-	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/order"
 )
 
@@ -30,10 +28,10 @@ type broadcasts struct {
 	senders   deque.Deque[*Chare] // of those that have not come back numbered; nil for the runtime
 
 	// On the root:
-	next    uint64                                 // the number of the next entry
-	inputs  map[int]*order.Resequencer[submission] // by the PE that submits
-	markDue order.Marks
-	marks   deque.Deque[uint64] // the places of the marks that some element has yet to pass
+	next     uint64                                 // the number of the next entry
+	inputs   map[int]*order.Resequencer[submission] // by the PE that submits
+	unmarked unmarked
+	marks    deque.Deque[uint64] // the places of the marks that some element has yet to pass
 }
 
 func (b *broadcasts) startAt(n uint64) {
@@ -193,43 +191,4 @@ func (c *Collection) onPublish(m message.Message) {
 	b.shut += b.log.End() - end
 	b.trim()
 	c.planSweeps(end)
-}
-
-// markIfDue follows an entry of so many bytes with a mark of the same priority, now and then.
-func (c *Collection) markIfDue(bytes int, priority int64) {
-	b := &c.broadcasts
-	if !b.markDue.Due(bytes) {
-		return
-	}
-	mark := c.markAfter(b.next)
-	b.marks.PushBack(b.next)
-	c.publish(noSender, submission{kind: logMark, label: noEntry, arg: raw.BytesOf(&mark), priority: priority})
-	c.reviewMarks() // an empty array has passed it already
-}
-
-// markAfter returns the reduction of the first mark at or after a cursor, on the root.
-func (c *Collection) markAfter(cursor uint64) uint64 {
-	marks := &c.broadcasts.marks
-	i := sort.Search(marks.Len(), func(i int) bool { return marks.At(i) >= cursor })
-	return c.reductions.Oldest(reduction.Marks).N + uint64(i)
-}
-
-type trimming struct {
-	ID     ident.ID
-	Before uint64
-}
-
-// reviewMarks has the logs trimmed to each mark that every element has passed, on the root.
-func (c *Collection) reviewMarks() {
-	marks := &c.broadcasts.marks
-	for marks.Len() > 0 && c.reductions.Oldest(reduction.Marks).Whole {
-		c.reductions.Skip(reduction.Marks)
-		message.Send(&c.pe.port, control(message.EveryPE, labelTrim), trimming{c.ID, marks.PopFront() + 1})
-	}
-}
-
-func (c *Collection) onTrim(m message.Message) {
-	b := &c.broadcasts
-	b.trimTo = max(b.trimTo, raw.Load[trimming](m.Body).Before)
-	b.trim()
 }

@@ -160,6 +160,8 @@ type collections struct {
 	awaited map[ident.ID][]func()
 	serial  uint64 // of the last one made here
 
+	unmarked unmarkedLogs
+
 	// An insert for each element that has one waiting for it to end. Each wave of quiescence looks here.
 	parkedInserts map[ident.Ref]message.Message
 

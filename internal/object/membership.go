@@ -91,6 +91,7 @@ func (c *Collection) onLeave(m message.Message) {
 		next[n.Stream] = n.Next
 	}
 	c.reductions.Leave(dead.Weight, next)
+	c.markIfEmpty()
 }
 
 // membershipPart is the Part of an element's membership and streams.

@@ -41,6 +41,9 @@ func (n *Node) Leave(w reduce.Weight, next map[Stream]uint64) {
 	}
 }
 
+// Empty reports whether there are no members.
+func (n *Node) Empty() bool { return n.ledger.Total == reduce.Weight{} }
+
 // Join adds members, at each stream's oldest unfinished reduction, and returns where that
 // is. In Marks they join at mark.
 func (n *Node) Join(members, mark uint64) (joins Counts) {

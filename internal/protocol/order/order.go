@@ -64,23 +64,3 @@ func (l *Log[T]) Trim(n uint64) {
 		l.entries.PopFront()
 	}
 }
-
-// Marks decides when the root puts a mark in the log. Each element reports
-// passing it, and once all have, everything before it can be dropped.
-type Marks struct{ entries, bytes int }
-
-const (
-	// MarkEntries is the most entries that [Marks] counts between two marks.
-	MarkEntries = 256
-	markBytes   = 1 << 20
-)
-
-// Due counts an entry of n bytes, and reports whether a mark should follow.
-func (m *Marks) Due(n int) bool {
-	m.entries++
-	if m.bytes += n; m.entries < MarkEntries && m.bytes < markBytes {
-		return false
-	}
-	*m = Marks{}
-	return true
-}

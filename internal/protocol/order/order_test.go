@@ -40,14 +40,3 @@ func TestLogMatchesItsModel(t *testing.T) {
 		}
 	})
 }
-
-func TestMarksFallByCountOrByBytes(t *testing.T) {
-	for size, every := range map[int]int{0: MarkEntries, markBytes / 4: 4, 3 * markBytes: 1} {
-		var m Marks
-		for n := 1; n <= 3*every; n++ {
-			if due := m.Due(size); due != (n%every == 0) {
-				t.Fatalf("entry %d of %d bytes: due is %v", n, size, due)
-			}
-		}
-	}
-}
