@@ -131,8 +131,17 @@ func (b *bench) calibrate(try trial, most int) (int, error) {
 		if most > 0 && n >= most {
 			return most, nil
 		}
-		if took, err := try(n); err != nil || took-empty >= b.least {
-			return n, err
+		// Twice, since one slow run proves nothing. And the start of a job varies in proportion to itself.
+		long := true
+		for run := 0; run < 2 && long; run++ {
+			took, err := try(n)
+			if err != nil {
+				return 0, err
+			}
+			long = took-empty >= max(b.least, empty)
+		}
+		if long {
+			return n, nil
 		}
 	}
 }

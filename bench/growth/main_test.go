@@ -47,7 +47,7 @@ func TestOnlyACostThatGrowsFails(t *testing.T) {
 		{"linear", func(n int) int { return 1000 * n }},
 		{"square", func(n int) int { return n * n }},
 	} {
-		try := func(n int) (time.Duration, error) { return time.Second + time.Duration(row.cost(n)), nil }
+		try := func(n int) (time.Duration, error) { return time.Millisecond + time.Duration(row.cost(n)), nil }
 		n, err := b.calibrate(try, 0)
 		if err == nil {
 			err = b.compare(row.name, "tcp", n, 2, try)

@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"sort"
@@ -27,7 +28,7 @@ func Refine(p *Problem) []int { return p.ifGainful(p.refine(p.Current())) }
 
 // refine improves at, in place.
 func (p *Problem) refine(at []int) []int {
-	r := refiner{p: p, at: at, scales: newScales(p.Loads(at)), on: make([][]int, len(p.Background))}
+	r := refiner{p: p, at: at, scales: newScales(p.Loads(at)), on: make([][]int, len(p.Background)), given: make([][]int, len(p.Background))}
 	for _, i := range p.heaviestFirst() {
 		r.on[at[i]] = append(r.on[at[i]], i)
 	}
@@ -46,6 +47,9 @@ type refiner struct {
 	p  *Problem
 	at []int
 	on [][]int // each PE's objects, the heaviest first
+	// given has those that are not in on yet. A PE mostly gets many before it gives one, so they
+	// are merged at once.
+	given [][]int
 }
 
 func (r *refiner) load(pe, place int) float64 { return r.p.Objects[r.on[pe][place]].Load }
@@ -65,6 +69,7 @@ func (r *refiner) lowers(from, to int, load float64) bool {
 // lightest object.
 func (r *refiner) give(from int, goal float64) bool {
 	to := r.lightest()
+	r.merge(from)
 	place := min(r.fitting(from, goal-r.loads[to]), len(r.on[from])-1)
 	if place < 0 || !r.lowers(from, to, r.load(from, place)) {
 		return false
@@ -88,6 +93,8 @@ func (r *refiner) trade(from int) bool {
 }
 
 func (r *refiner) tradeWith(from, to int) bool {
+	r.merge(from)
+	r.merge(to)
 	gap := r.loads[from] - r.loads[to]
 	// A trade that saves next to nothing is not worth two moves.
 	best, mine, theirs := r.loads[from]*minGain/8, -1, -1
@@ -112,7 +119,8 @@ func (r *refiner) tradeWith(from, to int) bool {
 func (r *refiner) take(pe, place int) int {
 	list := r.on[pe]
 	i := list[place]
-	if place == 0 {
+	if place < len(list)/2 { // the shorter side moves
+		copy(list[1:], list[:place])
 		r.on[pe] = list[1:]
 	} else {
 		r.on[pe] = slices.Delete(list, place, place+1)
@@ -122,10 +130,19 @@ func (r *refiner) take(pe, place int) int {
 }
 
 func (r *refiner) put(i, pe int) {
-	load := r.p.Objects[i].Load
-	place := sort.Search(len(r.on[pe]), func(place int) bool { return r.load(pe, place) < load })
-	r.at[i], r.on[pe] = pe, slices.Insert(r.on[pe], place, i)
-	r.add(pe, load)
+	r.at[i] = pe
+	r.given[pe] = append(r.given[pe], i)
+	r.add(pe, r.p.Objects[i].Load)
+}
+
+// merge puts what a PE has been given among its objects.
+func (r *refiner) merge(pe int) {
+	if len(r.given[pe]) == 0 {
+		return
+	}
+	r.on[pe] = append(r.on[pe], r.given[pe]...)
+	r.given[pe] = r.given[pe][:0]
+	slices.SortStableFunc(r.on[pe], func(a, b int) int { return cmp.Compare(r.p.Objects[b].Load, r.p.Objects[a].Load) })
 }
 
 // Rotate moves every object to the next PE. It is for tests.
