@@ -93,6 +93,7 @@ func init() {
 	}
 	chare.Entry((*cell).Bounce)
 	chare.Callable((*cell).Count)
+	chare.Callable((*cell).Open)
 }
 
 func (x *cell) Add(*ctx, none)                { x.n++ }
@@ -114,6 +115,8 @@ func (x *cell) Tick(c *ctx, _ none) {
 	const period = 7013 * time.Microsecond // in a bubble, a round one would meet every wave
 	c.After(period, chare.To(chare.Self[cell](c), (*cell).Tick))
 }
+
+func (x *cell) Open(c *ctx, _ none) chare.Region[int] { return chare.Expose(c, make([]int, 1)) }
 
 func lastPE(c *ctx) chare.Option { return chare.OnPE(c.NumPEs() - 1) }
 

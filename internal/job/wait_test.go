@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/chare/charetest"
 	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
 	"github.com/charmgo-hpc/charmgo/internal/job"
+	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/runtime"
 )
@@ -164,6 +166,24 @@ func TestALongWaitNamesTheBusiestEntries(t *testing.T) {
 	if named == 0 {
 		t.Error("no seed named the entry")
 	}
+}
+
+// A simulated transfer is soon over, so this asks the PE what an inquiry would.
+func TestAPEListsItsTransfersAndGoFunctions(t *testing.T) {
+	charetest.Run(t, charetest.Config{Seeds: 1}, func(c *ctx) error {
+		pe := (*object.Context)(c).Check().Sched()
+		region := chare.Call(c, chare.New(c, (*cell).Add, none{}, lastPE(c)), (*cell).Open, none{}).Get(c)
+		region.Put(c, 0, []int{1}, chare.NewFuture[error](c).Callback())
+		for range 3 {
+			chare.Go(c, func() int { return 0 })
+		}
+		during := pe.Holds()
+		chare.WaitQuiescence(c)
+		if after := pe.Holds(); after != "" || !strings.Contains(during, "transfers are unfinished, 1 in all") || !strings.Contains(during, "the body, and in 2 more") {
+			return fmt.Errorf("during: %q, after: %q", during, after)
+		}
+		return nil
+	})
 }
 
 // An inquiry that quiescence miscounted would end a wait too early, or never.
