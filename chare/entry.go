@@ -43,7 +43,7 @@ func Entry[T, A any](m func(*T, *Ctx, A)) *Method[T, A] {
 			}
 		}
 	}
-	return &Method[T, A]{object.Register(registry.KeyOf(m), e, nil)}
+	return &Method[T, A]{object.Register(m, e, nil)}
 }
 
 // Callable registers a method that has a result, for [Call].
@@ -56,7 +56,7 @@ func Callable[T, A, R any](m func(*T, *Ctx, A) R) *Method[T, A] {
 		result := m(raw.As[T](call.State), (*Ctx)(c), arg)
 		c.Reply(object.Encode(c, plan, &result))
 	}
-	return &Method[T, A]{object.Register(registry.KeyOf(m), e, plan)}
+	return &Method[T, A]{object.Register(m, e, plan)}
 }
 
 type arriver interface{ Arrived(c *Ctx) }
@@ -151,6 +151,12 @@ func RegisterType[T any]() {
 	if err := codec.RegisterType(reflect.TypeFor[T]()); err != nil {
 		panic(fmt.Errorf("chare: RegisterType: %w", err))
 	}
+	t := reflect.TypeFor[T]()
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	plan := codec.Of(t)
+	registry.EnlistOnce(t, registry.TypeItem(registry.Type, t, plan.Name(), plan.Hash))
 }
 
 // RegisterError makes a sentinel arrive as itself, so that == holds. Without
@@ -160,4 +166,5 @@ func RegisterError(sentinel error) {
 	if err := codec.RegisterError(sentinel); err != nil {
 		panic(fmt.Errorf("chare: RegisterError: %w", err))
 	}
+	registry.EnlistOnce(sentinel, registry.SiteItem(registry.Sentinel, sentinel.Error()))
 }

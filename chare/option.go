@@ -133,5 +133,6 @@ func RoundRobin() Placement { return Placement{ident.RoundRobin + 1} }
 // NewPlacement registers a placement. Call it before [Main]. pe must give the
 // same answer on every PE, and not change shape.
 func NewPlacement(pe func(i Index, shape Shape, pes int) int) Placement {
-	return Placement{1 + object.RegisterPlacement(func(i ident.Index, shape []int, pes int) int { return pe(i, shape, pes) })}
+	home := func(i ident.Index, shape []int, pes int) int { return pe(i, shape, pes) }
+	return Placement{1 + object.RegisterPlacement(home, pe)}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/service/readonly"
 )
 
@@ -13,7 +14,10 @@ type Readonly[V any] struct{ number int }
 
 // NewReadonly declares a readonly. Call it before [Main], in the same order in
 // every process. It panics if a V cannot travel.
-func NewReadonly[V any]() *Readonly[V] { return &Readonly[V]{readonly.Register(codec.For[V]())} }
+func NewReadonly[V any]() *Readonly[V] {
+	plan := codec.For[V]()
+	return &Readonly[V]{readonly.Register(plan, registry.SiteItem(registry.Readonly, registry.Fieldless(plan.Name())))}
+}
 
 // Set returns when every process has a copy of v. The caller must be threaded.
 func (r *Readonly[V]) Set(c *Ctx, v V) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
@@ -20,6 +21,8 @@ type Type struct {
 	New     func() raw.Pointer
 	Arrived func(state raw.Pointer, c *Context) // nil without that method
 
+	listed registry.Item // set at registration
+
 	// Set in a Program's copy:
 	arrived *Entry
 	index   uint16
@@ -27,6 +30,9 @@ type Type struct {
 
 // Index returns the number of t in its Program.
 func (t *Type) Index() uint16 { return t.index }
+
+// StableName returns what checkpoints know t by.
+func (t *Type) StableName() string { return t.listed.Name }
 
 // Entry is a registered method.
 type Entry struct {
@@ -44,6 +50,10 @@ type Entry struct {
 	Method   string // without its type
 	Callable bool
 
+	// Set at registration:
+	stable string // its name in the roster
+	hash   uint64 // of that, with the bits of a Callback's mode clear
+
 	// Set in a Program's copy:
 	guarded bool         // by When or Tag
 	simple  bool         // neither guarded nor threaded
@@ -52,8 +62,6 @@ type Entry struct {
 	lent    *codec.Short // short, but nil unless Borrowed
 	header  sched.Header // of a kindSend
 	label   uint16
-	stable  string // a name that every build agrees on
-	hash    uint64 // of that, with the bits of a Callback's mode clear
 }
 
 // Name returns the entry's name as its author would write it.
@@ -99,13 +107,19 @@ var registered = struct {
 	sync.Mutex
 	entries    []*Entry
 	byKey      map[registry.Key]*Entry
+	hashes     map[registry.Key]*Entry // with only that field, so they never change
+	misses     int                     // of latest, since it was made
 	types      map[reflect.Type]*Type
 	placements []PlacementFunc
-}{byKey: map[registry.Key]*Entry{}, types: map[reflect.Type]*Type{}}
+}{byKey: map[registry.Key]*Entry{}, hashes: map[registry.Key]*Entry{}, types: map[reflect.Type]*Type{}}
 
-// Register records e under key, unless an entry is there, and returns the one
-// that is. It panics if the argument or the result cannot travel.
-func Register(key registry.Key, e *Entry, result *codec.Plan) *Entry {
+// Register records e as the entry of the func m, unless it has one, and returns the one that it
+// has. It panics if the argument or the result cannot travel.
+func Register[F any](m F, e *Entry, result *codec.Plan) *Entry {
+	return register(registry.KeyOf(m), registry.FuncItem(registry.Entry, "", m), e, result)
+}
+
+func register(key registry.Key, m registry.Item, e *Entry, result *codec.Plan) *Entry {
 	if err := e.Arg.Err(); err != nil {
 		panic(fmt.Errorf("chare: the argument of %s cannot travel: %w", e.Name(), err))
 	}
@@ -117,13 +131,62 @@ func Register(key registry.Key, e *Entry, result *codec.Plan) *Entry {
 	if known := registered.byKey[key]; known != nil {
 		return known
 	}
-	if known := registered.types[e.Type.Plan.Type]; known != nil {
-		e.Type = known
-	}
-	registered.types[e.Type.Plan.Type] = e.Type
+	e.Type = registerType(e.Type)
+	e.stable = registry.Enlist(e.item(m)).Name
+	e.hash = hashOf(e.stable)
 	registered.byKey[key] = e
+	registered.hashes[key] = &Entry{hash: e.hash}
 	registered.entries = append(registered.entries, e)
 	return e
+}
+
+func registerType(t *Type) *Type {
+	if known := registered.types[t.Plan.Type]; known != nil {
+		return known
+	}
+	t.listed = registry.Enlist(registry.TypeItem(registry.ChareType, t.Plan.Type, t.Plan.Name(), t.Plan.Hash))
+	registered.types[t.Plan.Type] = t
+	return t
+}
+
+// item returns the roster's item for e, given that of its func.
+func (e *Entry) item(item registry.Item) registry.Item {
+	typ := e.Type.Plan.Name()
+	item.Of = typ + " with " + registry.Fieldless(e.Arg.Name())
+	item.Name = typ + "." + e.Method
+	item.Mark += " " + e.Type.listed.Mark
+	if item.Called != "" {
+		item.Called = item.Name
+	}
+	return item
+}
+
+// latest has the entries that were registered when it was made. A Callback is made without a
+// Context, so it cannot ask its job.
+var latest = func() *atomic.Pointer[registry.Table[Entry]] {
+	var p atomic.Pointer[registry.Table[Entry]]
+	p.Store(new(registry.NewTable[Entry](nil)))
+	return &p
+}()
+
+// Recent returns the entry of a func value, only for its Hash. It inlines, and may miss an entry
+// that [Registered] finds.
+func Recent(key registry.Key) *Entry { return latest.Load().Get(key) }
+
+// Registered returns the entry of a func value, only for its Hash, or nil.
+func Registered(key registry.Key) *Entry {
+	if e := Recent(key); e != nil {
+		return e
+	}
+	registered.Lock()
+	defer registered.Unlock()
+	const entriesPerMiss = 16 // so that each miss pays a fixed share of a new table
+	registered.misses++
+	if registered.misses*entriesPerMiss >= len(registered.hashes) {
+		registered.misses = 0
+		latest.Store(new(registry.NewTable(registered.hashes)))
+	}
+	return registered.hashes[key]
 }
 
 // Change edits a registered entry, for jobs that start later.
@@ -138,10 +201,11 @@ func (e *Entry) Change(edit func(*Entry)) {
 	*e = next
 }
 
-// RegisterPlacement returns the number of a new placement.
-func RegisterPlacement(f PlacementFunc) ident.Placement {
+// RegisterPlacement returns the number of a new placement. f calls the program's own func.
+func RegisterPlacement[F any](f PlacementFunc, own F) ident.Placement {
 	registered.Lock()
 	defer registered.Unlock()
+	registry.Enlist(registry.FuncItem(registry.Placement, "arrays", own))
 	registered.placements = append(registered.placements, f)
 	return ident.FirstCustom + ident.Placement(len(registered.placements)-1)
 }

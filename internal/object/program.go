@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
@@ -29,6 +28,8 @@ type Program struct {
 	types      []*Type
 	byType     map[reflect.Type]*Type
 	placements []PlacementFunc
+	roster     registry.Roster
+	past       past
 }
 
 // noEntry is the label of the body. A message that runs no entry has it too.
@@ -42,19 +43,15 @@ func NewProgram() *Program {
 	registered.Lock()
 	defer registered.Unlock()
 	p := &Program{byHash: map[uint64]*Entry{}, byType: map[reflect.Type]*Type{}, placements: slices.Clone(registered.placements)}
+	p.roster = registry.Enlisted()
 	var entries []*Entry
-	copies, namesakes := map[*Entry]*Entry{}, map[string]int{}
+	copies := map[*Entry]*Entry{}
 	for _, original := range registered.entries {
 		e := p.adoptEntry(original)
-		namesakes[e.stable]++
-		if n := namesakes[e.stable]; n > 1 {
-			e.stable += fmt.Sprint("#", n)
-		}
-		e.hash = hashOf(e.stable)
 		copies[original] = e
 		entries = append(entries, e)
 	}
-	slices.SortStableFunc(p.types, func(a, b *Type) int { return cmp.Compare(a.Plan.Name(), b.Plan.Name()) })
+	slices.SortStableFunc(p.types, func(a, b *Type) int { return cmp.Compare(a.StableName(), b.StableName()) })
 	for i, t := range p.types {
 		t.index = uint16(i)
 		if t.arrived != nil {
@@ -77,7 +74,7 @@ func NewProgram() *Program {
 	return p
 }
 
-func hashOf(stable string) uint64 { return registry.Hash(stable) &^ ident.ModeMask }
+func hashOf(stable string) uint64 { return saved.EntryHash(stable) }
 
 func runtimeEntry(name string) *Entry { return &Entry{Method: name, stable: name, hash: hashOf(name)} }
 
@@ -100,7 +97,6 @@ func (p *Program) adoptEntry(original *Entry) *Entry {
 	if e.Borrowed {
 		e.lent = e.short
 	}
-	e.stable = e.Type.Plan.Name() + "." + e.Method
 	return e
 }
 
@@ -112,7 +108,7 @@ func (p *Program) adoptType(original *Type) *Type {
 	t = new(*original)
 	if t.Arrived != nil {
 		t.arrived = &Entry{
-			Type: t, Method: "Arrived", stable: t.Plan.Name() + " arrived", hash: hashOf(t.Plan.Name()),
+			Type: t, Method: "Arrived", stable: t.StableName() + " arrived", hash: hashOf(t.StableName()),
 			Invoke: func(c *Context, call Call) { t.Arrived(call.State, c) },
 		}
 	}
@@ -124,7 +120,7 @@ func (p *Program) adoptType(original *Type) *Type {
 // Fingerprint is the same in processes that registered the same things.
 func (p *Program) Fingerprint() uint64 {
 	var text strings.Builder
-	fmt.Fprintln(&text, codec.Fingerprint(), reducer.Fingerprint(), len(p.placements))
+	fmt.Fprintln(&text, codec.Fingerprint(), reducer.Fingerprint(), p.roster.Fingerprint())
 	for _, e := range p.entries {
 		fmt.Fprintln(&text, e.stable, e.Threaded, e.Borrowed, e.guarded)
 		if e.Arg != nil {
@@ -144,14 +140,6 @@ func (p *Program) HandlerName(k message.Kind, label uint16) string {
 
 // Entry returns the entry with a label.
 func (p *Program) Entry(label uint16) *Entry { return p.entries[label] }
-
-// EntryByName returns the entry that a checkpoint names.
-func (p *Program) EntryByName(stable string) (*Entry, error) {
-	if e := p.byHash[hashOf(stable)]; e != nil {
-		return e, nil
-	}
-	return nil, fmt.Errorf("it has a message for %s, which is not an entry of this program", stable)
-}
 
 // Called implements [saved.Entries].
 func (p *Program) Called(cb ident.Callback) (name string, arg *codec.Plan) {
@@ -179,6 +167,9 @@ func (p *Program) Types() []*Type { return p.types }
 // Placements returns the program's own, from ident.FirstCustom.
 func (p *Program) Placements() []PlacementFunc { return p.placements }
 
+// Entries returns the body, the program's own entries and the builtins.
+func (p *Program) Entries() []*Entry { return p.entries }
+
 // Builtin is an entry of a service's own, which every chare has. Its messages find their
 // chare like any other, but are never held, not even before the chare's init has returned.
 type Builtin struct {
@@ -201,26 +192,4 @@ func (pe *PE) AddBuiltin(b Builtin) *Entry {
 	}
 	mapx.Put(&pe.builtins, e, b)
 	return e
-}
-
-// latest is a Program with every entry that was registered when it was last asked for a new
-// one. A Callback is made without a Context, so it cannot ask its job.
-var latest = func() *atomic.Pointer[Program] {
-	var p atomic.Pointer[Program]
-	p.Store(&Program{byKey: registry.NewTable[Entry](nil)})
-	return &p
-}()
-
-// Recent returns the entry of a func value, for its Hash. It inlines, and may miss an entry
-// that [Registered] finds.
-func Recent(key registry.Key) *Entry { return latest.Load().byKey.Get(key) }
-
-// Registered returns the entry of a func value, for its Hash, or nil.
-func Registered(key registry.Key) *Entry {
-	if e := Recent(key); e != nil {
-		return e
-	}
-	p := NewProgram()
-	latest.Store(p)
-	return p.byKey.Get(key)
 }

@@ -60,7 +60,7 @@ func (c *Collection) SaveShared(w *saved.Writer, unrun map[ident.ID]uint64) save
 		needed = log.End()
 	}
 	head := saved.Collection{
-		Type: c.typ.Plan.Name(), Shape: c.Shape, BoundTo: c.BoundTo, Placement: c.Placement, Sparse: c.Sparse,
+		Type: c.typ.StableName(), Shape: c.Shape, BoundTo: c.BoundTo, Placement: c.Placement, Sparse: c.Sparse,
 		Balanced: c.Balanced, InsertEpoch: c.admissions.epoch, FirstCast: log.First(),
 	}
 	for n := log.First(); n < log.End(); n++ {
@@ -151,7 +151,7 @@ func (ch *Chare) save(w *saved.Writer) {
 		listed = "group member"
 	case ch.IsSingle():
 		kind, listed = saved.KindSingle, "single chare"
-		head.Type = plan.Name()
+		head.Type = ch.coll.typ.StableName()
 	}
 	w.Announce(checkpoint.Value{Plan: plan, At: ch.state, State: true})
 	w.List(listed, plan, saved.Write(w, kind, ch.Ref, &head))

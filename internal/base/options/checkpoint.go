@@ -4,4 +4,5 @@ package options
 var (
 	Restart     = String("+restart", Checkpoints, "DIR", "", "go on from the checkpoint in DIR, on any number of PEs")
 	RenamedFrom = String("+renamed-from", Checkpoints, "PATH", "", "with +restart, accept a checkpoint from when the program had this import path")
+	SameOrder   = Bool("+same-order", Checkpoints, "with +restart, trust that a rebuilt program registers its function literals and namesakes in the order it did")
 )

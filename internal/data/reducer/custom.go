@@ -4,26 +4,36 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"runtime"
 	"sync"
 
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 )
 
-var customs struct {
+var customs = struct {
 	sync.Mutex
-	all []*Op
+	byName map[string]*Op
+	byType map[uint64][]custom // by its hash, in the order of registration
+}{byName: map[string]*Op{}, byType: map[uint64][]custom{}}
+
+type custom struct {
+	op      *Op
+	combine uintptr
 }
 
 // Custom returns a new reducer that calls combine. Every process must make the same calls.
 func Custom[V any](combine func(a, b V) V) *Op {
 	p := codec.For[V]()
 	op := &Op{spec: spec{Kind: kindCustom, Type: p.Type.String(), Hash: p.Hash}, err: p.Err()}
-	name := "nil"
+	of := registry.Fieldless(p.Name())
+	item := registry.Item{Kind: registry.Reducer, Name: "nil", Of: of}
 	if combine == nil {
 		op.err = errors.New("NewReducer was given a nil function")
 	} else {
-		name = runtime.FuncForPC(reflect.ValueOf(combine).Pointer()).Name()
+		item = registry.FuncItem(registry.Reducer, of, combine)
+	}
+	if item.Called != "" {
+		item.Called += " for " + of
 	}
 	op.combine = func(acc, wire []byte) ([]byte, error) {
 		var a, b V
@@ -39,23 +49,18 @@ func Custom[V any](combine func(a, b V) V) *Op {
 
 	customs.Lock()
 	defer customs.Unlock()
-	// Closures share a name, so they are told apart by their order.
-	op.spec.Func = name
-	for n := 2; publish(op) != op; n++ {
-		op.spec.Func = fmt.Sprintf("%s#%d", name, n)
-	}
-	customs.all = append(customs.all, op)
-	return op
+	op.spec.Func = registry.Enlist(item).Name
+	customs.byName[op.spec.Func] = op
+	customs.byType[p.Hash] = append(customs.byType[p.Hash], custom{op, reflect.ValueOf(combine).Pointer()})
+	return publish(op)
 }
 
 // findCustom returns the registered reducer that like describes.
 func findCustom(like *Op) (*Op, error) {
 	customs.Lock()
 	defer customs.Unlock()
-	for _, op := range customs.all {
-		if op.spec.Hash == like.spec.Hash && op.spec.Func == like.spec.Func {
-			return op, nil
-		}
+	if op := customs.byName[like.spec.Func]; op != nil && op.spec.Hash == like.spec.Hash {
+		return op, nil
 	}
 	return nil, fmt.Errorf("%v is unknown in this process: call chare.NewReducer before Main", like)
 }
@@ -64,7 +69,7 @@ func findCustom(like *Op) (*Op, error) {
 func Fingerprint() (sum uint64) {
 	customs.Lock()
 	defer customs.Unlock()
-	for _, op := range customs.all {
+	for _, op := range customs.byName {
 		sum += op.id
 	}
 	return sum

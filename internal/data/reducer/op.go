@@ -69,7 +69,7 @@ type spec struct {
 	Hash   uint64       // of the type
 	Layout codec.Layout // for a builtin
 	Align  int          // for a gather
-	Func   string       // for a custom reducer
+	Func   string       // for a custom reducer, its name in the roster
 }
 
 var (

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"runtime"
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 )
 
 // A Name identifies a reducer to a rebuilt program, given the type of its result. Checkpoints hold
@@ -42,14 +44,29 @@ func (n Name) Resolve(result *codec.Plan) (*Op, error) {
 	}
 	customs.Lock()
 	defer customs.Unlock()
-	alike := slices.DeleteFunc(slices.Clone(customs.all), func(op *Op) bool { return op.spec.Hash != result.Hash })
-	if i := slices.IndexFunc(alike, func(op *Op) bool { return op.spec.Func == n.Func }); i >= 0 {
-		return alike[i], nil
-	}
-	if len(alike) == 1 { // the number in a closure's name changes with unrelated edits
-		return alike[0], nil
+	if op := customs.byName[n.Func]; op != nil && op.spec.Hash == result.Hash {
+		return op, nil
 	}
 	return nil, fmt.Errorf("the program no longer calls NewReducer[%v] with %s", result.Type, n.Func)
+}
+
+// IsCustom reports whether Func is a name in the roster.
+func (n Name) IsCustom() bool { return n.Kind == kindCustom }
+
+// FromFormat1 returns today's name for one in a checkpoint of format 1, which has no roster. It
+// counted namesakes among the reducers of one type, and left out type arguments.
+func (n Name) FromFormat1(result *codec.Plan) Name {
+	customs.Lock()
+	defer customs.Unlock()
+	alike, namesakes := customs.byType[result.Hash], map[string]int{}
+	for _, c := range alike {
+		name := runtime.FuncForPC(c.combine).Name()
+		namesakes[name]++
+		if len(alike) == 1 || registry.Nth(name, namesakes[name]) == n.Func {
+			return c.op.Name()
+		}
+	}
+	return n
 }
 
 // Stale returns a reducer without data that agrees with no other. It stands for a saved reduction

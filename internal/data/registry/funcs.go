@@ -1,4 +1,4 @@
-// Package registry identifies and names the functions that a program registers.
+// Package registry identifies and names what a program registers, and finds it again in another run.
 package registry
 
 import (

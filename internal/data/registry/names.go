@@ -13,16 +13,28 @@ var (
 	packagePath = regexp.MustCompile(`([\w.~-]+/)*[\w.~-]+\.`)
 )
 
+// ordinalSign comes before the number that the compiler gives a function's local type.
+const ordinalSign = "·"
+
 // FuncName returns the name of f without its package or receiver.
 //
 // A method expression inside generic code is a numbered closure. It gets the
 // name of its receiver's one exported method of that signature, if there is
 // just one.
 func FuncName(f reflect.Value) string {
+	name, _ := sourceName(f)
+	return name
+}
+
+// sourceName is FuncName, and reports whether every build gives f that name.
+func sourceName(f reflect.Value) (name string, lasting bool) {
 	full := runtime.FuncForPC(f.Pointer()).Name()
-	name := full[strings.LastIndexByte(full, '.')+1:]
+	if generic, ok := strings.CutSuffix(full, elided); ok {
+		return instanceName(generic, strings.TrimPrefix(symbolOf(f.Pointer()), generic))
+	}
+	name = full[strings.LastIndexByte(full, '.')+1:]
 	if !closureName.MatchString(name) {
-		return strings.TrimSuffix(name, "-fm")
+		return strings.TrimSuffix(name, "-fm"), true
 	}
 	var alike []string
 	if t := f.Type(); t.NumIn() > 0 && InGenericCode(f) {
@@ -33,10 +45,26 @@ func FuncName(f reflect.Value) string {
 		}
 	}
 	if len(alike) == 1 {
-		return alike[0]
+		return alike[0], true
 	}
-	_, local, _ := strings.Cut(full[strings.LastIndexByte(full, '/')+1:], ".")
-	return strings.ReplaceAll(local, "[...]", "")
+	_, rest := splitPath(full)
+	_, local, _ := strings.Cut(rest, ".")
+	return strings.ReplaceAll(local, elided, ""), false
+}
+
+// instanceName is sourceName for an instantiation of a generic function.
+func instanceName(generic, arguments string) (name string, lasting bool) {
+	name = generic[strings.LastIndexByte(generic, '.')+1:]
+	if arguments == elided || strings.Contains(arguments, ordinalSign) || strings.Contains(arguments, "go.shape.") {
+		return name + elided, false
+	}
+	return name + packagePath.ReplaceAllString(arguments, ""), true
+}
+
+// splitPath cuts a function's name where the last element of its package's path begins.
+func splitPath(name string) (folder, rest string) {
+	i := strings.LastIndexByte(name, '/') + 1
+	return name[:i], name[i:]
 }
 
 // TypeName returns the name of t as its own package would write it.
@@ -52,5 +80,5 @@ func Hash(name string) uint64 {
 // InGenericCode reports whether f is a closure of a generic function.
 func InGenericCode(f reflect.Value) bool {
 	full := runtime.FuncForPC(f.Pointer()).Name()
-	return strings.Contains(full, "[...]") && closureName.MatchString(full[strings.LastIndexByte(full, '.')+1:])
+	return strings.Contains(full, elided) && closureName.MatchString(full[strings.LastIndexByte(full, '.')+1:])
 }

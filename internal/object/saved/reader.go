@@ -7,6 +7,8 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 )
 
 // ErrMalformed is the error of a record that no release has written.
@@ -14,8 +16,9 @@ var ErrMalformed = errors.New("a record is malformed")
 
 // Reader reads the values of records. After its first error it reads zero values.
 type Reader struct {
-	Entries Entries
-	Next    func(checkpoint.Value) error // reads the next value of the current record
+	Entries    Entries
+	Succession *Succession                  // once the Run has been read
+	Next       func(checkpoint.Value) error // reads the next value of the current record
 
 	err error
 }
@@ -41,6 +44,22 @@ func (r *Reader) Require(ok bool) bool {
 
 // Value reads the next value, and reports whether all is well so far.
 func (r *Reader) Value(v checkpoint.Value) bool { return r.err == nil && r.Check(r.Next(v)) }
+
+// Reducer returns the one that a record names, given the type of its result.
+func (r *Reader) Reducer(name reducer.Name, result *codec.Plan) (*reducer.Op, error) {
+	switch {
+	case !name.IsCustom():
+	case r.Succession.Format1():
+		name = name.FromFormat1(result)
+	default:
+		now, err := r.Succession.Named(registry.Reducer, name.Func)
+		if err != nil {
+			return nil, err
+		}
+		name.Func = now.Name
+	}
+	return name.Resolve(result)
+}
 
 // ReadHead reads the start of a record.
 func ReadHead[H any](r *Reader) (head H) {

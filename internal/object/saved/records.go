@@ -28,16 +28,28 @@ const (
 	KindMessage                         // Message, for an absent element
 )
 
-// Run has the counters that go on after a restart.
+// Run has the counters that go on after a restart, and says what the other records' names mean.
 type Run struct {
 	Epoch, Origin               uint64
 	LastCollection, LastSection uint64 // serial numbers
+
+	Roster []Registered // not in format 1
+	Build  string       // of the program, if the roster needs it
+}
+
+// Registered is the format's name for a registry.Item.
+type Registered struct {
+	Kind, Name               string
+	Number                   int
+	Of, Called, Symbol, Mark string
+	Detail                   uint64
+	Former                   []string
 }
 
 // Readonly announces the value of one.
 type Readonly struct {
 	Type   string
-	Nth    int // among those of its type
+	Nth    int // in format 1, among those of its type
 	Number int // among all
 }
 
@@ -47,7 +59,7 @@ type Collection struct {
 	Shape            ident.Shape
 	BoundTo          ident.ID
 	Placement        ident.Placement
-	PlacementFunc    string
+	PlacementFunc    string // in format 1
 	Sparse, Balanced bool
 	InsertEpoch      uint64
 	FirstCast        uint64

@@ -27,12 +27,14 @@ var registered struct {
 }
 
 // Register returns the number of a new readonly, from 1.
-func Register(p *codec.Plan) int {
+func Register(p *codec.Plan, item registry.Item) int {
 	if err := p.Err(); err != nil {
 		panic(fmt.Errorf("chare: a Readonly's value cannot travel: %w", err))
 	}
 	registered.Lock()
 	defer registered.Unlock()
+	item.Symbol += " " + p.Name() // unnamed structs differ only in this
+	registry.Enlist(item)
 	registered.plans = append(registered.plans, p)
 	return len(registered.plans)
 }
@@ -155,10 +157,8 @@ func (s *Service) tellSetter(call message.RollCall, _ uint64) {
 
 // Save writes a record for each readonly that is set.
 func (s *Store) Save(w *saved.Writer) {
-	seen := map[string]int{}
 	for i, plan := range s.plans {
-		head := saved.Readonly{Type: plan.Name(), Nth: seen[plan.Name()], Number: i}
-		seen[head.Type]++
+		head := saved.Readonly{Type: plan.Name(), Number: i}
 		switch v := s.slots[i].value.Load(); {
 		case v == nil:
 			continue
@@ -171,10 +171,21 @@ func (s *Store) Save(w *saved.Writer) {
 	}
 }
 
-// Load reads one such record. It finds the readonly by its type, since the order of registration
-// may have changed, and only an unnamed type by its number: that name changes with its fields.
+// Load reads one such record.
 func (s *Store) Load(r *saved.Reader) {
-	head := saved.ReadHead[saved.Readonly](r)
+	i, err := s.find(r.Succession, saved.ReadHead[saved.Readonly](r))
+	if r.Check(err) {
+		s.slots[i].value.Store(&Value{Wire: r.Wire(s.plans[i])})
+	}
+}
+
+func (s *Store) find(since *saved.Succession, head saved.Readonly) (int, error) {
+	if !since.Format1() {
+		now, err := since.Numbered(registry.Readonly, head.Number)
+		return now.Number, err
+	}
+	// Format 1 knows a readonly by its place among those of its type. Only for an unnamed type does
+	// its number count: that name changes with its fields.
 	if s.byType == nil {
 		s.byType = map[string][]int{}
 		for i, plan := range s.plans {
@@ -182,12 +193,11 @@ func (s *Store) Load(r *saved.Reader) {
 		}
 	}
 	alike := s.byType[head.Type]
-	i := head.Number
 	if head.Nth >= 0 && head.Nth < len(alike) {
-		i = alike[head.Nth]
-	} else if i < 0 || i >= len(s.plans) || s.plans[i].Type.Name() != "" || len(alike) > 0 {
-		r.Check(fmt.Errorf("it has a Readonly[%s] that this program does not declare", head.Type))
-		return
+		return alike[head.Nth], nil
 	}
-	s.slots[i].value.Store(&Value{Wire: r.Wire(s.plans[i])})
+	if i := head.Number; i >= 0 && i < len(s.plans) && s.plans[i].Type.Name() == "" && len(alike) == 0 {
+		return i, nil
+	}
+	return 0, fmt.Errorf("it has a Readonly[%s] that this program does not declare", head.Type)
 }

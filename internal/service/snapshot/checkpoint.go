@@ -184,6 +184,7 @@ var collectionKinds = map[ident.Class]string{ident.ClassArray: "array", ident.Cl
 
 // writeShared writes what every PE has.
 func (s *Service) writeShared(w *saved.Writer, r *request) {
+	r.Run.SetRoster(s.pe.Program().Roster())
 	saved.Write(w, saved.KindRun, ident.Ref{}, &r.Run)
 	w.Announce(s.root)
 	w.List("root", s.root.Plan, w.WriteHeadless(saved.KindRoot, ident.Ref{}))
@@ -194,9 +195,6 @@ func (s *Service) writeShared(w *saved.Writer, r *request) {
 		}
 		for _, c := range first.Bound() {
 			head := c.SaveShared(w, r.Unrun)
-			if c.Placement >= ident.FirstCustom {
-				head.PlacementFunc = placementName(s.pe.Program().Placements()[c.Placement-ident.FirstCustom])
-			}
 			w.List(collectionKinds[c.ID.Class()], c.Type().Plan, saved.Write(w, saved.KindCollection, ident.Ref{ID: c.ID}, &head))
 		}
 	}

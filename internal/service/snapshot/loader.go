@@ -1,9 +1,6 @@
 package snapshot
 
 import (
-	"fmt"
-	"reflect"
-	"runtime"
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
@@ -37,8 +34,8 @@ func newLoader(s *Service) *loader {
 		s: s, pe: s.pe, r: &saved.Reader{Entries: s.pe.Program()}, resumeMessages: s.pe.Pause(s.kind),
 		types: map[string]*object.Type{}, regroupings: map[ident.ID]*regrouping{},
 	}
-	for _, t := range slices.Backward(s.pe.Program().Types()) { // of two with one name, the first wins
-		l.types[t.Plan.Name()] = t
+	for _, t := range s.pe.Program().Types() {
+		l.types[t.StableName()] = t
 	}
 	return l
 }
@@ -77,6 +74,7 @@ func (l *loader) survey() error {
 		switch {
 		case key.Kind == saved.KindRun:
 			return l.run
+		case !l.r.Require(l.r.Succession != nil): // the run comes first
 		case key.Kind == saved.KindReadonly && pe.ID()%pe.Sched().Node().Config().PPN == 0: // once in each process
 			return func() { l.s.Readonlies.Load(l.r) }
 		case key.Kind == saved.KindCollection:
@@ -85,6 +83,9 @@ func (l *loader) survey() error {
 		return nil
 	})
 	l.rootChecked = true
+	if err == nil && l.r.Succession == nil {
+		return saved.ErrMalformed
+	}
 	for n := pe.ID(); n < len(l.manifest.Parts) && err == nil; n += pe.NumPEs() {
 		told := map[int]bool{}
 		err = l.scan(n, func(key checkpoint.Key) func() {
@@ -94,47 +95,15 @@ func (l *loader) survey() error {
 			}
 			return nil
 		})
+		if err == nil {
+			err = l.checkMeanings(n)
+		}
 	}
 	return err
 }
 
 func (s *Service) onWanted(m message.Message) {
 	s.loader.wanted = append(s.loader.wanted, int(raw.Load[int64](m.Body)))
-}
-
-func (l *loader) run() {
-	run := saved.ReadHead[saved.Run](l.r)
-	l.pe.LoadRun(l.r, run)
-	l.s.Sections.SetSerial(run.LastSection)
-}
-
-func (l *loader) typ(name string) *object.Type {
-	t := l.types[name]
-	if t == nil {
-		l.r.Check(fmt.Errorf("it has chares of type %s, which has no entries in this program", name))
-	}
-	return t
-}
-
-func placementName(f object.PlacementFunc) string {
-	return runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name()
-}
-
-// placement prefers the function of the saved name, since numbers follow the order of registration.
-func (l *loader) placement(head *saved.Collection) ident.Placement {
-	l.r.Require(head.Placement >= 0)
-	funcs, n := l.pe.Program().Placements(), int(head.Placement-ident.FirstCustom)
-	hasName := func(f object.PlacementFunc) bool { return placementName(f) == head.PlacementFunc }
-	if n < 0 || n < len(funcs) && hasName(funcs[n]) {
-		return head.Placement
-	}
-	if i := slices.IndexFunc(funcs, hasName); i >= 0 {
-		return ident.FirstCustom + ident.Placement(i)
-	}
-	if n >= len(funcs) {
-		l.r.Check(fmt.Errorf("an array of %s is placed by %s, which this program does not give to NewPlacement", head.Type, head.PlacementFunc))
-	}
-	return head.Placement
 }
 
 func (l *loader) wellFormed(id ident.ID, head *saved.Collection) bool {

@@ -51,6 +51,9 @@ func (s *Service) restart(body *object.Context) error {
 	if err := r.open(options.Restart.In(opts), options.RenamedFrom.In(opts)); err != nil {
 		return refusal(options.Restart.In(opts), err)
 	}
+	if r.manifest.Version == 1 && s.pe.Program().Roster().NeedsBuild() {
+		s.pe.Job().Log.Warn().Msg("a checkpoint of format 1 knows function literals and namesakes only by their order, which must not have changed since it was written")
+	}
 	resumeMoves := s.PauseMoves()
 	for _, step := range []uint16{stepSurvey, stepLoad} {
 		s.warnOfUnread(s.everywhere(step, request{Dir: r.dir, Manifest: *r.manifest}).Unread)

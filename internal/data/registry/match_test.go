@@ -1,0 +1,112 @@
+package registry
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+)
+
+// roster makes entries of one type from words. A word is a name, a name and the package that it is
+// in, as in f.a, or a literal, as in 1. After a colon comes what a closure has captured.
+func roster(words string) (r Roster) {
+	for word := range strings.FieldsSeq(words) {
+		code, captured, _ := strings.Cut(word, ":")
+		item := Item{Kind: Entry, Name: word, Of: "T", Mark: code, Detail: Hash(captured)}
+		if word[0] > '9' {
+			item.Called, item.Symbol = word[:1], code
+		}
+		r = append(r, item)
+	}
+	return r
+}
+
+func TestMatch(t *testing.T) {
+	rebuilt, same, inOrder := Trust{}, Trust{SameBuild: true}, Trust{SameOrder: true}
+	for _, tc := range []struct {
+		was, now string
+		trust    Trust
+		want     string // ? is in doubt, and - is gone
+	}{
+		{"f g", "h g f", rebuilt, "f g"},
+		{"f g", "g", rebuilt, "- g"},
+		{"f.a f.b", "f.b f.a", rebuilt, "f.a f.b"},
+		{"f.a", "f.b", rebuilt, "f.b"},
+		{"f.a", "f.b f.c", rebuilt, "?"},
+		{"f:x f:y", "f:x f:y", rebuilt, "? ?"},
+		{"f 1", "2 f", rebuilt, "f 2"},
+		{"1 2 f", "1 2 f", rebuilt, "? ? f"},
+		{"1", "1 2", rebuilt, "?"},
+		{"1", "f 1", rebuilt, "?"},
+		{"f 1", "1", rebuilt, "- ?"},
+		{"1 2", "2 1", same, "1 2"},
+		{"1", "2", same, "?"},
+		{"1:x 1:y", "1:y 1:x", same, "1:x 1:y"},
+		{"1:x 1:y", "1:y 1:z", same, "1:y 1:z"},
+		{"1 2 f", "g 3 f 4", inOrder, "g 3 f"},
+		{"1 f", "f 1 2", inOrder, "? f"},
+	} {
+		var got []string
+		for _, f := range roster(tc.now).Match(roster(tc.was), tc.trust) {
+			switch {
+			case f.Now != nil:
+				got = append(got, f.Now.Name)
+			case f.Doubt:
+				got = append(got, "?")
+			default:
+				got = append(got, "-")
+			}
+		}
+		if got := strings.Join(got, " "); got != tc.want {
+			t.Errorf("%q became %q with %+v: got %q, want %q", tc.was, tc.now, tc.trust, got, tc.want)
+		}
+	}
+}
+
+func book[T any](*plain, int) {}
+
+//go:noinline
+func adder(n int) func(int) int { return func(m int) int { return m + n } }
+
+func TestFuncItems(t *testing.T) {
+	type local struct{}
+	for called, f := range map[string]func(*plain, int){
+		"Step": (*plain).Step, "book[plain]": book[plain], "book[*Builder]": book[*strings.Builder], "book[*plain]": book[*plain],
+	} {
+		if item := FuncItem(Entry, "", f); item.Called != called || item.Symbol == "" {
+			t.Errorf("got %+v, want %s", item, called)
+		}
+	}
+	for _, f := range []func(*plain, int){book[local], func(*plain, int) {}} {
+		if item := FuncItem(Entry, "", f); item.Called+item.Symbol != "" {
+			t.Errorf("%+v has a name that depends on order", item)
+		}
+	}
+}
+
+func TestFingerprintFollowsTheOrderOfTwins(t *testing.T) {
+	twins := func(a, b int) uint64 {
+		r := Roster{FuncItem(Reducer, "int", adder(a)), FuncItem(Reducer, "int", adder(b))}
+		r[1].Name = Nth(r[1].Name, 2)
+		return r.Fingerprint()
+	}
+	if twins(1, 2) == twins(2, 1) || twins(1, 2) != twins(11, 12) {
+		t.Error("the order of what closures capture must count, and no more")
+	}
+}
+
+type quiet struct{}
+
+func (*quiet) Loud()      {}
+func (*quiet) hush(int)   {} //nolint:unused // it is only looked for
+func (*box[T]) close(int) {} //nolint:unused // likewise
+
+func TestHasUnexportedMethod(t *testing.T) {
+	typ, takesInt := reflect.TypeFor[quiet](), reflect.TypeFor[func(int)]()
+	if !HasUnexportedMethod(typ, "hush", nil) || !HasUnexportedMethod(typ, "hush", takesInt) || !HasUnexportedMethod(reflect.TypeOf(*new(box[int])), "close", takesInt) {
+		t.Error("a method was not found; a new release of Go needs its layout checked")
+	}
+	if HasUnexportedMethod(typ, "hush", reflect.TypeFor[func()]()) || HasUnexportedMethod(typ, "Loud", nil) || HasUnexportedMethod(typ, "hus", nil) ||
+		HasUnexportedMethod(reflect.TypeFor[int](), "hush", nil) || HasUnexportedMethod(reflect.TypeFor[struct{ n int }](), "hush", nil) {
+		t.Error("a method was found that is not there")
+	}
+}
