@@ -170,8 +170,8 @@ func TestEachStepIsOnDiskBeforeTheNext(t *testing.T) {
 	check(t, Commit(dir, m))
 	first, second, pending := m.ID.partPath(dir, 0), m.ID.partPath(dir, 1), filepath.Join(dir, "charmgo-"+string(m.ID)+".pending")
 	want := []string{ // what is synced, which checkpoint is current, and how many files there are
-		fmt.Sprint(first, " ", old.ID, " 4"),
-		fmt.Sprint(second, " ", old.ID, " 5"),
+		fmt.Sprint(first, " ", old.ID, " 5"),
+		fmt.Sprint(second, " ", old.ID, " 6"),
 		fmt.Sprint(pending, " ", old.ID, " 6"),
 		fmt.Sprint(dir, " ", old.ID, " 6"),
 		fmt.Sprint(dir, " ", m.ID, " 5"), // renamed, and the old parts are still there

@@ -32,6 +32,10 @@ func (id ID) partPath(dir string, n int) string {
 	return filepath.Join(dir, fmt.Sprintf("charmgo-%s-%d.part", id, n))
 }
 
+func (id ID) pendingPath(dir string) string {
+	return filepath.Join(dir, "charmgo-"+string(id)+".pending")
+}
+
 // partHeader is a MessagePack string that starts a part file.
 func (id ID) partHeader(n int) []byte {
 	text := fmt.Sprintf("charmgo part %s-%d", id, n)
@@ -39,30 +43,26 @@ func (id ID) partHeader(n int) []byte {
 }
 
 // Begin prepares dir for a new checkpoint, whose parts may then be written. [Commit] or [Abandon]
-// ends it. Only one job may write to a folder at a time.
+// ends it. It revokes any other that is under way, so the caller first claims the folder.
 func Begin(dir string) (ID, error) {
 	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
 		return "", errors.New("checkpoints need a little-endian processor")
 	}
-	if dir == "" {
-		return "", errors.New("the folder's name is empty")
-	}
 	if err := makeDir(dir); err != nil {
 		return "", err
 	}
-	// Clearing away what killed runs left keeps them from filling the disk. If the manifest cannot
-	// be read, it is not known which parts it needs, so they all stay until it is replaced.
-	switch m, err := ReadManifest(dir); {
-	case err == nil:
-		sweep(dir, func(id ID) bool { return id != m.ID })
-	case errors.Is(err, fs.ErrNotExist):
-		sweep(dir, func(ID) bool { return true })
-	case errors.Is(err, errForeign):
+	if _, err := ReadManifest(dir); errors.Is(err, errForeign) {
 		return "", fmt.Errorf("%w, so it will not be replaced", err)
 	}
-	var id [8]byte
-	rand.Read(id[:])
-	return ID(hex.EncodeToString(id[:])), nil
+	sweep(dir, func(ID) bool { return true }) // so that what killed runs left does not fill the disk
+	var random [8]byte
+	rand.Read(random[:])
+	id := ID(hex.EncodeToString(random[:]))
+	pending, err := createNew(id.pendingPath(dir))
+	if err != nil {
+		return "", err
+	}
+	return id, pending.Close()
 }
 
 // makeDir is os.MkdirAll with each new folder made durable.
@@ -86,13 +86,13 @@ func Commit(dir string, m *Manifest) error { return commit(dir, m, os.Rename) }
 
 func commit(dir string, m *Manifest, rename func(from, to string) error) error {
 	m.Time = time.Now().Unix()
-	pending := filepath.Join(dir, "charmgo-"+string(m.ID)+".pending")
+	pending := m.ID.pendingPath(dir)
 	err := m.CheckSizes(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w; every process must see the same folder, and no other job may write to it", err)
-	}
 	if err == nil {
 		err = m.write(pending)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w; every process must see the same folder, and no other job may write to it", err)
 	}
 	if err == nil {
 		err = syncDir(dir) // the names of the parts must last if the manifest does
@@ -124,7 +124,7 @@ func (m *Manifest) write(path string) error {
 	if err != nil {
 		return err
 	}
-	f, err := createNew(path)
+	f, err := os.OpenFile(path, os.O_WRONLY, 0) // if it is gone, it has been revoked
 	if err != nil {
 		return err
 	}
@@ -135,26 +135,61 @@ func (m *Manifest) write(path string) error {
 // Abandon deletes the files of a checkpoint that will not be committed.
 func Abandon(dir string, id ID) { sweep(dir, func(other ID) bool { return other == id }) }
 
-// sweep deletes the files of the checkpoints that stale picks. A file must have our kind of name
-// and begin as we would have begun it. What cannot be deleted is tried again at the next checkpoint.
+// sweep deletes the files of the checkpoints that stale picks, but never those of the current one.
+// What cannot be deleted is tried again at the next checkpoint.
+//
+// That holds even if another job is writing. A pending manifest is made before any of its parts, and
+// only renaming it commits them. So once it is gone, they are current now or never will be.
 func sweep(dir string, stale func(ID) bool) {
-	entries, _ := os.ReadDir(dir)
-	for _, e := range entries {
-		match := ourNames.FindStringSubmatch(e.Name())
-		if match == nil || !e.Type().IsRegular() || !stale(ID(match[1])) {
+	for id, parts := range listParts(dir) {
+		if !stale(id) || !revoke(dir, id) {
 			continue
 		}
-		header := []byte(manifestMagic)
-		if n, err := strconv.Atoi(match[2]); err == nil {
-			header = ID(match[1]).partHeader(n)
-		}
-		if path := filepath.Join(dir, e.Name()); beginsLike(path, header) {
-			os.Remove(path)
+		for _, n := range parts {
+			if path := id.partPath(dir, n); beginsLike(path, id.partHeader(n)) {
+				remove(path)
+			}
 		}
 	}
 }
 
-// beginsLike allows for a writer that was killed within the header.
+// listParts returns the parts of each checkpoint that has a file in dir.
+func listParts(dir string) map[ID][]int {
+	all := map[ID][]int{}
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		match := ourNames.FindStringSubmatch(e.Name())
+		if match == nil || !e.Type().IsRegular() {
+			continue
+		}
+		parts := all[ID(match[1])]
+		if n, err := strconv.Atoi(match[2]); err == nil {
+			parts = append(parts, n)
+		}
+		all[ID(match[1])] = parts
+	}
+	return all
+}
+
+// revoke reports whether a checkpoint is not the current one, and sees to it that it never will be.
+func revoke(dir string, id ID) bool {
+	pending := id.pendingPath(dir)
+	if beginsLike(pending, []byte(manifestMagic)) && remove(pending) == nil {
+		return true
+	}
+	if _, err := os.Lstat(pending); !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	// If the manifest cannot be read, it is not known which parts it needs.
+	m, err := ReadManifest(dir)
+	return err == nil && m.ID != id || errors.Is(err, fs.ErrNotExist)
+}
+
+// remove is a variable so that a test can let another job in before it.
+var remove = os.Remove
+
+// beginsLike reports whether a file begins as we would have begun it. It allows for a writer that
+// was killed within the header.
 func beginsLike(path string, header []byte) bool {
 	f, err := os.Open(path)
 	if err != nil {

@@ -42,7 +42,7 @@ func (s *Service) save(dir string) error {
 	defer resumeMoves()
 	census, err := s.freeze()
 	if err == nil {
-		err = s.writeAll(dir, census)
+		err = s.writeClaimed(dir, census)
 	}
 	stop := false
 	if session := s.pe.Job().Session; err == nil && session != nil {
@@ -124,12 +124,26 @@ func (e writeError) Unwrap() error {
 	return e.errno
 }
 
+// writeClaimed keeps the folder for the job, unless its first checkpoint there fails.
+func (s *Service) writeClaimed(dir string, census answer) (err error) {
+	var undo func()
+	s.await(func() { undo, err = s.folders.Claim(dir) })
+	if err != nil {
+		return err
+	}
+	err = s.writeAll(dir, census)
+	if err != nil {
+		s.await(undo)
+	}
+	return err
+}
+
 func (s *Service) writeAll(dir string, census answer) (err error) {
 	m := checkpoint.Manifest{Program: checkpoint.Program(), PEs: s.pe.NumPEs(), Processes: s.pe.Sched().Node().Config().Nodes}
 	s.await(func() {
-		m.ID, err = checkpoint.Begin(dir)
+		dir, err = filepath.Abs(dir) // other processes may have another working directory
 		if err == nil {
-			dir, err = filepath.Abs(dir) // other processes may have another working directory
+			m.ID, err = checkpoint.Begin(dir)
 		}
 	})
 	if err != nil {

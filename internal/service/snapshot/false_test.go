@@ -42,6 +42,7 @@ func falsify(t *testing.T, dir, from, to string) {
 	}
 	m.Parts[0].FooterCRC = crc32.Checksum(part[end:], table)
 	check(t, os.WriteFile(path, part, 0o666))
+	check(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("charmgo-%s.pending", m.ID)), nil, 0o666))
 	check(t, checkpoint.Commit(dir, m))
 }
 

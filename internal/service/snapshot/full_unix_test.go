@@ -40,7 +40,7 @@ func overflow(dir string, want syscall.Errno) {
 		chare.Send(c, a.At(3), (*probe).Grow, 2<<20)
 		failure := chare.Checkpoint(c, dir, a)
 		after, err := checkpoint.Verify(dir)
-		if files, _ := os.ReadDir(dir); !errors.Is(failure, want) || err != nil || after.ID != before.ID || len(files) != 3 {
+		if files, _ := os.ReadDir(dir); !errors.Is(failure, want) || err != nil || after.ID != before.ID || len(files) != 4 { // with the lock
 			return fmt.Errorf("after the error %w, the folder has %v: %w", failure, files, err)
 		}
 		chare.Send(c, a.At(3), (*probe).Mend, none{})

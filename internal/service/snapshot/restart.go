@@ -49,7 +49,7 @@ func (s *Service) restart(body *object.Context) error {
 	s.body = body
 	r, opts := &s.restored, s.pe.Job().Options
 	if err := r.open(options.Restart.In(opts), options.RenamedFrom.In(opts)); err != nil {
-		return refusal(options.Restart.In(opts), err)
+		return refusal(options.Restart.In(opts), r.manifest, err)
 	}
 	if r.manifest.Version == 1 && s.pe.Program().Roster().NeedsBuild() {
 		s.pe.Job().Log.Warn().Msg("a checkpoint of format 1 knows function literals and namesakes only by their order, which must not have changed since it was written")
@@ -89,8 +89,13 @@ func (r *restored) unclaimed() error {
 	return nil
 }
 
-// refusal explains why a checkpoint cannot be used.
-func refusal(dir string, err error) error { return fmt.Errorf("cannot restart from %s: %w", dir, err) }
+// refusal explains why a checkpoint cannot be used. m is nil if it has not been read.
+func refusal(dir string, m *checkpoint.Manifest, err error) error {
+	if now, readErr := checkpoint.ReadManifest(dir); m != nil && readErr == nil && now.ID != m.ID {
+		err = fmt.Errorf("another job is writing to the folder, and has replaced the checkpoint while it was being read: %w", err)
+	}
+	return fmt.Errorf("cannot restart from %s: %w", dir, err)
+}
 
 // Restored reports whether the job was restarted, and if so fills the zero value that root returns.
 func (s *Service) Restored(c *object.Context, root func() checkpoint.Value) bool {
@@ -101,7 +106,7 @@ func (s *Service) Restored(c *object.Context, root func() checkpoint.Value) bool
 	}
 	r.claimed = true
 	if err := r.readRoot(root()); err != nil {
-		s.pe.Sched().Abort(refusal(r.dir, err))
+		s.pe.Sched().Abort(refusal(r.dir, r.manifest, err))
 	}
 	return true
 }
@@ -127,7 +132,7 @@ func (s *Service) load(r *request) { s.readStep(r, s.loader.load) }
 func (s *Service) readStep(r *request, read func() error) {
 	s.loader.dir, s.loader.manifest = r.Dir, &r.Manifest
 	if err := read(); err != nil {
-		s.pe.Sched().Abort(refusal(r.Dir, err))
+		s.pe.Sched().Abort(refusal(r.Dir, &r.Manifest, err))
 	}
 	s.answers.Add(answer{Unread: s.loader.unread})
 }

@@ -64,6 +64,7 @@ type Service struct {
 	answer   answer // to the body's last step
 	root     checkpoint.Value
 	restored restored
+	folders  checkpoint.Folders
 }
 
 // request is what the body sends with a step.
@@ -139,6 +140,9 @@ func New(pe *object.PE, kind message.Kind, needs Needs) *Service {
 		labelWanted:        s.onWanted,
 		labelAway:          s.onAway,
 	}))
+	if pe.ID() == 0 {
+		pe.Job().AtExit(func(bool) { s.folders.Close() })
+	}
 	if options.Restart.Given(pe.Job().Options) {
 		s.loader = newLoader(s)
 	}
