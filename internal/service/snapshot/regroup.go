@@ -38,9 +38,8 @@ func (l *loader) savedSize(group *object.Collection) uint64 {
 // regroup makes this PE's member of a resized group.
 func (l *loader) regroup(c *object.Collection, logEnd uint64) {
 	t, was, now := c.Type().Plan.Type, l.savedSize(c), c.Size()
-	method, ok := reflect.PointerTo(t).MethodByName("Regroup")
-	if f := method.Type; !ok || f.NumIn() != 3 || f.NumOut() != 0 || f.In(2) != reflect.SliceOf(t) ||
-		!reflect.TypeFor[*object.Context]().ConvertibleTo(f.In(1)) || f.In(1).Kind() != reflect.Pointer {
+	method, ok := regroupMethod(t)
+	if !ok {
 		l.r.Check(fmt.Errorf("a group of %s had %d members and would now have %d, which needs this method:\n\tfunc (g *%[1]s) Regroup(c *chare.Ctx, saved []%[1]s)",
 			c.Type().Name, was, now))
 		return

@@ -142,6 +142,7 @@ func New(pe *object.PE, kind message.Kind, needs Needs) *Service {
 	}))
 	if pe.ID() == 0 {
 		pe.Job().AtExit(func(bool) { s.folders.Close() })
+		warnOfMistypedMethods(pe)
 	}
 	if options.Restart.Given(pe.Job().Options) {
 		s.loader = newLoader(s)
