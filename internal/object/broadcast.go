@@ -159,10 +159,12 @@ func (c *Collection) number(sender int32, s submission) {
 		c.requestClosing(future)
 		return
 	}
+	c.pe.s.Relaying(int(sender))
 	c.publish(sender, s)
 	if s.kind != logAdmission || c.countsTowardMark() {
 		c.markIfDue(len(s.arg), s.priority)
 	}
+	c.pe.s.Relaying(noSender)
 }
 
 func (c *Collection) publish(sender int32, s submission) {

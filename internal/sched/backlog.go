@@ -21,8 +21,9 @@ const (
 type backlog struct {
 	arrivalsEnd int64 // what fifo.taken will be when all those in the fifo have run
 
-	bytes    int64 // of those outside the fifo, less what has been excused
-	counting bool  // what is queued now is part of it
+	bytes   int64 // of those outside the fifo, less what has been excused
+	local   bool  // what is queued now comes from the PE itself, so it is no part of this
+	excused bool  // what is queued now had to be taken in, though this was full
 
 	idleServices int           // since any of it ran, while it has been full
 	idleSince    time.Duration // the time of the first
@@ -42,7 +43,11 @@ func (q *runQueue) behind() bool {
 
 func (b *backlog) full() bool { return b.bytes > priorityReadAheadBytes }
 
-func (b *backlog) add(n int) { b.bytes += int64(n) }
+func (b *backlog) add(n int) {
+	if !b.excused {
+		b.bytes += int64(n)
+	}
+}
 
 func (b *backlog) remove(n int) {
 	b.bytes = max(b.bytes-int64(n), 0)
@@ -51,15 +56,16 @@ func (b *backlog) remove(n int) {
 
 // excuseIfStuck follows a service that took nothing in. If more urgent work keeps the backlog from
 // running, the PE must read on: the message that ends that work may be the next to come.
-func (b *backlog) excuseIfStuck(now time.Duration, queued int64) {
-	if !b.full() {
+func (q *runQueue) excuseIfStuck(now time.Duration) {
+	b := &q.backlog
+	if !b.full() || b.arrivalsEnd > q.ran() { // the fifo is never stuck: it runs, or is sifted
 		return
 	}
 	if b.idleServices == 0 {
 		b.idleSince = now
 	}
 	b.idleServices++
-	if b.idleServices > stuckServices && now-b.idleSince > stuckTime*time.Duration(queued/readAheadBytes) {
+	if b.idleServices > stuckServices && now-b.idleSince > stuckTime*time.Duration(q.priorityBytes/readAheadBytes) {
 		b.bytes = priorityReadAheadBytes - readAheadBytes
 		b.idleServices = 0
 	}

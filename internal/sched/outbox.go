@@ -33,6 +33,9 @@ type outboxes struct {
 	flushAt time.Duration // a busy PE does not flush before this
 	hurried bool          // sends do not wait for room
 
+	relaying bool // what is sent came from source
+	source   int
+
 	router                 *router
 	smallBytes, batchBytes int
 }

@@ -80,7 +80,7 @@ func (q *runQueue) sort(batch []byte, buf *mempool.Buffer) {
 }
 
 func (q *runQueue) pushPrioritized(h Header, body []byte, buf *mempool.Buffer) {
-	m := prioritized{header: h, owed: q.backlog.counting}
+	m := prioritized{header: h, owed: !q.backlog.local}
 	m.body, m.buf = q.own(body[wordBytes:], buf)
 	q.push(int64(Word(body, 0)), m)
 }

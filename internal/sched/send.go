@@ -162,7 +162,11 @@ func (p *PE) commitBuffer() {
 	way, to, b := p.lone.way, p.lone.to, p.lone.finish()
 	switch {
 	case way == toEveryPE:
+		before := p.queue.added()
 		p.router.multicast(b)
+		if p.out.relaying {
+			p.queue.noteArrivals(p.queue.added() - before)
+		}
 		for _, child := range p.router.children {
 			p.Throttle(child * p.node.ppn)
 		}
@@ -175,7 +179,9 @@ func (p *PE) commitBuffer() {
 			p.Throttle(to)
 		}
 	case p.node.near(to) == p:
+		p.queue.backlog.local = true
 		p.queue.accept(b)
+		p.queue.backlog.local = false
 	default:
 		if p.out.slot(to).to == to {
 			p.Flush() // order is not promised, but overtaking would surprise
@@ -262,52 +268,3 @@ func (p *PE) Lazily(send func()) {
 	send()
 	p.pacer.interrupted = interrupted
 }
-
-// Congested reports whether a send to a PE may have to wait for room.
-func (p *PE) Congested(to int) bool {
-	if other := p.node.lane(to); other != nil {
-		return other != p && other.inbox.bytes.Load() > p.node.cfg.Sizes.InboxBytes
-	}
-	return p.router.port.Throttle(to / p.node.ppn)
-}
-
-// A PE that waits for room spins, then offers its CPU between polls, then naps.
-const (
-	throttleSpins  = 64
-	throttleYields = 1 << 14
-	throttleNap    = 50 * time.Microsecond
-)
-
-// Throttle waits until there is room for more messages to a PE.
-func (p *PE) Throttle(to int) {
-	if p.mustWait(to) {
-		p.waitForRoom(to)
-	}
-}
-
-func (p *PE) mustWait(to int) bool { return p.Congested(to) && !p.out.hurried && !p.node.Ended() }
-
-// waitForRoom takes in arrivals meanwhile, so PEs that flood each other cannot deadlock. But a PE
-// that is behind need not, if it waits for one that it can see is running. So its own senders slow
-// down too.
-func (p *PE) waitForRoom(to int) {
-	other := p.node.lane(to)
-	p.inbox.throttled.Store(true)
-	for polls := 0; ; polls++ {
-		if other == nil || !p.queue.behind() || other.inbox.throttled.Load() {
-			p.takeIn()
-		}
-		if polls > throttleYields {
-			time.Sleep(throttleNap)
-		} else if polls > throttleSpins || p.node.cfg.Crowded {
-			p.node.giveWay()
-		}
-		if !p.mustWait(to) {
-			break
-		}
-	}
-	p.inbox.throttled.Store(false)
-}
-
-// Hurry keeps sends from waiting for room, while it is on.
-func (p *PE) Hurry(on bool) { p.out.hurried = on }

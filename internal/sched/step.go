@@ -142,7 +142,7 @@ func (p *PE) service() {
 	}
 	now := p.Now()
 	if behind {
-		p.queue.backlog.excuseIfStuck(now, p.queue.priorityBytes)
+		p.queue.excuseIfStuck(now)
 	}
 	p.idleClock.stillBusy(now)
 	p.timers.fire(now, &p.queue.tasks)
@@ -155,12 +155,12 @@ func (p *PE) service() {
 // takeIn moves arrivals into the run queue, and runs no handler.
 func (p *PE) takeIn() {
 	before := p.queue.added()
-	p.queue.backlog.counting = !p.queue.backlog.full()
+	p.queue.backlog.excused = p.queue.backlog.full()
 	p.pacer.polled(p.router.port != nil && p.router.poll())
 	if p.inbox.waiting() {
 		p.inbox.drain(&p.queue)
 	}
-	p.queue.backlog.counting = false
+	p.queue.backlog.excused = false
 	p.queue.noteArrivals(p.queue.added() - before)
 }
 
