@@ -8,6 +8,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
 	"github.com/charmgo-hpc/charmgo/internal/job"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
@@ -106,5 +107,32 @@ func TestPauseKeepsMessagesWholeUntilResume(t *testing.T) {
 	want := []string{"resume", "first, label 1, priority -5", "second, label 2, priority 0", "later, label 3, priority 9"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAMessageNamesOneNewGroupOfEachCreator(t *testing.T) {
+	var sizes []int
+	cfg := sim.Config{Nodes: 2, PPN: 1, Steady: true, OnSend: func(_, _ int, m []byte) { sizes = append(sizes, len(m)) }}
+	simulate(t, cfg, func(port *message.Port) func() {
+		return func() {
+			if port.Sched().ID() != 0 {
+				return
+			}
+			for serial := range uint64(100) {
+				for creator := range 2 {
+					port.AddNewGroup(ident.MakeID(ident.ClassGroup, creator, serial+1))
+				}
+				port.SendBytes(message.Envelope{To: 1, Kind: kindA}, nil)
+			}
+			port.RemoveNewGroup(ident.MakeID(ident.ClassGroup, 0, 100))
+			port.RemoveNewGroup(ident.MakeID(ident.ClassGroup, 1, 99))
+			if !port.HasNewGroups() {
+				t.Error("the newest group was forgotten with an older one")
+			}
+			port.Sched().Exit(0)
+		}
+	})
+	if len(sizes) != 100 || sizes[99] != sizes[0] {
+		t.Errorf("the messages have %v bytes", sizes)
 	}
 }
