@@ -87,6 +87,9 @@ func (t *Types) bindRegistered(place uint64) (bound *Plan, err error) {
 	if len(candidates) == 0 {
 		return nil, fmt.Errorf("an interface holds a %s, which is not registered: add chare.RegisterType to an init function", name)
 	}
+	if n := t.table[place].Nth; n > 0 && n <= len(candidates) {
+		candidates = candidates[n-1 : n]
+	}
 	for _, p := range candidates {
 		if err = p.err; err == nil {
 			if bound, err = t.bindRoot(place, p); err == nil {

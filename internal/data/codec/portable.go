@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -14,6 +15,7 @@ import (
 // A description is one entry of the type table. Types refer to each other by their place in it.
 type description struct {
 	Name   string             `msgpack:"name"`
+	Nth    int                `msgpack:"nth,omitempty"` // from 1, if several registered types have the name
 	Kind   string             `msgpack:"kind"`
 	Raw    bool               `msgpack:"raw,omitempty"` // slices and arrays of it are blocks
 	Size   int                `msgpack:"size,omitempty"`
@@ -90,6 +92,9 @@ func (w *Writer) describe(p *Plan) int {
 	place = len(w.table)
 	w.places[p], w.table = place, append(w.table, description{})
 	d := description{Name: p.Name(), Kind: p.kindName(), Raw: p.Flat, Len: p.count}
+	if namesakes := registered.Load().byName[d.Name]; len(namesakes) > 1 {
+		d.Nth = slices.Index(namesakes, p) + 1
+	}
 	if p.Flat {
 		d.Size = p.Size
 	}

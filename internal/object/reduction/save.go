@@ -92,7 +92,7 @@ func LoadSpec(r *saved.Reader, record saved.Partial) (spec Spec, values [][]byte
 	if !r.Check(err) {
 		return Spec{}, nil
 	}
-	op, err := record.Reducer.Resolve(arg)
+	op, err := r.Reducer(record.Reducer, arg)
 	for r.Check(err) && len(values) < record.Values {
 		values = append(values, r.Wire(record.Reducer.Contribution(arg)))
 	}
