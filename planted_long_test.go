@@ -51,6 +51,14 @@ var plantedFaults = []struct{ name, file, right, wrong string }{
 		"a group that shrinks forgets a member's channels",
 		"internal/service/snapshot/regroup.go", "c.LoadRemains(l.r, key, []saved.Legacy{{Array: c.ID, Channels: ends}})", "",
 	},
+	{
+		"a held message forgets its priority",
+		"internal/object/held.go", "Priority: priority, Arg:", "Arg:",
+	},
+	{
+		"urgent messages starve the runtime's own work",
+		"internal/sched/fairness.go", "f.urgentRun%urgentPerTask == 0 &&", "false &&",
+	},
 }
 
 func TestChurnFindsPlantedFaults(t *testing.T) {
