@@ -90,13 +90,13 @@ type attachment struct {
 
 // remoteMemory is a layer's state for regions and accesses.
 type remoteMemory struct {
-	regions  map[uint64]*Region   // this process's, by id, until they are freed
-	byAddr   spans.Index[*Region] // those not withdrawn
-	last     *attachment          // the one that attach last returned, to save a lookup
-	lastPeer uint64               // the owner of last
-	nextID   uint64               // the latest serial number
-	finished []outcome            // for the next poll to report
-	unused   []*Region            // withdrawn and out of use, for runDeferred to free
+	regions  map[uint64]*Region    // this process's, by id, until they are freed
+	byAddr   *spans.Index[*Region] // those not withdrawn; nil until a device that registers memory asks
+	last     *attachment           // the one that attach last returned, to save a lookup
+	lastPeer uint64                // the owner of last
+	nextID   uint64                // the latest serial number
+	finished []outcome             // for the next poll to report
+	unused   []*Region             // withdrawn and out of use, for runDeferred to free
 }
 
 // Expose opens mem to the job until [Port.Withdraw]. It may be any memory that
@@ -133,12 +133,24 @@ func (l *Layer) expose(mem []byte, b *mempool.Buffer, flags uint64) *Region {
 		r.pinner.Pin(&mem[0])
 	}
 	m.regions[r.id] = r
-	m.byAddr.Add(spans.Of(mem), r.id, r)
+	if m.byAddr != nil {
+		m.byAddr.Add(spans.Of(mem), r.id, r)
+	}
 	return r
 }
 
 // containing returns a region in which data lies, or nil.
-func (m *remoteMemory) containing(data []byte) *Region { return m.byAddr.Containing(spans.Of(data)) }
+func (m *remoteMemory) containing(data []byte) *Region {
+	if m.byAddr == nil {
+		m.byAddr = new(spans.Index[*Region])
+		for _, r := range m.regions {
+			if !r.revoked {
+				m.byAddr.Add(spans.Of(r.mem), r.id, r)
+			}
+		}
+	}
+	return m.byAddr.Containing(spans.Of(data))
+}
 
 // Withdraw closes a region. Accesses that peers have begun are completed first.
 // Once it is finished, at the return or else through done, no access touches the
@@ -151,7 +163,9 @@ func (p *Port) Withdraw(r *Region, done Notify) (finished bool, err error) {
 		return true, ErrStale
 	}
 	l.revoke(&r.attachment)
-	l.memory.byAddr.Remove(spans.Of(r.mem), r.id)
+	if l.memory.byAddr != nil {
+		l.memory.byAddr.Remove(spans.Of(r.mem), r.id)
+	}
 	if l.closed || len(r.peers) == 0 && r.users == 0 {
 		l.freeRegion(r)
 		return true, nil
