@@ -15,22 +15,15 @@ import (
 func isHandle(t reflect.Type) bool { return hasField(t, "unique", "value") && t.NumField() == 1 }
 
 // handleMakers has unique.Make for some types. It cannot be instantiated at run time, so the
-// handles of any other type need a codec.
+// handles of any other type need a codec. Each of these adds 35 KB to every program.
 var handleMakers = map[reflect.Type]func(handle, value unsafe.Pointer){
 	reflect.TypeFor[string]():     makeHandle[string],
-	reflect.TypeFor[bool]():       makeHandle[bool],
 	reflect.TypeFor[int]():        makeHandle[int],
-	reflect.TypeFor[int8]():       makeHandle[int8],
-	reflect.TypeFor[int16]():      makeHandle[int16],
 	reflect.TypeFor[int32]():      makeHandle[int32],
 	reflect.TypeFor[int64]():      makeHandle[int64],
 	reflect.TypeFor[uint]():       makeHandle[uint],
-	reflect.TypeFor[uint8]():      makeHandle[uint8],
-	reflect.TypeFor[uint16]():     makeHandle[uint16],
 	reflect.TypeFor[uint32]():     makeHandle[uint32],
 	reflect.TypeFor[uint64]():     makeHandle[uint64],
-	reflect.TypeFor[uintptr]():    makeHandle[uintptr],
-	reflect.TypeFor[float32]():    makeHandle[float32],
 	reflect.TypeFor[float64]():    makeHandle[float64],
 	reflect.TypeFor[netip.Addr](): makeHandle[netip.Addr],
 }

@@ -61,7 +61,7 @@ func TestHandlesStayCanonical(t *testing.T) {
 	staysEqual(t, unique.Make(2.5))
 	staysEqual(t, unique.Make(netip.MustParseAddr("fe80::1%eth0")), unique.Make(netip.Addr{}))
 	staysEqual(t, word(unique.Make("b")))
-	staysEqual(t, struct{ inner [2]unique.Handle[uint8] }{[2]unique.Handle[uint8]{1: unique.Make[uint8](7)}})
+	staysEqual(t, struct{ inner [2]unique.Handle[uint32] }{[2]unique.Handle[uint32]{1: unique.Make[uint32](7)}})
 }
 
 func TestDefinedTypesKeepTheirMeaning(t *testing.T) {
