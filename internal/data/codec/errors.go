@@ -31,7 +31,7 @@ func (c *carriedError) origin() *origin {
 	if len(c.is) == 0 {
 		return nil
 	}
-	o, _ := c.is[len(c.is)-1].(*origin)
+	o, _ := c.is[len(c.is)-1].(*origin) //nolint:errorlint // it is never wrapped
 	return o
 }
 

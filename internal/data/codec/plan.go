@@ -231,10 +231,10 @@ func (p *Plan) isFlat() bool {
 
 // isPlainBytes reports whether t has neither pointers nor skipped bytes.
 func isPlainBytes(t reflect.Type) bool {
-	switch k := t.Kind(); {
-	case k == reflect.Array:
+	switch k := t.Kind(); k {
+	case reflect.Array:
 		return t.Len() == 0 || isPlainBytes(t.Elem())
-	case k == reflect.Struct:
+	case reflect.Struct:
 		for f := range t.Fields() {
 			if f.Type.Size() > 0 && skipped(f) || !skipped(f) && !isPlainBytes(f.Type) {
 				return false

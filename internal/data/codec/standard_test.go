@@ -42,12 +42,16 @@ func staysEqual[T comparable](t *testing.T, values ...T) {
 	}
 }
 
+func forgetZones() {
+	clear(zones.known)
+	clear(zones.recent)
+}
+
 // arrivesAt returns v as a process that has met no time zone would get it.
 func arrivesAt[T any](t *testing.T, v T) (got T) {
 	t.Helper()
 	wire := must(Append(For[T](), nil, &v))
-	clear(zones.known)
-	clear(zones.recent)
+	forgetZones()
 	if err := Decode(For[T](), wire, &got, false); err != nil {
 		t.Fatal(err)
 	}
@@ -79,6 +83,7 @@ func TestDefinedTypesKeepTheirMeaning(t *testing.T) {
 }
 
 func TestTimesStayEqual(t *testing.T) {
+	forgetZones()
 	at, sydney := time.Unix(1705320000, 7), must(time.LoadLocation("Australia/Sydney"))
 	staysEqual(t, time.Time{}, at, at.UTC(), at.In(sydney), at.In(time.FixedZone("odd", -3601)), time.Unix(1<<62, 0), time.Unix(-1<<62, 1).UTC())
 	staysEqual(t, time.UTC, time.Local, sydney, nil)
@@ -154,7 +159,7 @@ func TestABuilderCanGoOn(t *testing.T) {
 func TestPoorMarshalersAreNotUsed(t *testing.T) {
 	survives(t, url.URL{Scheme: "x", Host: "not a host", Path: "relative"})
 	hash := sha3.New512()
-	hash.Write([]byte("abc"))
+	_, _ = hash.Write([]byte("abc"))
 	for _, got := range copies(t, hash) {
 		if !bytes.Equal((*got).Sum(nil), hash.Sum(nil)) {
 			t.Error("the sum changed")

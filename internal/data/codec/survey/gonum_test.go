@@ -191,15 +191,16 @@ func TestOtherPartsOfGonum(t *testing.T) {
 func TestASketchIsNotSavedUntilItCanBeRead(t *testing.T) {
 	fresh := func() *card.HyperLogLog64 {
 		h := must(card.NewHyperLogLog64(8, fnv.New64a()))
-		h.Write([]byte("a"))
+		must(h.Write([]byte("a")))
 		return h
 	}
-	if first := !hashIsRegistered; first && restart(codec.For[card.HyperLogLog64](), reflect.ValueOf(fresh()), reflect.ValueOf(fresh())) == nil {
+	if !hashIsRegistered && restart(codec.For[card.HyperLogLog64](), reflect.ValueOf(fresh()), reflect.ValueOf(fresh())) == nil {
 		t.Error("a sketch was saved, although gonum cannot read it without RegisterHash")
 	}
 	card.RegisterHash(fnv.New64a)
 	hashIsRegistered = true
-	behaves(t, fresh, func(h *card.HyperLogLog64) any { h.Write([]byte("b")); return h.Count() })
+	behaves(t, fresh, func(h *card.HyperLogLog64) any { must(h.Write([]byte("b"))); return h.Count() })
 }
 
+// hashIsRegistered lets the test above be repeated.
 var hashIsRegistered bool

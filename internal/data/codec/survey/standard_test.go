@@ -116,7 +116,7 @@ func TestCryptography(t *testing.T) {
 	key, digest := must(rsa.GenerateKey(nil, 1024)), make([]byte, 32)
 	behaves(t, func() *rsa.PrivateKey { return key }, func(k *rsa.PrivateKey) any { return list(rsa.SignPKCS1v15(nil, k, crypto.SHA256, digest)) })
 	behaves(t, func() *rc4.Cipher { return must(rc4.NewCipher(digest)) }, func(c *rc4.Cipher) any { b := []byte{0}; c.XORKeyStream(b, b); return b })
-	behaves(t, func() *sha3.SHAKE { return sha3.NewCSHAKE256(nil, []byte("a")) }, func(s *sha3.SHAKE) any { b := make([]byte, 4); s.Reset(); s.Read(b); return b })
+	behaves(t, func() *sha3.SHAKE { return sha3.NewCSHAKE256(nil, []byte("a")) }, func(s *sha3.SHAKE) any { b := make([]byte, 4); s.Reset(); must(s.Read(b)); return b })
 	behaves(t, func() *mlkem.DecapsulationKey768 {
 		return must(mlkem.NewDecapsulationKey768(make([]byte, mlkem.SeedSize)))
 	},
