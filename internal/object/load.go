@@ -99,7 +99,7 @@ func (c *Collection) LoadGuests(n uint64) { c.admissions.guests += n }
 func (c *Collection) LoadElement(r *saved.Reader, key uint64, head *saved.Chare) *Chare {
 	ch := &Chare{state: c.typ.New(), Ref: ident.Ref{ID: c.ID, Key: key}, coll: c}
 	ch.loadParts(head, r)
-	fits := c.Find(key) == nil && (head.Guest || head.Cursor >= c.broadcasts.log.First())
+	fits := c.Find(key) == nil && (head.Guest || head.Cursor >= c.broadcasts.log.First() && head.Cursor <= c.broadcasts.log.End())
 	r.Require(fits)
 	ch.loadState(r)
 	if r.Err() != nil {
@@ -124,7 +124,7 @@ func (c *Collection) LoadDeadGuest(r *saved.Reader, key uint64, head *saved.Char
 
 // LoadSingle reads a single chare. It returns nil after an error.
 func (pe *PE) LoadSingle(r *saved.Reader, ref ident.Ref, typ *Type, head *saved.Chare) *Chare {
-	if !r.Require(ref.IsSingle() && ref.ID != pe.singles.id) {
+	if !r.Require(ref.IsSingle() && ref.ID != pe.singles.id && pe.singles.foreign[ref] == nil) {
 		return nil
 	}
 	ch := &Chare{state: typ.New(), Ref: ref}
@@ -155,7 +155,7 @@ func (pe *PE) RecordAway(r ident.Ref, at int) {
 func (c *Collection) LoadRemains(r *saved.Reader, key uint64, all []saved.Legacy) {
 	for _, record := range all {
 		array := c.pe.Collection(record.Array)
-		if !r.Require(array != nil) {
+		if !r.Require(array != nil && array.sites == c.sites) {
 			return
 		}
 		heir := array.heirOf(key, remains{})

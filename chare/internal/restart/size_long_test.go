@@ -2,4 +2,4 @@
 
 package restart
 
-const seeds = 256
+const seeds, forgeries = 256, 5000

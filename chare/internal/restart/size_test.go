@@ -2,4 +2,4 @@
 
 package restart
 
-const seeds = 24
+const seeds, forgeries = 24, 40

@@ -119,6 +119,9 @@ func MakeSection(array ID, creator int, serial uint64) Section {
 // Creator returns the PE that made s, perhaps in an earlier run with more PEs.
 func (s Section) Creator() int { return int(s.Number >> sectionShift) }
 
+// Serial returns the serial number that its creator gave s.
+func (s Section) Serial() uint64 { return s.Number & (1<<sectionShift - 1) }
+
 // Placement says which PE is the home of each index.
 type Placement int32
 

@@ -16,9 +16,10 @@ var ErrMalformed = errors.New("a record is malformed")
 
 // Reader reads the values of records. After its first error it reads zero values.
 type Reader struct {
-	Entries    Entries
-	Succession *Succession                  // once the Run has been read
-	Next       func(checkpoint.Value) error // reads the next value of the current record
+	Entries      Entries
+	Succession   *Succession                  // once the Run has been read
+	Next         func(checkpoint.Value) error // reads the next value of the current record
+	CheckPartial func(*Partial)               // is shown each one that is read
 
 	err error
 }
@@ -64,6 +65,16 @@ func (r *Reader) Reducer(name reducer.Name, result *codec.Plan) (*reducer.Op, er
 // ReadHead reads the start of a record.
 func ReadHead[H any](r *Reader) (head H) {
 	r.Value(checkpoint.ValueOf(&head))
+	var partials []Partial
+	switch head := any(&head).(type) {
+	case *Ledger:
+		partials = head.Partials
+	case *Chare:
+		partials = head.Deferred
+	}
+	for i := range partials {
+		r.CheckPartial(&partials[i])
+	}
 	return head
 }
 

@@ -20,6 +20,7 @@ type loader struct {
 
 	dir         string
 	manifest    *checkpoint.Manifest
+	savedRun    saved.Run // without its roster
 	rootChecked bool
 	types       map[string]*object.Type // by name
 
@@ -34,6 +35,7 @@ func newLoader(s *Service) *loader {
 		s: s, pe: s.pe, r: &saved.Reader{Entries: s.pe.Program()}, resumeMessages: s.pe.Pause(s.kind),
 		types: map[string]*object.Type{}, regroupings: map[ident.ID]*regrouping{},
 	}
+	l.r.CheckPartial = l.checkPartial
 	for _, t := range s.pe.Program().Types() {
 		l.types[t.StableName()] = t
 	}
@@ -106,22 +108,14 @@ func (s *Service) onWanted(m message.Message) {
 	s.loader.wanted = append(s.loader.wanted, int(raw.Load[int64](m.Body)))
 }
 
-func (l *loader) wellFormed(id ident.ID, head *saved.Collection) bool {
-	leader := l.pe.Collection(head.BoundTo)
-	switch {
-	case id.Class() < ident.ClassArray, l.pe.Collection(id) != nil, head.BoundTo != 0 && leader == nil,
-		(head.Placement == ident.PerNode) != (id.Class() == ident.ClassNodeGroup):
-		return false
-	case id.Class() != ident.ClassArray:
-		return head.Shape == ident.Shape{} && leader == nil
-	}
-	shape, err := ident.PackShape(head.Shape.Extents())
-	return err == nil && shape == head.Shape
-}
-
 func (l *loader) collection(id ident.ID) {
 	head := saved.ReadHead[saved.Collection](l.r)
 	typ, placement := l.typ(head.Type), l.placement(&head)
+	for _, cast := range head.Casts {
+		if cast.Entry != "" {
+			l.requireEntry(cast.Entry, typ, false)
+		}
+	}
 	if !l.r.Require(l.wellFormed(id, &head)) {
 		return
 	}
@@ -147,7 +141,7 @@ func (l *loader) owner(n int, key checkpoint.Key) int {
 		return nobody
 	case key.Kind == saved.KindSingle:
 		return n % pe.NumPEs()
-	case !l.r.Require(c != nil && key.Kind > saved.KindCollection && key.Kind <= saved.KindMessage):
+	case !l.r.Require(c != nil && l.fits(c, key.Kind, key.Index)):
 		return nobody
 	case key.Kind == saved.KindLedger || key.Kind == saved.KindGuests:
 		return c.Root()
@@ -155,8 +149,6 @@ func (l *loader) owner(n int, key checkpoint.Key) int {
 		return l.s.Sections.Root(ident.Section{Array: c.ID, Number: key.Index})
 	case c.ID.Class() != ident.ClassArray:
 		return c.Home(key.Index % c.Size())
-	case !l.r.Require(key.Index < c.Size()):
-		return nobody
 	case l.manifest.PEs == pe.NumPEs() && (key.Kind == saved.KindElement || key.Kind == saved.KindRemains):
 		return n
 	}
@@ -177,7 +169,8 @@ func (l *loader) load() error {
 			return err
 		}
 	}
-	return nil
+	l.checkMembers()
+	return l.r.Err()
 }
 
 func (l *loader) record(kind uint32, of ident.Ref) {
@@ -197,9 +190,18 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 	case saved.KindRemains, saved.KindRemainsAtHome:
 		l.remains(c, of.Key, saved.ReadHead[[]saved.Legacy](r))
 	case saved.KindMessage:
-		l.pe.LoadParked(r, of, new(saved.ReadHead[saved.Message](r)))
+		head := saved.ReadHead[saved.Message](r)
+		l.requireEntry(head.Entry, c.Type(), true)
+		l.pe.LoadParked(r, of, &head)
+	case saved.KindSingle:
+		head := saved.ReadHead[saved.Chare](r)
+		typ := l.typ(head.Type)
+		l.checkChare(&head, typ, false)
+		r.Require(of.ID.Serial() <= l.savedRun.Epoch)
+		l.keep(l.pe.LoadSingle(r, of, typ, &head))
 	default:
 		head := saved.ReadHead[saved.Chare](r)
+		l.checkChare(&head, c.Type(), of.InArray())
 		if g != nil {
 			l.formerMember(g, of.Key, head)
 		} else {
@@ -218,13 +220,10 @@ func (l *loader) remains(c *object.Collection, key uint64, all []saved.Legacy) {
 	}
 }
 
-// chare reads a chare of any sort, and returns nil after an error.
+// chare reads a chare of a collection, and returns nil after an error.
 func (l *loader) chare(kind uint32, c *object.Collection, ref ident.Ref, head *saved.Chare) *object.Chare {
-	switch kind {
-	case saved.KindDeadGuest:
+	if kind == saved.KindDeadGuest {
 		return c.LoadDeadGuest(l.r, ref.Key, head)
-	case saved.KindSingle:
-		return l.pe.LoadSingle(l.r, ref, l.typ(head.Type), head)
 	}
 	return c.LoadElement(l.r, ref.Key, head)
 }

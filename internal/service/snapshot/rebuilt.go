@@ -27,6 +27,8 @@ func (l *loader) run() {
 		}
 		return run.Succession(roster, options.SameOrder.Given(l.pe.Job().Options))
 	})
+	l.savedRun = run
+	l.savedRun.Roster = nil
 }
 
 // checkMeanings fails if part n holds a value that would mean something else in this program.
