@@ -3,6 +3,9 @@ package sched
 import (
 	"testing"
 	"time"
+
+	"github.com/charmgo-hpc/charmgo/machine"
+	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
 const (
@@ -119,5 +122,45 @@ func TestARelayThatIsBehindDoesNotWaitForItsSource(t *testing.T) {
 	f.to.Relaying(f.from.id)
 	if f.to.slowsSource(f.from.id) {
 		t.Error("it does not wait, though it has caught up")
+	}
+}
+
+// floodingNetwork has a large message ready whenever it is advanced.
+type floodingNetwork struct {
+	Network
+	advances int
+}
+
+type floodingPort struct {
+	Port
+	network *floodingNetwork
+	sink    machine.Sink
+}
+
+func (*floodingNetwork) PollCost() time.Duration { return 0 }
+
+func (n *floodingNetwork) NewPort(_ *mempool.Cache, sink machine.Sink) Port {
+	return &floodingPort{network: n, sink: sink}
+}
+
+func (p *floodingPort) Advance() bool {
+	p.network.advances++
+	p.sink.Packet(0, make([]byte, 1<<20))
+	return true
+}
+
+func TestTheWatcherFillsAnInboxOnlyDuringALongMethod(t *testing.T) {
+	var now time.Duration
+	network := new(floodingNetwork)
+	n := newTestNode(t, Config{Nodes: 2, Network: network, Clock: func() time.Duration { return now }})
+	n.PEs()[0].Label(testHeader)
+	for ; now < fullInboxPatience; now += watchInterval {
+		n.Watch()
+	}
+	early := network.advances
+	now += watchInterval
+	n.Watch()
+	if early != 9 || network.advances != early+1 {
+		t.Errorf("%d MiB came early in the method, and %d in all", early, network.advances)
 	}
 }

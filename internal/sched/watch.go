@@ -7,6 +7,10 @@ import (
 
 const watchInterval = 2 * time.Millisecond
 
+// The watcher leaves the network alone for so long while a PE's inbox is full, so that methods of a
+// few milliseconds still slow their senders.
+const fullInboxPatience = 100 * time.Millisecond
+
 // watcher stands in for PEs that are in long methods: it sends their batches,
 // advances transfers and broadcasts, and warns of a method that does not end.
 // It sleeps while they all do.
@@ -82,7 +86,7 @@ func (n *Node) Watch() {
 // check reports whether a PE is still in the work that it was in at the last check.
 func (w *watcher) check() (stuck bool) {
 	cfg := &w.node.cfg
-	now := cfg.Clock()
+	now, advance := cfg.Clock(), false
 	for lane, p := range w.node.lanes {
 		p.quiescence.witness.sample()
 		word, seen := p.activity.load(), &w.seen[lane]
@@ -94,11 +98,12 @@ func (w *watcher) check() (stuck bool) {
 			continue
 		}
 		stuck = true
+		advance = advance || p.inbox.bytes.Load() <= cfg.Sizes.InboxBytes || now-seen.since > fullInboxPatience
 		if cfg.WarnAfter > 0 && !cfg.LongWork && now-seen.since > cfg.WarnAfter {
 			w.warn(p, word.header())
 		}
 	}
-	if stuck && w.router.port != nil {
+	if advance && w.router.port != nil {
 		w.router.port.Advance()
 		w.router.forward()
 	}

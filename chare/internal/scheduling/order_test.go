@@ -90,6 +90,22 @@ func TestABroadcastGivesWayToMoreUrgentMessages(t *testing.T) {
 	}
 }
 
+func TestASectionsBroadcastGivesWayToMoreUrgentMessages(t *testing.T) {
+	cast := entry(func(a *actor, c *ctx, j job) {
+		if c.Index()[0] == 0 {
+			chare.Send(c, chare.Self[actor](c), note, job{})
+		} else {
+			note(a, c, j)
+		}
+	})
+	ran = nil
+	run(t, 1, func(c *ctx) {
+		s := chare.NewArray(c, chare.Shape{3}, idle, none{}).Section(c, []chare.Index{{0}, {1}, {2}})
+		chare.Broadcast(c, s, cast, job{priority: 5}, at(5))
+	})
+	checkOrder(t, 3)
+}
+
 func TestAnUrgentReplyOvertakesABacklog(t *testing.T) {
 	waiting := callable(func(*actor, *ctx, none) []int { return nil })
 	chare.Callable(waiting).Threaded()

@@ -179,7 +179,7 @@ func (s *Service) deliver(n *node, e *object.Entry, arg []byte, priority int64) 
 	}
 	for _, key := range here {
 		s.pe.Sched().Flush()
-		if ch := n.array.Find(key); ch != nil {
+		if ch := n.array.Find(key); ch != nil && !s.pe.Sched().Outranked(priority) {
 			ch.Deliver(e, arg)
 		} else {
 			send(key)
