@@ -1,9 +1,6 @@
 package object
 
-import (
-	"slices"
-
-)
+import "slices"
 
 // An admission is nothing to the members, so one of a few guests starts no sweep: a DoneInserting
 // would then cost as much as a broadcast. The members' cursors stay before it, and skip it later.
