@@ -282,7 +282,7 @@ func heapGrowth(t *testing.T, rounds int, round func(c *ctx)) (bytes int) {
 	return bytes
 }
 
-func TestAnArrayWithNoElementsKeepsNoBroadcast(t *testing.T) {
+func TestBroadcastsToEmptyArraysRunInFlatMemory(t *testing.T) {
 	payload := make([]byte, 200<<10) // all of them together are too few for a mark to be due
 	grown := heapGrowth(t, 1, func(c *ctx) {
 		chare.Broadcast(c, chare.NewArray(c, chare.Shape{4}, idle, none{}), takeThenLeave, payload)
@@ -293,7 +293,7 @@ func TestAnArrayWithNoElementsKeepsNoBroadcast(t *testing.T) {
 	}
 }
 
-func TestManyIdleCollectionsKeepFewBroadcasts(t *testing.T) {
+func TestBroadcastsToManyCollectionsRunInFlatMemory(t *testing.T) {
 	payload := make([]byte, 300<<10)
 	grown := heapGrowth(t, 60, func(c *ctx) {
 		chare.Broadcast(c, chare.NewGroup(c, idle, none{}), takePayload, payload)
