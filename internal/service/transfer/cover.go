@@ -52,7 +52,7 @@ func (c *cover) drop() {
 // region, it also returns a cover, which the caller must drop.
 func (t *Service) cover(ch *object.Chare, mem []byte) (Window, *cover) {
 	h := t.holdings.Make(ch)
-	if r := h.regions.byAddress.Containing(spans.Of(mem)); r != nil {
+	if r := h.regions.containing(mem); r != nil {
 		at, _ := r.Locate(mem)
 		return Window{Region: r.Handle, Offset: int64(at), Bytes: int64(len(mem))}, nil
 	}

@@ -19,17 +19,32 @@ type region struct {
 // regions is those of one chare.
 type regions struct {
 	byID      map[uint64]*region
-	byAddress spans.Index[*region]
+	byAddress *spans.Index[*region] // nil until containing is called, as for most chares it never is
 }
 
 func (all *regions) add(r *region) {
 	mapx.Put(&all.byID, r.ID, r)
-	all.byAddress.Add(spans.Of(r.Mem), r.ID, r)
+	if all.byAddress != nil {
+		all.byAddress.Add(spans.Of(r.Mem), r.ID, r)
+	}
 }
 
 func (all *regions) remove(r *region) {
 	delete(all.byID, r.ID)
-	all.byAddress.Remove(spans.Of(r.Mem), r.ID)
+	if all.byAddress != nil {
+		all.byAddress.Remove(spans.Of(r.Mem), r.ID)
+	}
+}
+
+// containing returns a region in which mem lies, or nil.
+func (all *regions) containing(mem []byte) *region {
+	if all.byAddress == nil {
+		all.byAddress = new(spans.Index[*region])
+		for _, r := range all.byID {
+			all.byAddress.Add(spans.Of(r.Mem), r.ID, r)
+		}
+	}
+	return all.byAddress.Containing(spans.Of(mem))
 }
 
 // Expose opens memory without pointers to the job, as a region of ch.
