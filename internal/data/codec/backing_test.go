@@ -162,7 +162,7 @@ func TestOverlappingSlicesAreWrittenOnce(t *testing.T) {
 type valueTree struct {
 	parent   *valueTree
 	children []valueTree
-	data     [8]float64
+	Data     [8]float64
 }
 
 func newValueTree(depth int) *valueTree {

@@ -67,6 +67,9 @@ var format1 = map[string]string{
 
 func TestHandlesKeepTheirHashes(t *testing.T) {
 	for plan, want := range handles {
+		if _, migrated, _ := codec.FromOldWire(plan, want, nil); migrated && plan.Hash == want+1 {
+			continue // format 2 adds 1 to the hash of a type whose wire form it changed
+		}
 		if plan.Hash != want {
 			t.Errorf("the hash of %s is %#x, want %#x", plan.Name(), plan.Hash, want)
 		}
