@@ -2,14 +2,10 @@
 
 package restart
 
-import (
-	"testing"
+import "testing"
 
-	"github.com/charmgo-hpc/charmgo/chare/charetest"
-)
-
-// The program as it was when it wrote testdata/v1. A new format version gets a new folder, and the
-// old ones are never written again.
+// The program as it was when it wrote the folders of testdata. A new format version gets a new
+// folder, and the old ones are never written again.
 
 type tally struct {
 	n    int
@@ -28,5 +24,6 @@ type worker struct {
 }
 
 func TestWriteFixture(t *testing.T) {
-	check(t, charetest.Simulate(charetest.Config{PEs: 4, PEsPerNode: 2}, 1, midway("testdata/new", nil)))
+	writeSecond(t, "testdata/new")
+	readSecond(t, "testdata/new")
 }
