@@ -14,6 +14,8 @@ import "github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 // The previous checkpoint in dir stays until the new one is whole. After an
 // error, such as a full disk, it is intact and the job may go on. If charmrun
 // has been asked to stop or resize the job, Checkpoint does not return.
+//
+// The job keeps dir until it ends. Another job's Checkpoint there is an error.
 func Checkpoint[S any](c *Ctx, dir string, root S) error {
 	return c.services().Snapshots.Checkpoint(c.core(), dir, checkpoint.ValueOf(&root))
 }

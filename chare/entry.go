@@ -24,6 +24,10 @@ type Method[T, A any] struct{ entry *object.Entry }
 // An entry is identified by its func value. Inside a generic function a method
 // expression is a new value each time, so generic code keeps its own in a
 // table, and uses the table both to register and to send.
+//
+// A checkpoint knows a named method or function in any build. A function
+// literal has no name, so a rebuilt program may be refused a checkpoint that
+// needs one.
 func Entry[T, A any](m func(*T, *Ctx, A)) *Method[T, A] {
 	e := describe[T, A](m)
 	if e.Arg.Flat {

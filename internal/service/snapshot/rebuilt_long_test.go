@@ -89,6 +89,13 @@ func TestASavedThingKeepsItsMeaningOrIsRefused(t *testing.T) {
 		wantMeaning(t, runBank(t, swapped, "lone callback +restart", dir), "")
 		wantMeaning(t, runBank(t, first, "lone callback +restart", dir), "")
 	})
+	t.Run("format 1 goes by order", func(t *testing.T) {
+		// The first release wrote these, so they are never written again.
+		for _, args := range []string{"instances message", "instances result", "reducers reduction"} {
+			r := runBank(t, first, args+" +restart", "testdata/bank-v1/"+strings.ReplaceAll(args, " ", "-"), "BANK_ORDER=backwards")
+			wantMeaning(t, r, "")
+		}
+	})
 	t.Run("the advice works", func(t *testing.T) {
 		for _, args := range []string{"literals message", "methodvalues callback", "combiners reduction", "readonlies set", "sentinels error"} {
 			dir := t.TempDir()
