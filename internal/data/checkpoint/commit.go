@@ -147,7 +147,7 @@ func sweep(dir string, stale func(ID) bool) {
 		}
 		for _, n := range parts {
 			if path := id.partPath(dir, n); beginsLike(path, id.partHeader(n)) {
-				remove(path)
+				_ = remove(path)
 			}
 		}
 	}
