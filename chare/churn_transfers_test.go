@@ -319,4 +319,7 @@ func (cell *churnCell) ReadInbox(c *ctx, _ none) {
 	x.read++
 	x.landedStep = churnScriptOf(c).LandedSteps[cell.key][x.read]
 	x.in.Ready(c)
+	if x.read%2 == 1 && churnScriptOf(c).Moves {
+		c.MigrateTo((c.PE() + 1) % c.NumPEs()) // as the next put sets out
+	}
 }
