@@ -71,7 +71,6 @@ func describe[T, A, F any](m F) *object.Entry {
 	if f.IsNil() {
 		panic(fmt.Errorf("chare: a nil func was given as an entry of %s", t.Name))
 	}
-	t.ArrivedType = reflect.TypeFor[func(*Ctx)]()
 	if _, ok := any((*T)(nil)).(arriver); ok {
 		t.Arrived = func(state raw.Pointer, c *object.Context) { any(raw.As[T](state)).(arriver).Arrived((*Ctx)(c)) }
 	}

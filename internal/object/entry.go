@@ -21,8 +21,6 @@ type Type struct {
 	New     func() raw.Pointer
 	Arrived func(state raw.Pointer, c *Context) // nil without that method
 
-	ArrivedType reflect.Type // what that method's must be, without its receiver
-
 	listed registry.Item // set at registration
 
 	// Set in a Program's copy:

@@ -160,14 +160,14 @@ func (l *labels) Unpack(ch *object.Chare, wire []byte) {
 func (l *labels) Save(ch *object.Chare, record *saved.Chare, _ *saved.Writer) {
 	if text := l.texts.Of(ch); text != nil {
 		l.note("Save %v %s", ch, *text)
-		record.Resume = *text
+		record.Type = *text
 	}
 }
 
 func (l *labels) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
-	if record.Resume != "" {
-		l.note("Load %v %s", ch, record.Resume)
-		*l.texts.Make(ch) = record.Resume
+	if record.Type != "" {
+		l.note("Load %v %s", ch, record.Type)
+		*l.texts.Make(ch) = record.Type
 	}
 }
 

@@ -13,6 +13,8 @@ type Fate struct {
 
 	// Doubt is set if it may be among today's items, but nothing says which it is.
 	Doubt bool
+	// Assumed is set if only its order says that it is Now.
+	Assumed bool
 }
 
 // Trust is what may be assumed of the program that made an earlier roster.
@@ -33,6 +35,15 @@ func family(item *Item) key {
 }
 
 func byMark(item *Item) key { return key{item.Kind, cmp.Or(item.Called, item.Of), item.Mark} }
+
+// byFile groups the things of one name that a file declares without a function.
+func byFile(item *Item) key {
+	if item.Kind != Readonly && item.Kind != Sentinel {
+		return key{}
+	}
+	file, _ := item.site()
+	return key{item.Kind, item.Called, item.Symbol + "/" + file}
+}
 
 func byTypes(item *Item) key { return key{item.Kind, item.Of, ""} }
 
@@ -64,7 +75,7 @@ func (r Roster) NeedsBuild() bool {
 	return false
 }
 
-// Match returns the fate of each item of an earlier roster. It never guesses.
+// Match returns the fate of each item of an earlier roster.
 func (r Roster) Match(earlier Roster, trust Trust) []Fate {
 	m := matching{was: earlier, now: r, fates: make([]Fate, len(earlier)), taken: make([]bool, len(r))}
 	if trust.SameBuild {
@@ -81,6 +92,9 @@ func (r Roster) Match(earlier Roster, trust Trust) []Fate {
 	}
 	if trust.SameOrder {
 		m.pairInOrder(byTypes)
+	}
+	if !trust.SameBuild {
+		m.assumeOrderInFiles()
 	}
 	families := r.groups(family)
 	for i, item := range earlier {
@@ -116,6 +130,32 @@ func (m *matching) pairInOrder(keyOf func(*Item) key) {
 		for i := range min(len(was), len(now)) {
 			m.pair(was[i], now[i])
 		}
+	})
+}
+
+// assumeOrderInFiles serves the many programs that have two readonlies of one type. Their order
+// seldom changes, and a refusal would meet every rebuild.
+func (m *matching) assumeOrderInFiles() {
+	m.eachGroup(byFile, func(was, now []int) {
+		if len(now) < len(was) || !m.was.inLineOrder(was) || !m.now.inLineOrder(now) {
+			return
+		}
+		for i, earlier := range was {
+			f := &m.fates[earlier]
+			if f.Now == nil {
+				m.pair(earlier, now[i])
+				f.Assumed = f.Now != nil
+			}
+		}
+	})
+}
+
+// inLineOrder reports whether some items of a file were registered from its top to its bottom.
+func (r Roster) inLineOrder(places []int) bool {
+	return slices.IsSortedFunc(places, func(i, j int) int {
+		_, a := r[i].site()
+		_, b := r[j].site()
+		return cmp.Compare(a, b)
 	})
 }
 

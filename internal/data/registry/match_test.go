@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"reflect"
 	"strings"
 	"testing"
 )
@@ -94,19 +93,22 @@ func TestFingerprintFollowsTheOrderOfTwins(t *testing.T) {
 	}
 }
 
-type quiet struct{}
-
-func (*quiet) Loud()      {}
-func (*quiet) hush(int)   {} //nolint:unused // it is only looked for
-func (*box[T]) close(int) {} //nolint:unused // likewise
-
-func TestHasUnexportedMethod(t *testing.T) {
-	typ, takesInt := reflect.TypeFor[quiet](), reflect.TypeFor[func(int)]()
-	if !HasUnexportedMethod(typ, "hush", nil) || !HasUnexportedMethod(typ, "hush", takesInt) || !HasUnexportedMethod(reflect.TypeOf(*new(box[int])), "close", takesInt) {
-		t.Error("a method was not found; a new release of Go needs its layout checked")
+func TestReadonliesOfOneFileAreTakenInOrder(t *testing.T) {
+	declared := func(marks ...string) (r Roster) {
+		for i, mark := range marks {
+			r = append(r, Item{Kind: Readonly, Name: Nth("int", i+1), Number: i, Of: "int", Called: "int", Symbol: "main", Mark: mark})
+		}
+		return r
 	}
-	if HasUnexportedMethod(typ, "hush", reflect.TypeFor[func()]()) || HasUnexportedMethod(typ, "Loud", nil) || HasUnexportedMethod(typ, "hus", nil) ||
-		HasUnexportedMethod(reflect.TypeFor[int](), "hush", nil) || HasUnexportedMethod(reflect.TypeFor[struct{ n int }](), "hush", nil) {
-		t.Error("a method was found that is not there")
+	was := declared(`"a.go" 1 init`, `"a.go" 2 init`)
+	for i, f := range declared(`"a.go" 5 init`, `"a.go" 6 init`, `"a.go" 9 init`).Match(was, Trust{}) {
+		if !f.Assumed || f.Now.Number != i {
+			t.Errorf("got %+v", f)
+		}
+	}
+	for _, now := range []Roster{declared(`"a.go" 1 init`), declared(`"b.go" 1 init`, `"b.go" 2 init`), declared(`"a.go" 2 init`, `"a.go" 1 init`)} {
+		if f := now.Match(was, Trust{})[0]; !f.Doubt {
+			t.Errorf("got %+v", f)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"fmt"
+	"path"
 	"reflect"
 	"runtime"
 	"slices"
@@ -131,7 +132,15 @@ func SiteItem(kind, name string) Item {
 	site, _ := runtime.CallersFrames(pc[:]).Next()
 	folder, rest := splitPath(site.Function)
 	pkg, _, _ := strings.Cut(rest, ".")
-	return Item{Kind: kind, Name: name, Of: name, Called: name, Symbol: folder + pkg, Mark: fmt.Sprint(site.Function, ":", site.Line)}
+	return Item{Kind: kind, Name: name, Of: name, Called: name, Symbol: folder + pkg, Mark: fmt.Sprintf(siteMark, path.Base(site.File), site.Line, site.Function)}
+}
+
+const siteMark = "%q %d %s"
+
+// site returns the place in the Mark of a SiteItem.
+func (item *Item) site() (file string, line int) {
+	_, _ = fmt.Sscanf(item.Mark, siteMark, &file, &line, new(string)) // any other mark has none
+	return file, line
 }
 
 // Fieldless returns a type's name without the fields of an unnamed struct, which a rebuild may add to.

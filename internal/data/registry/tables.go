@@ -7,8 +7,8 @@ import (
 	"unsafe"
 )
 
-// This file reads closures and two of the linker's tables, for what package runtime and package
-// reflect keep to themselves. Where a table is not laid out as expected, it tells no more than they.
+// This file reads closures and the linker's table of functions, for what package runtime keeps to
+// itself. If the table is not laid out as expected, it tells no more than that package does.
 
 // captured returns the first word that a closure has captured, if that is the same in every run of
 // the build: a number, or the place of a constant. Otherwise it returns 0. For a func that captures
@@ -63,44 +63,4 @@ func symbolOf(pc uintptr) string {
 		return whole
 	}
 	return name
-}
-
-// pointerType is the descriptor of a pointer type that has methods, in Go 1.26.
-type pointerType struct {
-	_       [2]uintptr
-	_       uint32
-	flags   uint8
-	_       [3]uint8
-	_       [2]uintptr
-	name, _ int32
-	_       uintptr
-
-	pkgPath       int32
-	all, exported uint16
-	methods       uint32 // from pkgPath
-}
-
-// methodRecord has offsets from the start of the module's types. The linker drops a type that
-// nothing else needs.
-type methodRecord struct{ name, typ, _, _ int32 }
-
-// HasUnexportedMethod reports whether *t has an unexported method of a name. Unless signature is
-// nil, that must be its type, without the receiver.
-func HasUnexportedMethod(t reflect.Type, name string, signature reflect.Type) bool {
-	const hasMethods, shortName = 1, 1 << 7
-	ptr := reflect.PointerTo(t)
-	d, text := (*pointerType)(reflect.ValueOf(ptr).UnsafePointer()), ptr.String()
-	if !strings.HasPrefix(runtime.Version(), "go1.26") || d.flags&hasMethods == 0 || d.name < 0 || len(text) >= shortName {
-		return false
-	}
-	const header = 2 // of a short name: its flags and its length
-	types := unsafe.Add(unsafe.Pointer(unsafe.StringData(text)), -header-int(d.name))
-	methods := unsafe.Slice((*methodRecord)(unsafe.Add(unsafe.Pointer(&d.pkgPath), d.methods)), d.all)
-	for _, m := range methods[d.exported:] {
-		at := unsafe.Add(types, m.name)
-		if int(*(*byte)(unsafe.Add(at, 1))) == len(name) && unsafe.String((*byte)(unsafe.Add(at, header)), len(name)) == name {
-			return signature == nil || uintptr(types)+uintptr(m.typ) == reflect.ValueOf(signature).Pointer()
-		}
-	}
-	return false
 }

@@ -20,6 +20,8 @@ type Succession struct {
 	Former map[string][]string
 	// Suspects are what no value in the checkpoint may hold.
 	Suspects []Suspect
+	// Assumed names the things that only their order has identified.
+	Assumed []string
 
 	named    map[name]*registry.Fate // nil for format 1
 	numbered map[number]*registry.Fate
@@ -81,6 +83,9 @@ func (run *Run) Succession(today registry.Roster, sameOrder bool) *Succession {
 	for _, f := range today.Match(earlier, trust) {
 		s.named[name{f.Was.Kind, f.Was.Name}] = &f
 		s.numbered[number{f.Was.Kind, f.Was.Number}] = &f
+		if f.Assumed {
+			s.Assumed = append(s.Assumed, f.Was.Kind+" "+f.Was.Name)
+		}
 		switch f.Was.Kind {
 		case registry.Entry:
 			s.followCallbacks(&f, inUse)

@@ -4,7 +4,6 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
@@ -30,14 +29,14 @@ func warnOfMistypedMethods(pe *object.PE) {
 	for _, e := range pe.Program().Entries() {
 		entries[method{e.Type, e.Method}] = true
 	}
-	warn := func(t *object.Type, want, parameters, when string, signature reflect.Type) {
-		if name := lookalike(t.Plan.Type, want, signature); name != "" && !entries[method{t, name}] {
+	warn := func(t *object.Type, want, parameters, when string) {
+		if name := lookalike(t.Plan.Type, want); name != "" && !entries[method{t, name}] {
 			pe.Job().Log.Warn().Msgf("%s.%s will not be called %s; for that it must be func (*%[1]s) %[4]s(%[5]s), with no result", t.Name, name, when, want, parameters)
 		}
 	}
 	for _, t := range pe.Program().Types() {
 		if t.Arrived == nil {
-			warn(t, "Arrived", "c *chare.Ctx", "after a move or a restart", t.ArrivedType)
+			warn(t, "Arrived", "c *chare.Ctx", "after a move or a restart")
 		}
 	}
 	seen := map[*object.Type]bool{}
@@ -48,21 +47,17 @@ func warnOfMistypedMethods(pe *object.PE) {
 		}
 		seen[t] = true
 		if _, ok := regroupMethod(t.Plan.Type); !ok {
-			warn(t, "Regroup", "c *chare.Ctx, saved []"+t.Name, "when a restart resizes its group", nil)
+			warn(t, "Regroup", "c *chare.Ctx, saved []"+t.Name, "when a restart resizes its group")
 		}
 	}})
 }
 
-// lookalike returns the name of a method of *t that differs from want at most in case, or "". Many
-// a helper is called arrived, so an unexported one counts only with the signature, if that is given.
-func lookalike(t reflect.Type, want string, signature reflect.Type) string {
+// lookalike returns the name of an exported method of *t that differs from want at most in case, or "".
+func lookalike(t reflect.Type, want string) string {
 	for m := range reflect.PointerTo(t).Methods() {
 		if strings.EqualFold(m.Name, want) {
 			return m.Name
 		}
-	}
-	if lower := strings.ToLower(want); registry.HasUnexportedMethod(t, lower, signature) {
-		return lower
 	}
 	return ""
 }

@@ -14,7 +14,6 @@ import (
 type (
 	bare      struct{}
 	answering struct{}
-	shy       struct{}
 	shouting  struct{}
 	pointers  struct{}
 	harbour   struct{} // its methods are meant for something else
@@ -22,13 +21,10 @@ type (
 
 func (*bare) Arrived()                      {}
 func (*answering) Arrived(*ctx) error       { return nil }
-func (*shy) arrived(*ctx)                   {} //nolint:unused // that is the mistake
-func (*shy) regroup(*ctx, []shy)            {} //nolint:unused // likewise
 func (*shouting) ReGroup(*ctx, []shouting)  {}
 func (*pointers) Regroup(*ctx, []*pointers) {}
 func (*harbour) Arrived(*ctx, none)         {}
 func (*harbour) Regroup(int)                {}
-func (*pointers) arrived(int) bool          { return false } //nolint:unused // a helper, which deserves no warning
 
 func twoGroups[T any]() func(*ctx) {
 	init := func(*T, *ctx, none) {}
@@ -42,7 +38,7 @@ func twoGroups[T any]() func(*ctx) {
 func init() {
 	programs["mistyped"] = func() {
 		chare.Entry((*harbour).Arrived)
-		makers := []func(*ctx){twoGroups[bare](), twoGroups[answering](), twoGroups[shy](), twoGroups[shouting](), twoGroups[pointers]()}
+		makers := []func(*ctx){twoGroups[bare](), twoGroups[answering](), twoGroups[shouting](), twoGroups[pointers]()}
 		chare.Main(func(c *ctx) error {
 			for _, makeGroups := range makers {
 				makeGroups(c)
@@ -69,7 +65,7 @@ func TestAMistypedMethodGetsOneWarning(t *testing.T) {
 	r.OK(t)
 	got := regexp.MustCompile(`\w+\.\w+ will not`).FindAllString(r.Stderr, -1)
 	slices.Sort(got)
-	const want = "answering.Arrived bare.Arrived pointers.Regroup shouting.ReGroup shy.arrived shy.regroup"
+	const want = "answering.Arrived bare.Arrived pointers.Regroup shouting.ReGroup"
 	if names := strings.ReplaceAll(strings.Join(got, " "), " will not", ""); names != want {
 		t.Errorf("got warnings of %q, want %q", names, want)
 	}

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
@@ -27,6 +28,10 @@ func (l *loader) run() {
 		}
 		return run.Succession(roster, options.SameOrder.Given(l.pe.Job().Options))
 	})
+	if assumed := l.r.Succession.Assumed; len(assumed) > 0 && l.pe.ID() == 0 {
+		l.pe.Job().Log.Warn().Msgf("another build wrote the checkpoint, and these are right only if they are declared in the order of then (%s says so): %s",
+			options.SameOrder.Name(), strings.Join(assumed, ", "))
+	}
 	l.savedRun = run
 	l.savedRun.Roster = nil
 }

@@ -129,7 +129,7 @@ func TestTheOptimiserChangesNoMeaning(t *testing.T) {
 			t.Run(flag+" "+tc.args, func(t *testing.T) {
 				dir, args := t.TempDir(), tc.args
 				runBank(t, first, args, dir).OK(t)
-				if tc.swapped != "" && !strings.HasPrefix(args, "unlike") && !strings.HasPrefix(args, "promoted") {
+				if sort := strings.Fields(args)[0]; tc.swapped != "" && !slices.Contains([]string{"unlike", "promoted", "readonlies", "sentinels"}, sort) {
 					wantMeaning(t, runBank(t, rebuilt, args+" +restart", dir), "+same-order")
 					args += " +same-order"
 				}
