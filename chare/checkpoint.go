@@ -4,7 +4,8 @@ import "github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 
 // Checkpoint waits for quiescence, then saves every chare and root in the
 // folder dir, which all processes must see. Only the body may call it. root is
-// what the body needs to go on: its handles and its place in the run.
+// what the body needs to go on: its handles and its place in the run. If
+// something points into root itself, as in a list.List, pass a pointer to it.
 //
 // Saved are single chares, elements, groups, readonlies, sections, held
 // messages, channel buffers and unfinished reductions. Futures are not, and

@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 	"unsafe"
 )
@@ -33,7 +34,7 @@ type spanStart struct {
 	at   unsafe.Pointer
 }
 
-// idleBytes is what may travel between and beyond slices that share no element, on top of as much as
+// idleBytes is what may travel between and beyond the lengths of some slices, on top of as much as
 // they use. A chare may have a few slices of a large array that is not its own, such as a Readonly.
 const idleBytes = 4 << 10
 
@@ -49,18 +50,14 @@ func (b *backings) find(p *Plan, v unsafe.Pointer) {
 		return
 	}
 	b.explore(b.root.span)
-	for known := -1; known != len(b.reaches); {
-		b.reaches = slices.DeleteFunc(b.reaches, b.isInRoot)
-		slices.SortFunc(b.reaches, byStart)
-		b.reaches = slices.Compact(b.reaches)
-		known = len(b.reaches)
-		clear(b.byStart)
-		for _, idle := range b.group(b.reaches, nil) {
-			b.pending = append(b.pending, object{plan: idle.unit, at: idle.at, count: idle.count, role: roleSlice})
-		}
-		b.explore(span{})
-	}
+	b.reaches = slices.DeleteFunc(b.reaches, b.isInRoot)
+	slices.SortFunc(b.reaches, byStart)
+	b.reaches = slices.Compact(b.reaches)
+	b.group(b.reaches)
 }
+
+// explored reports whether the value is a state.
+func (b *backings) explored() bool { return b.root.unit != nil }
 
 func (b *backings) isInRoot(r reach) bool {
 	inside := b.root.holds(r.span)
@@ -75,43 +72,79 @@ func byStart(a, b reach) int {
 	return cmp.Or(cmp.Compare(a.who, b.who), cmp.Compare(a.unit.Hash, b.unit.Hash), cmp.Compare(a.count, b.count))
 }
 
-// group makes the backings of some sorted reaches. It appends those to explore: they may have
-// elements that are within no slice's length, and lead to more.
-func (b *backings) group(reaches []reach, explore []span) []span {
-	for len(reaches) > 0 {
-		n, end := 1, reaches[0].end()
-		for ; n < len(reaches) && reaches[n].start() < end; n++ {
-			end = max(end, reaches[n].end())
+// overlapping yields the runs of sorted reaches that overlap.
+func overlapping(reaches []reach) iter.Seq[[]reach] {
+	return func(yield func([]reach) bool) {
+		for len(reaches) > 0 {
+			n, end := 1, reaches[0].end()
+			for ; n < len(reaches) && reaches[n].start() < end; n++ {
+				end = max(end, reaches[n].end())
+			}
+			if !yield(reaches[:n]) {
+				return
+			}
+			reaches = reaches[n:]
 		}
-		b.needed = b.needed || n > 1 || reaches[0].used < reaches[0].bytes()
-		if n > 1 {
-			explore = b.join(reaches[:n], explore)
-		}
-		reaches = reaches[n:]
 	}
-	return explore
+}
+
+// group makes the backings of some sorted reaches.
+func (b *backings) group(reaches []reach) {
+	for run := range overlapping(reaches) {
+		b.needed = b.needed || len(run) > 1 || run[0].used < run[0].bytes()
+		if len(run) > 1 {
+			b.join(run)
+		}
+	}
 }
 
 // join is group for reaches that overlap.
-func (b *backings) join(reaches []reach, explore []span) []span {
+func (b *backings) join(reaches []reach) {
 	whole := outermost(reaches)
 	outside := func(r reach) bool { return !whole.holds(r.span) }
 	if slices.ContainsFunc(reaches, outside) { // they lie in a field that is not copied, or have another type
-		others := slices.DeleteFunc(slices.Clone(reaches), func(r reach) bool { return !outside(r) })
-		explore = b.group(others, explore)
-		return b.group(slices.DeleteFunc(slices.Clone(reaches), outside), explore)
+		b.group(slices.DeleteFunc(slices.Clone(reaches), func(r reach) bool { return !outside(r) }))
+		b.group(slices.DeleteFunc(slices.Clone(reaches), outside))
+		return
 	}
-	joint := newBacking(whole, reaches)
+	if joint := newBacking(whole, reaches); joint != nil {
+		b.assign(reaches, joint)
+	} else {
+		b.joinByLength(whole, reaches)
+	}
+}
+
+// joinByLength joins only the reaches that share an element, and leaves the rest of whole behind.
+func (b *backings) joinByLength(whole span, reaches []reach) {
+	for i, r := range reaches {
+		reaches[i].count = max(r.used/r.unit.Size, 1) // an empty slice has the element that an append would set
+	}
+	for run := range overlapping(reaches) {
+		if len(run) == 1 {
+			b.assign(run, nil)
+			continue
+		}
+		joint := &backing{span: outermost(run)}
+		used, end := usedBy(run)
+		joint.filled = joint.unitsTo(end)
+		if isLast := &run[len(run)-1] == &reaches[len(reaches)-1]; isLast && joint.unit == whole.unit {
+			// Pointers to the elements rely on the room to append. A few stale elements there become zero.
+			rest := whole.from(whole.unitsTo(joint.start()))
+			if rest.unitsTo(nonZeroEnd(rest, end))*rest.unit.Size <= 2*used+idleBytes {
+				joint.span = rest
+			}
+		}
+		b.assign(run, joint)
+	}
+}
+
+func (b *backings) assign(reaches []reach, to *backing) {
 	if b.byStart == nil {
 		b.byStart = map[spanStart]*backing{}
 	}
 	for _, r := range reaches {
-		b.byStart[spanStart{r.unit, r.at}] = joint
+		b.byStart[spanStart{r.unit, r.at}] = to
 	}
-	if joint != nil && whole.unit.leads {
-		explore = append(explore, span{whole.unit, whole.at, joint.filled})
-	}
-	return explore
 }
 
 // outermost returns the span that covers sorted, overlapping reaches, in units of their largest type.
@@ -130,24 +163,24 @@ func outermost(reaches []reach) span {
 	return whole
 }
 
-// newBacking returns nil if the sorted reaches share no element and it would cost too much to keep
-// what lies between and beyond them. Stale elements with pointers may keep anything alive, so any is too much.
-func newBacking(whole span, reaches []reach) *backing {
-	var (
-		used, shared        = 0, false
-		usedEnd, touchedEnd = whole.start(), whole.start()
-	)
+// usedBy returns how many bytes are within the lengths of some sorted reaches, and where they end.
+func usedBy(reaches []reach) (bytes int, end uintptr) {
+	end = reaches[0].start()
 	for _, r := range reaches {
-		shared = shared || r.start() < touchedEnd
-		touchedEnd = max(touchedEnd, r.usedEnd(), r.start()+1) // an empty slice shares the element that an append would set
-		if r.used > 0 {
-			used += r.used
-			usedEnd = max(usedEnd, r.usedEnd())
+		if r.used > 0 && r.usedEnd() > end {
+			bytes += int(r.usedEnd() - max(end, r.start()))
+			end = r.usedEnd()
 		}
 	}
-	size := whole.unit.Size
-	filled := (withoutZeroTail(bytesAt(whole.at, whole.bytes()), int(usedEnd-whole.start())) + size - 1) / size
-	if idle := filled*size - used; !shared && idle > 0 && (!whole.unit.Flat || idle > used+idleBytes) {
+	return bytes, end
+}
+
+// newBacking returns nil if it would cost too much to keep what lies between and beyond the lengths of
+// the sorted reaches. Stale elements with pointers may keep anything alive, so any of those is too much.
+func newBacking(whole span, reaches []reach) *backing {
+	used, end := usedBy(reaches)
+	filled := whole.unitsTo(nonZeroEnd(whole, end))
+	if idle := filled*whole.unit.Size - used; idle > 0 && (!whole.unit.Flat || idle > used+idleBytes) {
 		return nil
 	}
 	return &backing{span: whole, filled: filled}
@@ -155,26 +188,30 @@ func newBacking(whole span, reaches []reach) *backing {
 
 var zeroPage [4 << 10]byte
 
-// withoutZeroTail returns the length of b without the zeros that end it, or least if that is more.
-func withoutZeroTail(b []byte, least int) int {
-	tail := b[least:]
+// nonZeroEnd returns the address of the zeros that end s, or least if that is later.
+func nonZeroEnd(s span, least uintptr) uintptr {
+	tail := bytesAt(s.at, s.bytes())[least-s.start():]
 	for len(tail) >= len(zeroPage) && bytes.Equal(tail[len(tail)-len(zeroPage):], zeroPage[:]) {
 		tail = tail[:len(tail)-len(zeroPage)]
 	}
-	return least + len(bytes.TrimRight(tail, "\x00"))
+	return least + uintptr(len(bytes.TrimRight(tail, "\x00")))
 }
 
-// of returns the backing that r is a view of, or nil.
-func (b *backings) of(r reach) *backing {
+// of returns the backing that a slice of elem is a view of, and its capacity there, or nil.
+func (b *backings) of(elem *Plan, h sliceHeader) (_ *backing, capacity int) {
+	r := reach{span: spanOf(elem, h.data, h.cap), used: h.len * elem.Size}
 	if b.root.holds(r.span) {
-		return &b.root
+		return &b.root, h.cap
 	}
 	joint, known := b.byStart[spanStart{r.unit, r.at}]
-	switch {
-	case joint != nil && joint.holds(r.span):
-		return joint
-	case known || r.used == r.bytes():
-		return nil
+	if joint != nil {
+		capacity = min(h.cap, int(joint.end()-r.start())/elem.Size)
+		if capacity >= max(h.len, 1) && joint.holds(spanOf(elem, h.data, capacity)) {
+			return joint, capacity
+		}
 	}
-	return newBacking(r.span, []reach{r})
+	if known || h.len == h.cap {
+		return nil, 0
+	}
+	return newBacking(r.span, []reach{r}), h.cap
 }

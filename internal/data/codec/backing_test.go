@@ -39,10 +39,16 @@ func randomViews[E any](seed uint64, element func(int) E, field func(*E) *int) *
 	v := &views[E]{ByName: map[int][]E{}}
 	arrays := [][]E{v.Inline[:], make([]E, 30), make([]E, 300)}
 	for i, array := range arrays {
-		for j := range array[:len(array)-r.IntN(5)] {
+		filled := array[:len(array)-r.IntN(5)]
+		for j := range filled {
 			array[j] = element(1000*i + j + 1)
 		}
-		v.Lists = append(v.Lists, array[:len(array)-r.IntN(3)], array[:1])
+		if For[E]().Flat { // only then does what lies beyond every length travel
+			filled = array[:len(array)-r.IntN(7)]
+		} else {
+			filled = array
+		}
+		v.Lists = append(v.Lists, filled, array[:1])
 	}
 	cut := func(least int) []E {
 		array := arrays[r.IntN(len(arrays))]
@@ -188,10 +194,61 @@ func TestTreeWithParentPointersCostsTheSameAtAnyDepth(t *testing.T) {
 		}
 	}
 	tree := newValueTree(deep)
-	frugal(t, 0, func() {
+	frugal(t, 10*deep, func() {
 		_, err := asArgument(tree)
 		wantError(t, err, "cyclic")
 	})
+}
+
+func TestAnArgumentWithPointersToItsChildrenStaysSmall(t *testing.T) {
+	type game struct {
+		best  *game
+		moves []game
+	}
+	const depth = 1000
+	var root game
+	for g, n := &root, 0; n < depth; g, n = g.best, n+1 {
+		g.moves = make([]game, 1)
+		g.best = &g.moves[0]
+	}
+	wire := must(Append(For[game](), nil, &root))
+	held := must(ToPortable(For[game](), wire))
+	if max(len(wire), len(held)) > 30*depth {
+		t.Errorf("it takes %d bytes to send and %d to save", len(wire), len(held))
+	}
+	var got game
+	if err := Decode(For[game](), must(FromPortable(For[game](), held)), &got, false); err != nil {
+		t.Fatal(err)
+	}
+	if n := lengthOf(&got, func(g *game) *game { return g.best }); n != depth+1 {
+		t.Errorf("the line has %d moves", n)
+	}
+}
+
+func lengthOf[T any](first *T, next func(*T) *T) (n int) {
+	for ; first != nil; first = next(first) {
+		n++
+	}
+	return n
+}
+
+func TestWhatIsBeyondEveryLengthNeitherFailsNorCostsMuch(t *testing.T) {
+	type unregistered struct{}
+	type chare struct {
+		halo, inner []int64
+		stack, top  []any
+	}
+	large := slices.Repeat([]int64{7}, 100_000)
+	c := &chare{halo: large[10:20], inner: large[11:19], stack: []any{1, 2, unregistered{}}[:2]}
+	c.top = c.stack[1:]
+	for _, got := range stateCopies(t, c) {
+		if &got.inner[0] != &got.halo[1] || cap(got.inner) != 9 || &got.top[0] != &got.stack[1] || got.stack[:3][2] != nil {
+			t.Errorf("got %+v", got)
+		}
+	}
+	if n := sizeOfState(c); n > 200 {
+		t.Errorf("it took %d bytes", n)
+	}
 }
 
 func TestBackingMayBeReachedOnlyFromInside(t *testing.T) {

@@ -61,7 +61,7 @@ func (x *explorer) isNew(o object) bool {
 	return x.mark(markKey{o.plan, n / 64, o.role}, 1<<(n%64)) != 0
 }
 
-// explore lists what the values of s lead to.
+// explore lists what the values of s lead to, within the lengths of slices.
 func (x *explorer) explore(s span) {
 	for i := range s.count {
 		x.value(s.unit, s.from(i).at, false)

@@ -26,6 +26,11 @@ func (s span) bytes() int     { return s.count * s.unit.Size }
 func (s span) start() uintptr { return uintptr(s.at) }
 func (s span) end() uintptr   { return s.start() + uintptr(s.bytes()) }
 
+// unitsTo returns how many units start before an address.
+func (s span) unitsTo(address uintptr) int {
+	return (int(address-s.start()) + s.unit.Size - 1) / s.unit.Size
+}
+
 // from returns the part of s that starts at its unit i, which must exist.
 func (s span) from(i int) span { return span{s.unit, unsafe.Add(s.at, i*s.unit.Size), s.count - i} }
 

@@ -22,11 +22,11 @@ func (e *encoder) view(elem *Plan, h sliceHeader) bool {
 	if !e.backings.needed || h.cap == 0 || elem.Size == 0 {
 		return false
 	}
-	s := spanOf(elem, h.data, h.cap)
-	b := e.backings.of(reach{span: s, used: h.len * elem.Size})
+	b, capacity := e.backings.of(elem, h)
 	if b == nil {
 		return false
 	}
+	s := spanOf(elem, h.data, capacity)
 	e.check(e.mp.EncodeMapLen(1))
 	if b.number == 0 && b != &e.backings.root {
 		e.backing(b, s.unit)
@@ -37,7 +37,7 @@ func (e *encoder) view(elem *Plan, h sliceHeader) bool {
 	var room [8]int
 	path, _ := b.pathTo(s, room[:0])
 	e.number(h.len)
-	e.number(h.cap)
+	e.number(capacity)
 	e.check(e.mp.EncodeArrayLen(len(path)))
 	for _, step := range path {
 		e.number(step)
@@ -66,6 +66,9 @@ func (e *encoder) backing(b *backing, viewUnit *Plan) {
 // view reads a slice of elem, or a pointer as a slice of one.
 func (d *decoder) view(elem *Plan) sliceHeader {
 	d.require(d.length(d.mp.DecodeMapLen()) == 1)
+	if d.isNil() {
+		return d.repeatedSlice(elem)
+	}
 	one, number := spanOf(elem, nil, 1), d.number()
 	if number == len(d.backings) {
 		d.arrayOf(backingItems + viewItems)
