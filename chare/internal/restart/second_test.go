@@ -32,6 +32,8 @@ type keeper struct {
 	grid   []int
 	row    []int // the end of grid, with room to grow
 	corner *int
+	second *int // is met before pairs, which it points into
+	pairs  []struct{ a, b int }
 	name   unique.Handle[string]
 	noon   time.Time
 	cause  error
@@ -50,6 +52,8 @@ type sealed struct{ reveal func() string }
 func (k *keeper) Init(c *ctx, _ none) {
 	k.grid = append(make([]int, 0, 200), 1, 2, 3, 4)
 	k.row, k.corner = k.grid[2:], &k.grid[3]
+	k.pairs = make([]struct{ a, b int }, 2)
+	k.second = &k.pairs[1].b
 	k.name, k.noon = unique.Make("kept"), time.Date(2020, 1, 2, 12, 0, 0, 0, time.FixedZone("Here", 3600))
 	k.cause, k.big = fs.ErrNotExist, new(big.Int).Lsh(big.NewInt(1), 70)
 	k.random = rand.New(rand.NewSource(1))
@@ -85,7 +89,8 @@ var literal = func(k *keeper, _ *ctx, x float64) { k.say("literal", x) }
 func (k *keeper) Open(*ctx, none) { k.open = true }
 
 func (k *keeper) Read(*ctx, none) []string {
-	*k.corner = 9
+	*k.corner, *k.second = 9, 6
+	k.say(k.pairs)
 	k.say(k.grid, k.row, cap(k.row), k.name == unique.Make("kept"), k.noon, k.cause == fs.ErrNotExist) //nolint:errorlint // identity is meant
 	k.say(k.random.Int63(), k.big, k.sealed.reveal())
 	return k.lines
@@ -161,7 +166,7 @@ func readSecond(t *testing.T, dir string) {
 				chare.WaitQuiescence(c)
 			}
 			want := []string{
-				"landed [7]", "held 1", "instance 0 2", "held 3", "held 4", "literal 0.5", "landed [8]",
+				"landed [7]", "held 1", "instance 0 2", "held 3", "held 4", "literal 0.5", "landed [8]", "[{0 0} {0 6}]",
 				"[1 2 3 9] [3 9] 198 true 2020-01-02 12:00:00 +0100 Here true", "8674665223082153551 1180591620717411303424 secret",
 			}
 			if got := chare.Call(c, r.keeper.At(0), (*keeper).Read, none{}).Get(c); !slices.Equal(got, want) {
