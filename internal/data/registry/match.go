@@ -21,6 +21,7 @@ type Fate struct {
 type Trust struct {
 	SameBuild bool
 	SameOrder bool // it registered the things that work on the same types in the same order
+	Move      Move // of its main package
 }
 
 // A key groups items. The zero key is no group.
@@ -77,7 +78,7 @@ func (r Roster) NeedsBuild() bool {
 
 // Match returns the fate of each item of an earlier roster.
 func (r Roster) Match(earlier Roster, trust Trust) []Fate {
-	m := matching{was: earlier, now: r, fates: make([]Fate, len(earlier)), taken: make([]bool, len(r))}
+	m := matching{was: trust.Move.follow(earlier, r), now: r, fates: make([]Fate, len(earlier)), taken: make([]bool, len(r))}
 	if trust.SameBuild {
 		m.pairPermutedTwins()
 		m.pairInOrder(byMark)
@@ -97,10 +98,18 @@ func (r Roster) Match(earlier Roster, trust Trust) []Fate {
 		m.assumeOrderInFiles()
 	}
 	families := r.groups(family)
+	hasFreeLiteral := map[key]bool{}
+	for i := range r {
+		if r[i].Called == "" && !m.taken[i] {
+			hasFreeLiteral[byTypes(&r[i])] = true
+		}
+	}
 	for i, item := range earlier {
 		f := &m.fates[i]
 		f.Was = item
-		f.Doubt = f.Now == nil && (item.Called == "" || len(families[family(&item)]) > 0)
+		// A method expression in generic code loses its name when another method gets its signature.
+		mayBeLiteral := item.Symbol == "" && hasFreeLiteral[byTypes(&item)]
+		f.Doubt = f.Now == nil && (item.Called == "" || mayBeLiteral || len(families[family(&item)]) > 0)
 	}
 	return m.fates
 }
@@ -134,10 +143,10 @@ func (m *matching) pairInOrder(keyOf func(*Item) key) {
 }
 
 // assumeOrderInFiles serves the many programs that have two readonlies of one type. Their order
-// seldom changes, and a refusal would meet every rebuild.
+// seldom changes, and a refusal would meet every rebuild. A new one may be anywhere among them.
 func (m *matching) assumeOrderInFiles() {
 	m.eachGroup(byFile, func(was, now []int) {
-		if len(now) < len(was) || !m.was.inLineOrder(was) || !m.now.inLineOrder(now) {
+		if len(now) != len(was) || !m.was.inLineOrder(was) || !m.now.inLineOrder(now) {
 			return
 		}
 		for i, earlier := range was {
@@ -183,13 +192,21 @@ func (m *matching) pairLastOfFamilies() {
 	m.eachGroup(family, func(was, now []int) {
 		i, wasAlone := only(was, func(i int) bool { return m.fates[i].Now == nil })
 		j, isAlone := only(now, func(j int) bool { return !m.taken[j] })
-		if !wasAlone || !isAlone {
+		if !wasAlone || !isAlone || declaredApart(&m.was[i], &m.now[j]) {
 			return
 		}
 		if item := &m.was[i]; item.Called != "" || maps.Equal(peersThen[byTypes(item)], peersNow[byTypes(item)]) {
 			m.pair(i, j)
 		}
 	})
+}
+
+// declaredApart reports whether two namesakes belong to different packages or receivers.
+func declaredApart(a, b *Item) bool {
+	if a.Kind == ChareType || a.Kind == Type { // the symbol is a layout, which may gain fields
+		return false
+	}
+	return a.Symbol != "" && b.Symbol != "" && a.Symbol != b.Symbol
 }
 
 // namedPeers counts the items of each name, among those that work on the same types.

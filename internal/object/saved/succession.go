@@ -13,8 +13,8 @@ import (
 // A Succession says what the names and numbers in a checkpoint mean in this program.
 //
 // Records are translated as they are read. The program's own values cannot be: a Callback holds
-// the hash of a name, a Placement and a Readonly hold numbers, and an interface holds a type's name
-// or an error's text. Where one of those has changed its meaning, no value may hold it.
+// the hash of a name, a Placement, an Option and a Readonly hold numbers, and an interface holds a
+// type's name or an error's text. Where one of those has changed its meaning, no value may hold it.
 type Succession struct {
 	// Former has the names that saved callbacks may hold for an entry, by its name today.
 	Former map[string][]string
@@ -66,8 +66,8 @@ func FromFormat1(renamed map[string]string) *Succession {
 // Format1 reports whether the checkpoint has no roster.
 func (s *Succession) Format1() bool { return s.named == nil }
 
-// Succession compares the run's roster with today's.
-func (run *Run) Succession(today registry.Roster, sameOrder bool) *Succession {
+// Succession compares the run's roster with today's. program is the one that wrote the checkpoint.
+func (run *Run) Succession(today registry.Roster, program string, sameOrder bool) *Succession {
 	earlier := make(registry.Roster, len(run.Roster))
 	for i, item := range run.Roster {
 		earlier[i] = registry.Item(item)
@@ -79,7 +79,11 @@ func (run *Run) Succession(today registry.Roster, sameOrder bool) *Succession {
 		}
 	}
 	s := &Succession{Former: map[string][]string{}, named: map[name]*registry.Fate{}, numbered: map[number]*registry.Fate{}}
-	trust := registry.Trust{SameBuild: run.Build != "" && run.Build == checkpoint.Build(), SameOrder: sameOrder}
+	trust := registry.Trust{
+		SameBuild: run.Build != "" && run.Build == checkpoint.Build(),
+		SameOrder: sameOrder,
+		Move:      registry.Move{From: program, To: checkpoint.Program()},
+	}
 	for _, f := range today.Match(earlier, trust) {
 		s.named[name{f.Was.Kind, f.Was.Name}] = &f
 		s.numbered[number{f.Was.Kind, f.Was.Number}] = &f
@@ -90,9 +94,10 @@ func (run *Run) Succession(today registry.Roster, sameOrder bool) *Succession {
 		case registry.Entry:
 			s.followCallbacks(&f, inUse)
 		case registry.Placement:
-			s.suspectNumber(&f, "Placement", "/chare.Placement")
+			s.suspectNumber(&f, "a Placement", "NewPlacement", "/chare.Placement")
+			s.suspectNumber(&f, "an Option", "NewPlacement", "/chare.optionKind") // also in a type defined over Option
 		case registry.Readonly:
-			s.suspectNumber(&f, "Readonly", "/chare.Readonly[")
+			s.suspectNumber(&f, "a Readonly", "NewReadonly", "/chare.Readonly[")
 		case registry.Type, registry.Sentinel:
 			s.suspectName(&f)
 		}
@@ -123,13 +128,13 @@ func (s *Succession) followCallbacks(f *registry.Fate, inUse map[uint64]bool) {
 }
 
 // suspectNumber suspects every handle of a kind, by the name of its type, if f's number has changed.
-func (s *Succession) suspectNumber(f *registry.Fate, handle, typeName string) {
+func (s *Succession) suspectNumber(f *registry.Fate, handle, maker, typeName string) {
 	switch {
 	case f.Doubt:
-		s.Suspects = append(s.Suspects, Suspect{[]byte(typeName), errDoubt("a "+handle+" value, which may be", f.Was)})
+		s.Suspects = append(s.Suspects, Suspect{[]byte(typeName), errDoubt(handle+" value, which may stand for", f.Was)})
 	case f.Now == nil || f.Now.Number != f.Was.Number:
-		err := fmt.Errorf("it has a %s value, which holds a number, and the %s %s has another number now; call New%[1]s in the order of before, with new ones last",
-			handle, f.Was.Kind, f.Was.Name)
+		err := fmt.Errorf("it has %s value, which may hold the number of the %s %s, and that has changed; call %s in the order of before, with new ones last",
+			handle, f.Was.Kind, f.Was.Name, maker)
 		s.Suspects = append(s.Suspects, Suspect{[]byte(typeName), err})
 	}
 }
@@ -180,9 +185,9 @@ func ErrGone(kind, name string) error { return fmt.Errorf(goneFormats[kind], nam
 const useOldBuild = "restart with the build that wrote the checkpoint"
 
 var lastingNames = map[string]string{
-	registry.Entry:     "Any build can tell named methods and functions apart",
-	registry.Reducer:   "Any build can tell named functions apart",
-	registry.Placement: "Any build can tell named functions apart",
+	registry.Entry:     "Any build knows a named method or function that keeps its package and receiver, and is named outside generic code",
+	registry.Reducer:   "Any build knows a named function that keeps its package and receiver",
+	registry.Placement: "Any build knows a named function that keeps its package and receiver",
 	registry.ChareType: "Any build can tell types apart that have different names",
 	registry.Type:      "Any build can tell types apart that have different names",
 	registry.Readonly:  "Any build can tell readonlies apart that have different types",

@@ -26,7 +26,7 @@ func (l *loader) run() {
 		if format1 {
 			return saved.FromFormat1(program.Format1Names())
 		}
-		return run.Succession(roster, options.SameOrder.Given(l.pe.Job().Options))
+		return run.Succession(roster, l.manifest.Program, options.SameOrder.Given(l.pe.Job().Options))
 	})
 	if assumed := l.r.Succession.Assumed; len(assumed) > 0 && l.pe.ID() == 0 {
 		l.pe.Job().Log.Warn().Msgf("another build wrote the checkpoint, and these are right only if they are declared in the order of then (%s says so): %s",

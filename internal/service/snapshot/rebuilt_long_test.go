@@ -36,6 +36,9 @@ var bankCases = []struct{ args, swapped, reversed string }{
 	{"combiners nothing", "", ""},
 	{"combiners reduction", "reducer string", ""},
 	{"placements array", "", ""},
+	{"placements option", "Option number", "Option number"},
+	{"placements placement", "Placement number", "Placement number"},
+	{"receivers reduction", "main.yes.combine +same-order", ""},
 	{"readonlies set", "readonly string", ""},
 	{"unlike set", "", ""},
 	{"unlike readonly", "Readonly number", "Readonly number"},
@@ -129,7 +132,7 @@ func TestTheOptimiserChangesNoMeaning(t *testing.T) {
 			t.Run(flag+" "+tc.args, func(t *testing.T) {
 				dir, args := t.TempDir(), tc.args
 				runBank(t, first, args, dir).OK(t)
-				if sort := strings.Fields(args)[0]; tc.swapped != "" && !slices.Contains([]string{"unlike", "promoted", "readonlies", "sentinels"}, sort) {
+				if sort := strings.Fields(args)[0]; tc.swapped != "" && !slices.Contains([]string{"unlike", "promoted", "placements", "receivers", "readonlies", "sentinels"}, sort) {
 					wantMeaning(t, runBank(t, rebuilt, args+" +restart", dir), "+same-order")
 					args += " +same-order"
 				}

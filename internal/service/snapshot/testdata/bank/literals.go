@@ -20,6 +20,7 @@ func literals() map[string][]func() {
 			func() { right.reducer = chare.NewReducer(func(_, _ string) string { return "right" }) },
 			func() { wrong.reducer = chare.NewReducer(func(_, _ string) string { return "wrong" }) },
 		},
+		"receivers": {func() { right.reducer = chare.NewReducer(yes{}.combine) }},
 		"lone": {
 			func() { right.setEntry(func(*Account, *ctx, int) { fmt.Print("right") }) },
 		},

@@ -48,6 +48,12 @@ type (
 func (yes) word() string { return "right" }
 func (no) word() string  { return "wrong" }
 
+func (yes) combine(_, _ string) string { return "right" }
+func (no) combine(_, _ string) string  { return "wrong" }
+
+// An ownOption has another name than an Option, and the same number.
+type ownOption chare.Option
+
 func say[W word](*Account, *ctx, int) { fmt.Print((*new(W)).word()) }
 func pick[W word](_, _ string) string { return (*new(W)).word() }
 
@@ -163,6 +169,10 @@ func save(c *ctx, how string) (r root) {
 	case "readonly":
 		right.readonly.Set(c, "right")
 		r.value = right.readonly
+	case "option":
+		r.value = ownOption(chare.Placed(right.placement))
+	case "placement":
+		r.value = right.placement
 	case "error":
 		r.value = []error{right.sentinel}
 	case "value":
@@ -176,6 +186,10 @@ func save(c *ctx, how string) (r root) {
 }
 
 func verdict(ok bool) { fmt.Print(map[bool]string{true: "right", false: "wrong"}[ok]) }
+
+func tellPlace(c *ctx, placed chare.Option) {
+	chare.Broadcast(c, chare.NewArray(c, chare.Shape{1}, (*Account).Init, none{}, placed), (*Account).Where, none{})
+}
 
 func finish(c *ctx, how string, r root) {
 	chare.Broadcast(c, r.accounts, (*Account).Open, none{})
@@ -194,6 +208,10 @@ func finish(c *ctx, how string, r root) {
 		chare.Send(c, b, (*Account).Speak, "")
 	case "array":
 		chare.Send(c, b, (*Account).Where, none{})
+	case "option":
+		tellPlace(c, chare.Option(r.value.(ownOption)))
+	case "placement":
+		tellPlace(c, chare.Placed(r.value.(chare.Placement)))
 	case "set":
 		fmt.Print(right.readonly.Get(c))
 	case "readonly":
@@ -219,6 +237,8 @@ func main() {
 	chare.RegisterType[[]chare.Callback[int]]()
 	chare.RegisterType[chare.Readonly[string]]()
 	chare.RegisterType[[]error]()
+	chare.RegisterType[ownOption]()
+	chare.RegisterType[chare.Placement]()
 	both := literals()[sort]
 	if both == nil {
 		both = pairs[sort]

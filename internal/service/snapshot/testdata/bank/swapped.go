@@ -20,7 +20,8 @@ func literals() map[string][]func() {
 			func() { wrong.reducer = chare.NewReducer(func(_, _ string) string { return "wrong" }) },
 			func() { right.reducer = chare.NewReducer(func(_, _ string) string { return "right" }) },
 		},
-		"lone": {moved},
+		"receivers": {func() { right.reducer = chare.NewReducer(no{}.combine) }},
+		"lone":      {moved},
 		"promoted": {
 			func() { right.setEntry((*Account).Right) },
 			func() { wrong.setEntry(func(*Account, *ctx, int) { fmt.Print("wrong") }) },
