@@ -122,10 +122,7 @@ func (r *registry) standIn(err error) error {
 		c.wrapped = many.Unwrap()
 	}
 	c.is = append(c.is, &origin{typeName(reflect.TypeOf(err)), partsOf(err, c.wrapped)})
-	if wrapsMany {
-		return &carriedErrors{c}
-	}
-	return &c
+	return withAnswers(c, wrapsMany, err)
 }
 
 func isNilPointer(err error) bool {

@@ -87,7 +87,7 @@ func (r *registry) addBuiltins() {
 		r.add(t)
 		r.add(reflect.SliceOf(t))
 	}
-	for _, v := range []any{[]any{}, map[string]any{}, &carriedError{}, &carriedErrors{}, &origin{}} {
+	for _, v := range append(standIns(), []any{}, map[string]any{}, &origin{}) {
 		r.add(reflect.TypeOf(v))
 	}
 	r.addStandard()
