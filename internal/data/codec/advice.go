@@ -37,19 +37,34 @@ func cannotTravel(root *Plan, fault, foreign place) error {
 }
 
 // notRegistered suggests RegisterType only for a type that the program can name, and that can travel.
-func notRegistered(t reflect.Type) error {
+func notRegistered(slot, t reflect.Type) error {
 	named := t
 	for named.Name() == "" && (named.Kind() == reflect.Pointer || named.Kind() == reflect.Slice) {
 		named = named.Elem()
 	}
-	if isForeign(named) && (!isExported(named.Name()) || strings.Contains("/"+named.PkgPath()+"/", "/internal/")) {
+	if isHidden(named) {
 		return fmt.Errorf("an interface holds a %v, which is not registered, and which only its own package can name. %s. %s",
-			t, adviceToSkip, adviceToMarshal)
+			t, adviceToSkip, adviceForInterface(slot))
 	}
 	if err := Of(t).err; err != nil {
 		return fmt.Errorf("an interface holds a %v, which is not registered, and cannot be as it is: %w", t, err)
 	}
 	return fmt.Errorf("an interface holds a %v, which is not registered: add chare.RegisterType[%[1]v]() to an init function", t)
+}
+
+// adviceForInterface says how to copy an interface whose contents cannot be registered. A codec for
+// the interface itself would cover the types that implement it, which still need RegisterType.
+func adviceForInterface(slot reflect.Type) string {
+	if slot.PkgPath() == "" || isHidden(slot) {
+		return "Or marshal a struct that holds the interface. " + adviceToMarshal
+	}
+	return fmt.Sprintf("Or put the interface in a struct of your own that has MarshalBinary and UnmarshalBinary. "+
+		"Or call chare.RegisterCodec with functions that take a *%v, not a %[1]v, of which unmarshal makes the value and stores it there", slot)
+}
+
+// isHidden reports whether the program cannot name t.
+func isHidden(t reflect.Type) bool {
+	return isForeign(t) && (!isExported(t.Name()) || strings.Contains("/"+t.PkgPath()+"/", "/internal/"))
 }
 
 // isForeign reports whether t is declared outside the program's own module.

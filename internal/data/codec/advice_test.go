@@ -114,6 +114,29 @@ func TestAdviceToMarshal(t *testing.T) {
 	survives(t, []checksum{c, {}})
 }
 
+func TestAdviceForAnInterfaceWithHiddenContents(t *testing.T) {
+	type digest struct{ sum hash.Hash32 }
+	d := digest{fnv.New32a()}
+	d.sum.Write([]byte("abc"))
+	if codecFor(reflect.TypeFor[hash.Hash32]()) == nil { // or else the test is being repeated
+		_, err := asState(&d)
+		wantError(t, err, "chare.RegisterCodec with functions that take a *hash.Hash32")
+		err = RegisterCodec(
+			func(h *hash.Hash32) ([]byte, error) { return (*h).(encoding.BinaryMarshaler).MarshalBinary() },
+			func(b []byte, h *hash.Hash32) error {
+				*h = fnv.New32a()
+				return (*h).(encoding.BinaryUnmarshaler).UnmarshalBinary(b)
+			})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	survives(t, []digest{d, {}})
+
+	_, err := asState(new(any(d.sum)))
+	wantError(t, err, "marshal a struct that holds the interface")
+}
+
 func TestAdviceToRegisterAType(t *testing.T) {
 	var gray color.Color = color.Gray{Y: 3}
 	if _, known := registered.Load().byType[reflect.TypeOf(gray)]; !known {

@@ -154,7 +154,7 @@ func promotes(t, methods reflect.Type) bool {
 
 func (c *registeredCodec) form(t reflect.Type) *form {
 	f := &form{name: "codec", write: c.write, read: c.read}
-	if isHandle(t) { // the zero handle has no value to marshal
+	if isHandle(t) || t.Kind() == reflect.Interface { // a zero one has no value to marshal
 		return keepingZero(f)
 	}
 	return f

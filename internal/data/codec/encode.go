@@ -420,7 +420,7 @@ func (e *encoder) dynamic(slot *Plan, v unsafe.Pointer) {
 		}
 	}
 	if !ok {
-		e.check(notRegistered(held.Type()))
+		e.check(notRegistered(slot.Type, held.Type()))
 		return
 	}
 	if e.check(r.plan.err); e.err != nil {
