@@ -19,7 +19,7 @@ type Folders struct {
 }
 
 // Claim makes dir if need be, and keeps it for the job until [Folders.Close]. It fails with
-// [ErrTaken] if another job has it. undo gives it up again, unless the job had it before.
+// errTaken if another job has it. undo gives it up again, unless the job had it before.
 func (all *Folders) Claim(dir string) (undo func(), err error) { return all.claim(dir, thisHost()) }
 
 func (all *Folders) claim(dir string, h host) (undo func(), err error) {
@@ -53,7 +53,7 @@ func (all *Folders) claim(dir string, h host) (undo func(), err error) {
 
 // renew reports whether the job has dir, under whatever name.
 func (all *Folders) renew(dir string) bool {
-	path := filepath.Join(dir, LockName)
+	path := filepath.Join(dir, lockName)
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, l := range slices.Clone(all.held) {

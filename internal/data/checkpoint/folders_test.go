@@ -62,7 +62,7 @@ func TestOnlyALivingJobKeepsItsFolder(t *testing.T) {
 				waited = false
 			}
 			_, err := new(Folders).claim(dir, second)
-			wantError(t, err, ErrTaken.Error(), fmt.Sprint("process ", os.Getpid()))
+			wantError(t, err, errTaken.Error(), fmt.Sprint("process ", os.Getpid()))
 			wantWait(tc.alive)
 
 			kill(first)
@@ -82,7 +82,7 @@ func TestAJobThatLostItsFolderIsRefused(t *testing.T) {
 	stalled.held[0].timer.Stop()
 	usurper := claimed(t, dir, host{"b", noLocks, func(time.Duration) {}})
 	_, err := stalled.claim(dir, host{"a", noLocks, func(time.Duration) { usurper.held[0].beat() }})
-	wantError(t, err, ErrTaken.Error())
+	wantError(t, err, errTaken.Error())
 	stalled.Close()
 	if len(files(t, dir)) != 1 {
 		t.Error("the loser has deleted the owner's file")
@@ -98,7 +98,7 @@ func TestAJobKnowsItsOwnFolders(t *testing.T) {
 		t.Helper()
 		_, err := job.claim(dir, h)
 		check(t, err)
-		if last := job.held[len(job.held)-1]; !last.isAt(filepath.Join(dir, LockName)) {
+		if last := job.held[len(job.held)-1]; !last.isAt(filepath.Join(dir, lockName)) {
 			t.Errorf("the job does not have %s", dir)
 		}
 	}
@@ -115,13 +115,13 @@ func TestAJobKnowsItsOwnFolders(t *testing.T) {
 	for i := range 2 * maxFolders {
 		again(at(fmt.Sprint(i)))
 	}
-	if locks, _ := filepath.Glob(filepath.Join(top, "*", LockName)); len(locks) != maxFolders {
+	if locks, _ := filepath.Glob(filepath.Join(top, "*", lockName)); len(locks) != maxFolders {
 		t.Errorf("the job keeps %v", locks)
 	}
 
-	check(t, os.WriteFile(filepath.Join(top, LockName), []byte("mine"), 0o666))
+	check(t, os.WriteFile(filepath.Join(top, lockName), []byte("mine"), 0o666))
 	_, err := job.Claim(top)
-	wantError(t, err, LockName, "will not be replaced")
+	wantError(t, err, lockName, "will not be replaced")
 }
 
 // With no claim at all, another job begins or commits before each step that could do harm.

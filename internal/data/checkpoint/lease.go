@@ -19,8 +19,8 @@ import (
 // grant one on each host. So the owner also keeps changing the file, and a job that cannot trust a
 // free lock watches for that. Should both fail, [sweep] still leaves a whole checkpoint.
 
-// LockName is the file that a job has in its folder while it runs.
-const LockName = "charmgo.lock"
+// lockName is the file that a job has in its folder while it runs.
+const lockName = "charmgo.lock"
 
 const (
 	lockMagic = "charmgo lock\n"
@@ -30,13 +30,13 @@ const (
 	looks     = 50 // without a beat, after which the owner is taken for dead
 )
 
-// ErrTaken is the error for a folder that another job has.
-var ErrTaken = errors.New("another job is using this folder")
+// errTaken is the error for a folder that another job has.
+var errTaken = errors.New("another job is using this folder")
 
 // lockError tells a lock that another holds from a file system that has none.
 func lockError(err error) error {
 	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
-		return ErrTaken
+		return errTaken
 	}
 	return err
 }
@@ -64,7 +64,7 @@ type lease struct {
 
 // acquire takes the folder, unless a job that lives has it.
 func (h host) acquire(dir string) (*lease, error) {
-	path := filepath.Join(dir, LockName)
+	path := filepath.Join(dir, lockName)
 	for range 10 { // each round, another job has just come or gone
 		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 		if err == nil {
@@ -77,7 +77,7 @@ func (h host) acquire(dir string) (*lease, error) {
 			return nil, err
 		}
 	}
-	return nil, fmt.Errorf("%w: %s keeps coming and going", ErrTaken, path)
+	return nil, fmt.Errorf("%w: %s keeps coming and going", errTaken, path)
 }
 
 func (h host) begin(f *os.File) *lease {
@@ -220,7 +220,7 @@ func (h host) probe(path, text string) (release func(), sure bool, err error) {
 		return func() { unlockFile(f); f.Close() }, h.kernel != "" && strings.Contains(text, "\nkernel "+h.kernel+"\n"), nil
 	}
 	f.Close()
-	if errors.Is(err, ErrTaken) {
+	if errors.Is(err, errTaken) {
 		return nil, false, taken(path, text)
 	}
 	return nothing, false, nil
@@ -228,5 +228,5 @@ func (h host) probe(path, text string) (release func(), sure bool, err error) {
 
 func taken(path, text string) error {
 	owner, _, _ := strings.Cut(strings.TrimPrefix(text, lockMagic), "\n")
-	return fmt.Errorf("%w: %s belongs to %s; end that job, or give this one a folder of its own", ErrTaken, path, printable(owner))
+	return fmt.Errorf("%w: %s belongs to %s; end that job, or give this one a folder of its own", errTaken, path, printable(owner))
 }

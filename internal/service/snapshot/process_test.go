@@ -152,7 +152,7 @@ func uncommitted(t *testing.T, dir string) (names []string) {
 	check(t, err)
 	for _, e := range entries {
 		info, err := e.Info()
-		if check(t, err); info.ModTime().After(manifest.ModTime()) && e.Name() != checkpoint.LockName {
+		if check(t, err); info.ModTime().After(manifest.ModTime()) && e.Name() != "charmgo.lock" {
 			names = append(names, e.Name())
 		}
 	}
