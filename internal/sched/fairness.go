@@ -3,8 +3,8 @@ package sched
 // The lower ranks of work get turns out of order, so that none starves. docs/scheduling.md
 // makes promises of these numbers.
 const (
-	// While there are tasks, a message of default priority runs once in this many steps.
-	stepsPerMessage = 8
+	// While there are tasks, a message of default priority wins one in this many contests with them.
+	contestsPerMessage = 8
 
 	// A busy PE looks for spare work once in stepsPerLook, or in stepsPerSpare while it finds some.
 	stepsPerLook  = 16
@@ -17,23 +17,39 @@ const (
 
 // fairness is what a PE remembers of the turns that it has given.
 type fairness struct {
-	// Spare work waits as a message would: for a round, which is the messages that were in the
-	// fifo when that began.
+	// Steps would not do for this count: urgent messages could take every one that is the loser's.
+	contests uint64 // between a task and a message of default priority
+
+	// Spare work waits as a message would: for a round, which is the messages that waited at the
+	// default priority when that began.
 	nextLook uint64 // a step
 	inRound  bool
 	hadSpare bool
-	roundEnd int64 // what fifo.ran will be
+	roundEnd int64  // what runQueue.ranInLine will be
+	yieldAt  uint64 // the calm step after its last turn, which is for other work
 
-	lastUrgent uint64 // the last step at which a negative priority was first
-	urgentRun  uint64 // how many such messages have run in a row
-	paused     bool   // the others have had their turn, since the last of those
+	urgentSteps uint64 // all those at which a negative priority was first; the others are calm
+	lastUrgent  uint64 // the last step at which a negative priority was first
+	urgentRun   uint64 // how many such messages have run in a row
+	paused      bool   // the others have had their turn, since the last of those
+}
+
+// taskWins reports whether a task runs next, when a message of default priority also waits.
+func (f *fairness) taskWins() bool {
+	f.contests++
+	return f.contests%contestsPerMessage != 0
 }
 
 // runSpareIfDue gives spare work its turn if a round is over, and reports whether any ran.
 func (p *PE) runSpareIfDue() (ran bool) {
 	f, q := &p.step.fairness, &p.queue
-	if f.inRound && q.ran() >= f.roundEnd {
+	calmStep := p.step.count - f.urgentSteps
+	if calmStep == f.yieldAt {
+		return false
+	}
+	if f.inRound && q.ranInLine() >= f.roundEnd {
 		ran = p.runSpare()
+		f.yieldAt = calmStep + 1
 		f.hadSpare = ran
 		f.inRound = false
 	}
@@ -56,6 +72,7 @@ func (p *PE) interruptUrgent() (ran bool) {
 		f.urgentRun = 0
 	}
 	f.lastUrgent = p.step.count
+	f.urgentSteps++
 	if f.urgentRun > 0 && f.urgentRun%urgentPerTask == 0 && !f.paused {
 		f.paused = true
 		if p.runStarved(f.urgentRun%urgentPerCreation == 0) {

@@ -37,7 +37,7 @@ func (p *PE) DeferAs(h Header, n int, priority int64, t Task) {
 	p.queue.checkLimit()
 }
 
-// runByPriority runs the work that is next, unless that is a task or in the fifo.
+// runByPriority runs the work that is next, unless only positive priorities wait here and there is other work.
 func (p *PE) runByPriority() bool {
 	q := &p.queue
 	switch first := q.byPriority.Min(); {
@@ -46,8 +46,12 @@ func (p *PE) runByPriority() bool {
 			return true
 		}
 	case first == 0: // older than anything in the fifo
-		if q.tasks.Len() > 0 && p.step.count%stepsPerMessage != 0 {
-			return false
+		if p.step.count >= p.step.nextLook && p.runSpareIfDue() {
+			return true
+		}
+		if q.tasks.Len() > 0 && p.step.taskWins() {
+			p.runTask(q.tasks.PopFront())
+			return true
 		}
 	case !q.empty() || q.tasks.Len() > 0:
 		return false

@@ -15,6 +15,7 @@ type runQueue struct {
 	byPriority    minheap.Heap[prioritized] // equal priorities run in order of arrival
 	creations     deque.Deque[*stretch]     // those in byPriority that are of that Class
 	priorityBytes int64                     // in byPriority, and in stretches
+	siftedBytes   int64                     // in the stretches in byPriority
 	backlog       backlog
 
 	pacer *pacer // is interrupted by a message with a priority

@@ -100,11 +100,15 @@ func (q *runQueue) addStretch(s *stretch) {
 		q.tasks.PushBack(s)
 		return
 	}
+	q.siftedBytes += int64(len(s.Data))
 	q.byPriority.Push(0, prioritized{task: s})
 	if s.class == ClassCreation {
 		q.creations.PushBack(s)
 	}
 }
+
+// ranInLine is fifo.ran, less what was sifted and still waits its turn.
+func (q *runQueue) ranInLine() int64 { return q.ran() - q.siftedBytes }
 
 // Run implements Task.
 func (s *stretch) Run() {
@@ -125,6 +129,9 @@ func (s *stretch) runFront() {
 	q, start := &s.pe.queue, s.At
 	s.pe.runFront(&s.Cursor)
 	q.priorityBytes -= int64(s.At - start)
+	if s.class != ClassRuntime {
+		q.siftedBytes -= int64(s.At - start)
+	}
 	if s.owed {
 		q.backlog.remove(s.At - start)
 	}

@@ -67,7 +67,7 @@ func (p *PE) runNext() bool {
 	if p.step.count >= p.step.nextLook && p.runSpareIfDue() {
 		return true
 	}
-	if q.tasks.Len() > 0 && (p.step.count%stepsPerMessage != 0 || q.empty()) {
+	if q.tasks.Len() > 0 && (q.empty() || p.step.taskWins()) {
 		p.runTask(q.tasks.PopFront())
 		return true
 	}
