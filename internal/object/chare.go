@@ -152,6 +152,9 @@ func (ch *Chare) followUpOnce(changed bool) (again bool) {
 		ch.coll.offerLog(ch)
 		return false
 	case ch.flags&dying != 0 && !ch.pinned():
+		if ch.held != nil && ch.runOwed() {
+			return true
+		}
 		ch.destroy()
 		return false
 	case ch.flags&moving != 0:
@@ -160,11 +163,15 @@ func (ch *Chare) followUpOnce(changed bool) (again bool) {
 	if ch.flags&(gone|sealed) != 0 {
 		return false
 	}
+	before := ch.flags
 	if ch.flags&holding != 0 && changed {
 		again = ch.releaseHeld()
 	}
 	if !again && ch.flags&behind != 0 {
 		again = ch.coll.offerLog(ch)
+	}
+	if ch.flags&^before&dying != 0 && ch.held != nil {
+		ch.held.turn = nil // it was ended in its turn, so it owes the later messages nothing
 	}
 	return again
 }

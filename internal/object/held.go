@@ -110,7 +110,7 @@ func (ch *Chare) releaseHeld() bool {
 		return false
 	case ch.flags&behind != 0 && ch.coll.offerLogAheadOf(ch, m.Priority):
 		return true
-	case pe.s.Outranked(m.Priority):
+	case ch.givesWay(m.Priority):
 		ch.awaitTurn(m.Priority)
 		return false
 	case queue < 0:
@@ -164,6 +164,21 @@ func (ch *Chare) firstReady() (first *heldMessage, queue int) {
 type heldTurn struct {
 	chare    *Chare
 	priority int64
+}
+
+// givesWay reports whether what ch is ready for, at a priority, must await its turn. A dying chare
+// will have no later one.
+func (ch *Chare) givesWay(priority int64) bool {
+	return ch.coll.pe.s.Outranked(priority) && ch.flags&dying == 0
+}
+
+// runOwed runs a held message or broadcast of a chare that was destroyed while it awaited a turn, and
+// reports whether there was one. Giving way to urgent work must not lose them.
+func (ch *Chare) runOwed() bool {
+	if ch.held.turn == nil || ch.flags&sealed != 0 {
+		return false
+	}
+	return ch.flags&holding != 0 && ch.releaseHeld() || ch.flags&behind != 0 && ch.coll.offerLog(ch)
 }
 
 // awaitTurn has ch looked at again before the messages of a priority, which are younger than its own.

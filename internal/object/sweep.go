@@ -166,7 +166,7 @@ func (c *Collection) offerLog(ch *Chare) (again bool) {
 		}
 	}
 	// An earlier entry cannot give way, since a more urgent one may be waiting for it.
-	if next.kind == logMethod && ch.Cursor+1 == open && c.pe.s.Outranked(next.priority) {
+	if next.kind == logMethod && ch.Cursor+1 == open && ch.givesWay(next.priority) {
 		ch.awaitTurn(next.priority)
 		return false
 	}

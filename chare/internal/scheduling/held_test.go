@@ -176,3 +176,56 @@ func TestGuardsAreAskedOnlyWhenTheAnswerMayHaveChanged(t *testing.T) {
 	})
 	checkOrder(t, 2*count)
 }
+
+func TestHeldMessagesThatGaveWayRunBeforeTheirChareEnds(t *testing.T) {
+	const count = 3
+	openThenEnd := entry(func(a *actor, c *ctx, _ none) {
+		a.open = true
+		chare.Send(c, chare.Self[actor](c), destroy, none{})
+		chare.Send(c, chare.New(c, idle, none{}, chare.OnPE(0)), idle, none{}) // it still outranks them at the end
+	})
+	for _, kind := range []string{"single", "element", "broadcast"} {
+		t.Run(kind, func(t *testing.T) {
+			ran = nil
+			run(t, 1, func(c *ctx) {
+				a := chare.NewArray(c, chare.Shape{1}, idle, none{})
+				to := a.At(0)
+				if kind == "single" {
+					to = chare.New(c, idle, none{})
+				}
+				for n := range count {
+					if kind == "broadcast" {
+						chare.Broadcast(c, a, whenOpen, job{priority: 1, n: n}, at(1))
+					} else {
+						chare.Send(c, to, whenOpen, job{priority: 1, n: n}, at(1))
+					}
+				}
+				chare.WaitQuiescence(c)
+				chare.Send(c, to, openThenEnd, none{})
+			})
+			checkOrder(t, count)
+		})
+	}
+}
+
+func TestHeldMessagesAfterOneThatDestroysWaitForTheNextElement(t *testing.T) {
+	last := entry(func(a *actor, c *ctx, j job) {
+		note(a, c, j)
+		c.Destroy()
+	})
+	chare.Entry(last).When(func(a *actor, _ job) bool { return a.open })
+	ran = nil
+	run(t, 1, func(c *ctx) {
+		to := chare.NewArray(c, chare.Shape{1}, idle, none{}).At(0)
+		for n := range 2 {
+			chare.Send(c, to, last, job{priority: 1, n: n}, at(1))
+		}
+		chare.WaitQuiescence(c)
+		chare.Send(c, to, open, none{})
+		chare.Send(c, to, idle, none{})
+		chare.WaitQuiescence(c)
+		checkOrder(t, 1)
+		chare.Insert(c, to, open, none{})
+	})
+	checkOrder(t, 2)
+}
