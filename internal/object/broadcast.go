@@ -19,6 +19,7 @@ type broadcasts struct {
 	log    order.Log[logEntry]
 	trimTo uint64 // no element needs the entries before this
 	shut   uint64 // how many entries at the log's end have not had their turn
+	ranks  logRanks
 
 	sweeping, sweepAgain bool
 	sweepQueued          bool // its sweepTask is

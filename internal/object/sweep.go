@@ -145,7 +145,7 @@ func (c *Collection) offerLogAheadOf(ch *Chare, priority int64) (again bool) {
 		return false
 	}
 	ch.Cursor = b.pastAdmissions(ch.Cursor)
-	return ch.Cursor < b.open() && b.log.At(ch.Cursor).priority < priority && c.offerLog(ch)
+	return ch.Cursor < b.open() && b.rank(ch.Cursor) < priority && c.offerLog(ch)
 }
 
 // offerLog moves an element along the log, and reports whether it should be looked at again.
@@ -165,10 +165,11 @@ func (c *Collection) offerLog(ch *Chare) (again bool) {
 			return false
 		}
 	}
-	// An earlier entry cannot give way, since a more urgent one may be waiting for it.
-	if next.kind == logMethod && ch.Cursor+1 == open && ch.givesWay(next.priority) {
-		ch.awaitTurn(next.priority)
-		return false
+	if next.kind == logMethod && ch.givesWay(next.priority) { // the rank is no higher, and costs more
+		if rank := c.broadcasts.rank(ch.Cursor); ch.givesWay(rank) {
+			ch.awaitTurn(rank)
+			return false
+		}
 	}
 	ch.Cursor++
 	if ch.Cursor == open {

@@ -229,3 +229,22 @@ func TestHeldMessagesAfterOneThatDestroysWaitForTheNextElement(t *testing.T) {
 	})
 	checkOrder(t, 2)
 }
+
+// Each job has the priority at which its broadcast should run.
+func TestHeldBroadcastsRankWithTheMostUrgentThatFollows(t *testing.T) {
+	sent, ranks := []int{4, -2, 6, 2, 2, 4, 4}, []int{-2, -2, 2, 2, 2, 4, 4}
+	others := []int{-3, -1, 1, 3, 5}
+	ran = nil
+	run(t, 1, func(c *ctx) {
+		a, other := chare.NewArray(c, chare.Shape{1}, idle, none{}), chare.New(c, idle, none{})
+		for n, priority := range sent {
+			chare.Broadcast(c, a, whenOpen, job{priority: ranks[n], n: n}, at(priority))
+		}
+		chare.WaitQuiescence(c)
+		chare.Send(c, a.At(0), open, none{}, urgent)
+		for _, priority := range others {
+			chare.Send(c, other, note, job{priority: priority}, at(priority))
+		}
+	})
+	checkOrder(t, len(sent)+len(others))
+}
