@@ -15,6 +15,10 @@ type queueLimit struct {
 	keepers   []Keeper
 	kept      int64 // at the last count
 	keptSince int64 // some of which may be gone
+
+	// While only the largest message takes the total over the limit, every check would recount.
+	taken     int64 // all the bytes ever kept, or queued with a priority
+	recountAt int64 // what intake must reach first
 }
 
 // Keeper lists the messages that a layer keeps on a PE, with a header for the name of each. It
@@ -28,6 +32,7 @@ func (p *PE) AddKeeper(k Keeper) { p.queue.limit.keepers = append(p.queue.limit.
 func (p *PE) NoteKept(bytes int) {
 	q, limit := &p.queue, &p.queue.limit
 	limit.keptSince += int64(span(bytes))
+	limit.taken += int64(span(bytes))
 	if limit.keptSince > limit.bytes/recountsPerLimit {
 		limit.kept += limit.keptSince
 		limit.keptSince = 0
@@ -38,10 +43,13 @@ func (p *PE) NoteKept(bytes int) {
 // checkLimit ends the job if the messages are over their limit, not counting
 // the largest, so that the limit is not also one on size.
 func (q *runQueue) checkLimit() {
-	if limit := &q.limit; limit.bytes != 0 && q.bytes()+limit.kept > limit.bytes {
+	if limit := &q.limit; limit.bytes != 0 && q.bytes()+limit.kept > limit.bytes && q.intake() >= limit.recountAt {
 		q.recount()
 	}
 }
+
+// intake returns all the bytes that have ever come to count towards the limit.
+func (q *runQueue) intake() int64 { return q.added() + q.limit.taken }
 
 func (q *runQueue) recount() {
 	limit, all := &q.limit, census{byHandler: map[Header]handlerCensus{}}
@@ -58,7 +66,8 @@ func (q *runQueue) recount() {
 		return
 	}
 	q.eachQueued(func(h Header) { all.add(h, h.size(), 0) })
-	if total-int64(all.largest) <= limit.bytes {
+	if room := limit.bytes - (total - int64(all.largest)); room >= 0 {
+		limit.recountAt = q.intake() + max(room, limit.bytes/recountsPerLimit)
 		return
 	}
 	fullest, why := all.byHandler[all.fullest], ""

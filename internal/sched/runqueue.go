@@ -99,6 +99,7 @@ func (q *runQueue) own(data []byte, buf *mempool.Buffer) ([]byte, *mempool.Buffe
 func (q *runQueue) push(priority int64, m prioritized) {
 	q.byPriority.Push(priority, m)
 	q.priorityBytes += int64(m.header.size())
+	q.limit.taken += int64(m.header.size())
 	if m.owed {
 		q.backlog.add(m.header.size() + entryBytes)
 	}
