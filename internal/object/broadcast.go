@@ -54,6 +54,7 @@ const (
 // logEntry is an entry of the log.
 type logEntry struct {
 	kind      logKind
+	queued    bool   // its turn is, and counts towards the queue's limit in its place
 	entry     *Entry // of a logMethod
 	arg       []byte // of a logMethod
 	priority  int64

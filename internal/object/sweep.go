@@ -31,6 +31,7 @@ func (c *Collection) planSweeps(from uint64) {
 	for n := max(from, b.log.First()); n < b.log.End(); n++ {
 		entry := b.log.At(n)
 		if entry.priority == 0 && !s.Outranked(0) {
+			c.noteKept(entry)
 			if !c.offerToGuests(n) {
 				b.openTo(n + 1)
 				now = true
@@ -44,6 +45,7 @@ func (c *Collection) planSweeps(from uint64) {
 		case logAdmission: // urgent work may need the guests
 			turn.priority = sched.Ahead
 		}
+		entry.queued = true
 		s.DeferAs(sched.Head(kindPublish, label), len(entry.arg), turn.priority, turn)
 	}
 	if now && !b.sweepQueued {
@@ -74,7 +76,13 @@ type rankedSweep struct {
 }
 
 func (t *rankedSweep) Run() {
-	t.coll.broadcasts.openTo(t.end)
+	b := &t.coll.broadcasts
+	b.openTo(t.end)
+	if t.end > b.log.First() && b.log.At(t.end-1).queued {
+		entry := b.log.At(t.end - 1)
+		entry.queued = false
+		t.coll.noteKept(entry)
+	}
 	more := t.coll.sweep(t.priority)
 	if more {
 		t.coll.pe.s.DeferAs(0, 0, t.priority, t)

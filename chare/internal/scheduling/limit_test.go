@@ -65,3 +65,31 @@ func TestTheQueueLimitForgetsMessagesThatHaveRun(t *testing.T) {
 	}, "+queue-limit", "1M")
 	checkOrder(t, 400)
 }
+
+func TestTheQueueLimitCountsEachHeldBroadcastOnce(t *testing.T) {
+	for _, group := range []bool{false, true} {
+		for _, priority := range []int{0, 1} {
+			sent := 0
+			err := chare.Run(chare.Config{PEs: 1, Args: []string{"+queue-limit", "1M"}}, func(c *ctx) error {
+				a, g := chare.NewArray(c, chare.Shape{3}, (*hoarder).Init, none{}), chare.NewGroup(c, (*hoarder).Init, none{})
+				payload := make([]byte, 16<<10)
+				for range 100 { // these run, so they do not count
+					chare.Broadcast(c, a, (*hoarder).Unheard, payload, at(priority))
+					chare.WaitQuiescence(c)
+				}
+				for ; sent < 200; sent++ {
+					if group {
+						chare.Broadcast(c, g, (*hoarder).Never, payload, at(priority))
+					} else {
+						chare.Broadcast(c, a, (*hoarder).Never, payload, at(priority))
+					}
+					chare.WaitQuiescence(c)
+				}
+				return nil
+			})
+			if !strings.Contains(fmt.Sprint(err), "(+queue-limit); the fullest is hoarder.Never") || sent < 60 || sent > 75 {
+				t.Errorf("group %v, priority %d: after %d broadcasts of 16 KiB: %v", group, priority, sent, err)
+			}
+		}
+	}
+}
