@@ -19,7 +19,7 @@ type logLeader struct {
 }
 
 // rank returns the priority at which an open entry runs: its own, or that of a more urgent one that
-// must wait for it. The entry is not an admission, for which no member is waited.
+// must wait for it. Admissions have no rank, since they wait for no member.
 func (b *broadcasts) rank(place uint64) int64 {
 	leaders := &b.ranks.leaders
 	for n := max(b.ranks.end, b.log.First()); n < b.open(); n++ {
