@@ -101,7 +101,7 @@ func (traits churnTraits) countScript(s *churnScript, jobs []charetest.Config) {
 	traits.count("direct puts between cells that move", expected[churnDirectPuts] && s.Moves)
 	traits.count("a visitor whose host moves with a region", expected[churnVisits] && s.Moves && s.usesRegions())
 	traits.count("a landed callback with a priority", expected[churnDirectPuts] && s.LandedPriority != 0)
-	holdsLanded := slices.ContainsFunc(s.LandedSteps, func(steps map[int]int) bool { return len(steps) > 0 })
+	holdsLanded := s.holdsLanded()
 	traits.count("a held landed callback", holdsLanded)
 	traits.count("a held landed callback and a restart", holdsLanded && len(jobs) > 1)
 	traits.count("a group made in Arrived", expected[churnRestartHelpers] && s.HelperIsGroup)

@@ -93,7 +93,14 @@ func (s *churnScript) options(run int, dir, period string) (args []string) {
 	if run > 0 {
 		args = append(args, "+restart", dir)
 	}
+	if s.holdsLanded() { // it means to leave a put unread over a move and a quiescence, which is warned of
+		args = append(args, "+log-level", "error")
+	}
 	return args
+}
+
+func (s *churnScript) holdsLanded() bool {
+	return slices.ContainsFunc(s.LandedSteps, func(steps map[int]int) bool { return len(steps) > 0 })
 }
 
 const (

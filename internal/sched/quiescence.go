@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -49,10 +50,11 @@ type tally struct {
 	sent, received uint64
 	timer          time.Duration // until the first one is due
 	text           string
-	own            bool // it is this PE's, not a child's
+	caveat         string // the first that a PE has
+	own            bool   // it is this PE's, not a child's
 }
 
-const tallyBytes = 3 * wordBytes
+const tallyBytes = 4 * wordBytes
 
 func mergeTallies(sum *tally, part tally) {
 	if part.own { // it comes last, but its text goes first
@@ -61,6 +63,7 @@ func mergeTallies(sum *tally, part tally) {
 	sum.sent += part.sent
 	sum.received += part.received
 	sum.timer = min(sum.timer, part.timer)
+	sum.caveat = cmp.Or(sum.caveat, part.caveat)
 	if len(sum.text) < reportBytes {
 		sum.text += part.text
 	}
@@ -75,6 +78,7 @@ type detector struct {
 	gather   uint16 // the label of that probe
 	waiters  [numClasses]deque.Deque[Task]
 	witness  witness
+	caveat   func() string // see WarnAtQuiescence
 
 	// On PE 0:
 	lastSent   uint64 // in the last wave
@@ -84,6 +88,7 @@ type detector struct {
 	wants      [numClasses]deque.Deque[int] // a PE for each waiter
 	vigil      vigil
 	inquiry    inquiry
+	warned     bool // of a caveat
 }
 
 func (d *detector) init(p *PE) {
@@ -115,6 +120,10 @@ func (p *PE) OnStandstill(task Task) { p.quiescence.want(atStandstill, task) }
 // BeforeDeadlock runs task when the job would otherwise end as a deadlock. It still does
 // afterwards, unless the task sets something going.
 func (p *PE) BeforeDeadlock(task Task) { p.quiescence.want(atDeadlock, task) }
+
+// WarnAtQuiescence has caveat asked in every wave, so it must be quick. If it returns a text while the
+// job is quiescent but not deadlocked, that is logged before any waiter runs, once in a job.
+func (p *PE) WarnAtQuiescence(caveat func() string) { p.quiescence.caveat = caveat }
 
 func (d *detector) want(class uint16, task Task) {
 	d.waiters[class].PushBack(task)
@@ -170,7 +179,8 @@ func (d *detector) onAnswer(gather uint16, b []byte) {
 		d.inquiry.onAnswer(b)
 		return
 	}
-	d.answers.Add(tally{sent: Word(b, 0), received: Word(b, 1), timer: time.Duration(Word(b, 2)), text: string(b[tallyBytes:])})
+	texts, split := string(b[tallyBytes:]), Word(b, 3)
+	d.answers.Add(tally{sent: Word(b, 0), received: Word(b, 1), timer: time.Duration(Word(b, 2)), text: texts[:split], caveat: texts[split:]})
 }
 
 // answerIfIdle adds the PE's own answer, once its children have answered and it has no
@@ -179,7 +189,11 @@ func (d *detector) answerIfIdle() {
 	p := d.pe
 	for d.probed && d.answers.Missing() == 1 && !p.queue.pending() {
 		d.probed = false
-		d.answers.Add(tally{sent: p.sent, received: p.received, timer: p.timers.untilForeground(), text: d.ownText(), own: true})
+		own := tally{sent: p.sent, received: p.received, timer: p.timers.untilForeground(), text: d.ownText(), own: true}
+		if d.caveat != nil {
+			own.caveat = d.caveat()
+		}
+		d.answers.Add(own)
 	}
 }
 
@@ -197,11 +211,13 @@ func (d *detector) ownText() string {
 }
 
 func (d *detector) sendAnswer(parent int, t tally) {
-	b := d.pe.Reserve(parent, Head(kindAnswer, 0), tallyBytes+len(t.text))
+	b := d.pe.Reserve(parent, Head(kindAnswer, 0), tallyBytes+len(t.text)+len(t.caveat))
 	PutWord(b, 0, t.sent)
 	PutWord(b, 1, t.received)
 	PutWord(b, 2, uint64(t.timer))
+	PutWord(b, 3, uint64(len(t.text)))
 	copy(b[tallyBytes:], t.text)
+	copy(b[tallyBytes+len(t.text):], t.caveat)
 	d.pe.Commit()
 	d.pe.uncountSent()
 }
@@ -227,6 +243,7 @@ func (d *detector) judge(t tally) {
 	case text != "":
 		d.pe.node.Fail(errors.New(strings.SplitN(text, "\n", 2)[0]))
 	case wanted:
+		d.warn(t.caveat)
 		d.announce()
 	case t.timer == never && d.wants[atDeadlock].Len() > 0:
 		for wants := &d.wants[atDeadlock]; wants.Len() > 0; {
@@ -236,7 +253,15 @@ func (d *detector) judge(t tally) {
 	case t.timer == never:
 		d.probe(gatherWaiting)
 	default:
+		d.warn(t.caveat)
 		d.startWaveAfter(max(min(t.timer, d.vigil.patience()), lazyPause)) // nothing can happen before then
+	}
+}
+
+func (d *detector) warn(caveat string) {
+	if caveat != "" && !d.warned {
+		d.warned = true
+		d.pe.node.cfg.Log.Warn().Msg(caveat)
 	}
 }
 

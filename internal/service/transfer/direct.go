@@ -57,6 +57,7 @@ type direct struct {
 	closed bool // for a move. If the token is out, the owner is pinned until it is back
 
 	former   []uint64 // if it has started full, and is so still: the buffer's earlier channels
+	place    string   // the name of its buffer, if it has started full
 	presumed bool     // it was freed without Ready, to avoid a deadlock
 }
 
@@ -70,9 +71,12 @@ type source struct {
 	granted bool // it has the token
 	waiting bool // a put waits for the token
 	done    ident.Callback
+
+	admitted bool   // it has had the token
+	obstacle string // until then: the unread put that its channel has started with, if any
 }
 
-// signal is the body of the messages other than labelLanded.
+// signal is the body of the messages other than labelLanded and labelUnread.
 type signal struct {
 	Direct   uint64
 	Receiver int64 // its PE
@@ -207,6 +211,7 @@ func (t *Service) onWant(m message.Message) {
 		t.match(d.owner)
 		t.offerToken(d)
 		if d.former != nil {
+			t.tellUnread(d, s.Source)
 			t.watchForDeadlock()
 		}
 	}
@@ -262,6 +267,7 @@ func (t *Service) closeSource(s *source) {
 	delete(t.holdings.Of(s.owner).sources, s.to)
 	delete(t.sources, s.id)
 	s.cover.drop()
+	s.obstacle = ""
 	if s.granted {
 		t.signal(s.to.Region.PE, labelReturn, signal{Direct: s.to.ID})
 	} else if s.waiting {
@@ -285,6 +291,7 @@ func (t *Service) Put(ch *object.Chare, id uint64, done ident.Callback) {
 	default:
 		s.done = done
 		s.waiting = true
+		t.noteStall(s)
 		t.putIfDue(s)
 	}
 }
@@ -296,7 +303,8 @@ func (t *Service) onGrant(m message.Message) {
 		t.signal(grant.Receiver, labelReturn, grant)
 		return
 	}
-	s.granted = true
+	s.granted, s.admitted = true, true
+	s.obstacle = ""
 	t.putIfDue(s)
 }
 

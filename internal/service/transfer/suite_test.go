@@ -38,6 +38,7 @@ func whole(c *chare.Ctx) error {
 func TestMain(m *testing.M) {
 	jobtest.Dispatch(map[string]func(){
 		"suite":    func() { chare.Main(whole) },
+		"stalls":   func() { chare.Main(stall) },
 		"no Ready": func() { chare.Main(moveWithoutReady) },
 	})
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -27,6 +28,7 @@ const (
 	labelReturn
 	labelLanded
 	labelClosed
+	labelUnread
 	labelTaken
 	labelNotTaken
 )
@@ -43,7 +45,8 @@ type Service struct {
 	sources map[uint64]*source
 	loans   map[uint64]*loan
 
-	watching, warned bool // see watchForDeadlock and warnOfPresumption
+	watching, warned bool                 // see watchForDeadlock and warnOfPresumption
+	stalled          deque.Deque[*source] // see noteStall
 
 	success []byte // the wire form of a nil error
 	scratch []byte
@@ -71,9 +74,10 @@ func New(pe *object.PE, kind message.Kind) *Service {
 	t.holdings = object.AddPart[holdings](pe, part{t})
 	pe.Port().Handle(kind, message.ByLabel([]message.Handler{
 		labelWant: t.onWant, labelGrant: t.onGrant, labelReturn: t.onReturn, labelLanded: t.onLanded, labelClosed: t.onClosed,
-		labelTaken: t.onTaken, labelNotTaken: t.onTaken,
+		labelUnread: t.onUnread, labelTaken: t.onTaken, labelNotTaken: t.onTaken,
 	}))
 	pe.AddHooks(object.Hooks{Leaving: t.prepareMove, Arrived: t.match, Unsaved: t.waiting, Report: t.report})
+	pe.Sched().WarnAtQuiescence(t.firstStall)
 	return t
 }
 
@@ -197,7 +201,7 @@ func (t *Service) waiting() (lines []string) {
 	}
 	for _, s := range mapx.Sorted(t.sources) {
 		if s.waiting {
-			lines = append(lines, fmt.Sprintf("%v has a direct put that waits for Ready on PE %d", s.owner, s.to.Region.PE))
+			lines = append(lines, s.describeWait())
 		}
 	}
 	return lines

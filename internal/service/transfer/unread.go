@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
@@ -61,6 +62,9 @@ func (h *holdings) nameBuffers(ch *object.Chare) (directs []*direct, names []str
 	return directs, names
 }
 
+// isPath tells the two kinds of name apart.
+func isPath(name string) bool { return strings.HasPrefix(name, "state") }
+
 // allUnread returns what ch must take along. h may be nil, and is not changed.
 func (h *holdings) allUnread(ch *object.Chare) unread {
 	if h == nil {
@@ -114,6 +118,7 @@ func (t *Service) match(ch *object.Chare) {
 		if former := h.unread[names[i]]; len(former) > 0 && d.id >= h.firstUnmatched {
 			d.full = true
 			d.former = former
+			d.place = names[i]
 			mapx.Put(&h.past.heirs, names[i], append(h.past.heirs[names[i]], d))
 		}
 	}
@@ -141,36 +146,4 @@ func (t *Service) readyFormer(ch *object.Chare, id uint64) {
 			t.free(d)
 		}
 	}
-}
-
-// A program may also have finished with a put, and count on the move to make its channel ready.
-// Only a deadlock tells that from a put which is still to be read.
-
-// watchForDeadlock is for a channel that has started full, and has a sender.
-func (t *Service) watchForDeadlock() {
-	if !t.watching {
-		t.watching = true
-		t.pe.Sched().BeforeDeadlock(sched.Func(t.presumeRead))
-	}
-}
-
-func (t *Service) presumeRead() {
-	t.watching = false
-	for _, d := range mapx.Sorted(t.directs) {
-		if d.former != nil && len(d.wants) > 0 {
-			t.free(d)
-			d.presumed = true
-		}
-	}
-}
-
-// warnOfPresumption is told that a put has landed in a buffer for which Ready was not called.
-func (t *Service) warnOfPresumption(d *direct) {
-	d.presumed = false
-	if t.warned {
-		return
-	}
-	t.warned = true
-	t.pe.Job().Log.Warn().Int("pe", t.pe.ID()).Msgf("%v has not called Ready for a direct put that landed before it moved or restarted; "+
-		"the next has overwritten it, since the job could not go on otherwise. Call Ready after each put", d.owner)
 }
