@@ -218,11 +218,11 @@ func TestHeldMessagesAfterOneThatDestroysWaitForTheNextElement(t *testing.T) {
 	run(t, 1, func(c *ctx) {
 		to := chare.NewArray(c, chare.Shape{1}, idle, none{}).At(0)
 		for n := range 2 {
-			chare.Send(c, to, last, job{priority: 1, n: n}, at(1))
+			chare.Send(c, to, last, job{priority: 2, n: n}, at(2))
 		}
 		chare.WaitQuiescence(c)
 		chare.Send(c, to, open, none{})
-		chare.Send(c, to, idle, none{})
+		chare.Send(c, to, idle, none{}, at(1)) // the first follows this one, before its turn
 		chare.WaitQuiescence(c)
 		checkOrder(t, 1)
 		chare.Insert(c, to, open, none{})
