@@ -91,12 +91,15 @@ var kinds = []kind{
 	{name: "chares-with-regions", body: func(c *chare.Ctx, n int) { end(c, chare.NewArray(c, chare.Shape{n + 1}, (*Thing).Expose, n+1)) }},
 	{name: "direct-channels", body: func(c *chare.Ctx, n int) { end(c, chare.NewArray(c, chare.Shape{2}, (*Thing).Directs, n)) }},
 	{name: "moved-direct-channels", body: func(c *chare.Ctx, n int) {
-		a := chare.NewArray(c, chare.Shape{2}, (*Thing).Directs, n)
-		chare.WaitQuiescence(c)
-		chare.Send(c, a.At(0), (*Thing).Hop, 1)
-		chare.WaitQuiescence(c)
-		chare.Send(c, a.At(0), (*Thing).Ready, none)
+		chare.Send(c, moved(c, n), (*Thing).Ready, none)
 	}},
+	{name: "remade-direct-channels", body: func(c *chare.Ctx, n int) {
+		to := moved(c, n)
+		for _, i := range shuffled(n) {
+			chare.Send(c, to, (*Thing).Remake, i)
+		}
+	}},
+	{name: "readied-direct-channels", body: func(c *chare.Ctx, n int) { chare.Send(c, moved(c, n), (*Thing).RemakeReady, none) }},
 	{name: "loans", body: func(c *chare.Ctx, n int) { end(c, chare.NewArray(c, chare.Shape{2}, (*Thing).Lend, n)) }},
 
 	{name: "futures", body: func(c *chare.Ctx, n int) {
@@ -241,6 +244,15 @@ func free(c *chare.Ctx, all sections) {
 	for _, i := range shuffled(len(all)) {
 		all[i].Free(c)
 	}
+}
+
+// moved returns a chare that has moved with n puts unread.
+func moved(c *chare.Ctx, n int) chare.Proxy[Thing] {
+	to := chare.NewArray(c, chare.Shape{2}, (*Thing).Directs, n).At(0)
+	chare.WaitQuiescence(c)
+	chare.Send(c, to, (*Thing).Hop, 1)
+	chare.WaitQuiescence(c)
+	return to
 }
 
 // parked has messages wait for absent elements, both of an array by itself and at sites that exist.

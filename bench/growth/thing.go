@@ -47,6 +47,8 @@ func init() {
 	chare.Entry((*Thing).Directs)
 	chare.Entry((*Thing).Sources)
 	chare.Entry((*Thing).Ready)
+	chare.Entry((*Thing).Remake)
+	chare.Entry((*Thing).RemakeReady)
 	chare.Entry((*Thing).Lend)
 	chare.Entry((*Thing).Take)
 }
@@ -177,6 +179,17 @@ func (t *Thing) Directs(c *chare.Ctx, n int) {
 func (t *Thing) Ready(c *chare.Ctx, _ chare.None) {
 	for _, d := range t.directs {
 		d.Ready(c)
+	}
+}
+
+func (t *Thing) Remake(c *chare.Ctx, i int) {
+	t.directs[i] = chare.NewDirect(c, chare.Expose(c, t.words[i:i+1]), 0, 1, ignored(c))
+}
+
+func (t *Thing) RemakeReady(c *chare.Ctx, _ chare.None) {
+	for i := range t.directs {
+		t.Remake(c, i)
+		t.directs[i].Ready(c)
 	}
 }
 

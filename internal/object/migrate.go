@@ -256,6 +256,11 @@ func (ch *Chare) Locate(addresses []uintptr) []string {
 	return codec.Locate(ch.coll.typ.Plan, ch.state.At, addresses)
 }
 
+// NewFinder returns what takes addresses in the chare's state back to some of those paths.
+func (ch *Chare) NewFinder(paths []string) *codec.Finder {
+	return codec.NewFinder(ch.coll.typ.Plan, ch.state.At, paths)
+}
+
 // RunArrived calls the chare's Arrived method, if it has one.
 func (ch *Chare) RunArrived() {
 	if e := ch.coll.typ.arrived; e != nil && !ch.Gone() {

@@ -20,7 +20,7 @@ func Locate(p *Plan, v unsafe.Pointer, addresses []uintptr) (paths []string) {
 		l.sought = append(l.sought, sought{address, i})
 	}
 	slices.SortFunc(l.sought, func(a, b sought) int { return cmp.Compare(a.address, b.address) })
-	l.queue = []*stop{{value: reflect.NewAt(p.Type, v).Elem(), name: "state"}}
+	l.queue = []*stop{{value: reflect.NewAt(p.Type, v).Elem(), name: rootName}}
 	for next := 0; next < len(l.queue) && l.found < len(addresses); next++ {
 		l.visit(l.queue[next])
 	}
@@ -117,7 +117,7 @@ func (l *locator) visitElements(s *stop, elem *Plan) {
 func (l *locator) visitEntries(s *stop) {
 	first := len(l.queue)
 	for key, value := range s.value.Seq2() {
-		l.queue = append(l.queue, &stop{value: value, from: s, name: fmt.Sprintf("[%#v]", key)})
+		l.queue = append(l.queue, &stop{value: value, from: s, name: keyStep(key)})
 	}
 	slices.SortFunc(l.queue[first:], func(a, b *stop) int { return cmp.Compare(a.name, b.name) })
 }

@@ -62,4 +62,23 @@ func TestLocate(t *testing.T) {
 	if got := codec.Locate(codec.For[plot](), unsafe.Pointer(p), addresses); !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
+
+	nowhere := []string{"state.gone[0]", "state.rows[7][0]", "state.rows[0][0]", `state.sides["north"].fixed[0]`, `state.sides["]"].fixed[0]`, "state.rows", "state"}
+	finder := codec.NewFinder(codec.For[plot](), unsafe.Pointer(p), append(nowhere, want[:6]...))
+	finds := func(address uintptr, want string) {
+		t.Helper()
+		finder.Changed()
+		if got := finder.Find(address); got != want {
+			t.Errorf("found %q, want %q", got, want)
+		}
+	}
+	for i, address := range addresses {
+		finds(address, want[i])
+	}
+	p.rows[0], p.rows[1] = p.rows[1][1:], nil
+	finds(addresses[1], "state.rows[0][0]")
+	p.sides["]"] = new(plot)
+	finds(addressOf(&p.sides["]"].fixed[0]), `state.sides["]"].fixed[0]`)
+	p.any = &p.any
+	finds(addresses[4], "")
 }

@@ -58,6 +58,8 @@ type direct struct {
 
 	former   []uint64 // if it has started full, and is so still: the buffer's earlier channels
 	place    string   // the name of its buffer, if it has started full
+	readied  bool     // Ready has been called, perhaps before match
+	ranked   bool     // it counts in past.ranks
 	presumed bool     // it was freed without Ready, to avoid a deadlock
 }
 
@@ -116,8 +118,8 @@ func (t *Service) Ready(ch *object.Chare, to *Direct) {
 	case to.Receiver != ch.Ref:
 		t.abortf("only the receiver of a direct channel can call Ready")
 	}
-	t.match(ch)
 	if d := t.directs[to.ID]; d != nil {
+		d.readied = true
 		t.free(d)
 	} else {
 		t.readyFormer(ch, to.ID)
@@ -152,7 +154,7 @@ func (t *Service) closeDirects(r *region) {
 		if d := t.directs[id]; d != nil && !d.closed {
 			t.tellClosed(d)
 			delete(t.directs, id)
-			delete(t.holdings.Of(d.owner).directs, id)
+			t.holdings.Of(d.owner).forget(d)
 		}
 	}
 }

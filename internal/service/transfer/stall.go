@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
@@ -21,7 +22,7 @@ type unreadNotice struct {
 
 func (t *Service) tellUnread(d *direct, to sourceName) {
 	buffer := d.place
-	if !isPath(buffer) {
+	if !codec.IsPath(buffer) {
 		buffer = fmt.Sprintf("the %d bytes at offset %d of its region", len(d.buffer), d.offset)
 	}
 	obstacle := fmt.Sprintf("%v has not called Ready for the put that landed in %s before it moved or restarted", d.owner, buffer)

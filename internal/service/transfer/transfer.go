@@ -58,10 +58,10 @@ type holdings struct {
 	covers  covers
 	sources map[Direct]*source
 
-	directs        map[uint64]*direct // also those that are closed for a move
-	unread         unread             // buffers that have come full, and have no channel yet
-	past           past
-	firstUnmatched uint64 // the oldest channel that match has yet to see, or 0
+	directs   map[uint64]*direct // also those that are closed for a move
+	unread    unread             // buffers that have come full, and have no channel yet
+	past      past
+	unmatched []*direct // the channels that match has yet to see, oldest first
 
 	// allocated outlives a withdrawal for a move, since the chare's state may point into it
 	// until that is packed.
