@@ -61,7 +61,7 @@ func TestAPutBehindAnUnreadOneIsWarnedOfOnce(t *testing.T) {
 		if strings.Count(result.Stderr, "Ready on PE") != want || strings.Count(result.Stderr, stallText) != want {
 			t.Errorf("%s: want %d warnings in:\n%s", how, want, result.Stderr)
 		}
-		if how == "checkpoint" && !(strings.Contains(out, stallText) && strings.Contains(out, "before or after the move")) {
+		if how == "checkpoint" && (!strings.Contains(out, stallText) || !strings.Contains(out, "before or after the move")) {
 			t.Errorf("Checkpoint returned %s", out)
 		}
 	}
