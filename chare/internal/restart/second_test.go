@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"math/big"
 	"math/rand"
+	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -37,6 +39,7 @@ type keeper struct {
 	name   unique.Handle[string]
 	noon   time.Time
 	cause  error
+	late   error // has a stand-in
 	random *rand.Rand
 	big    *big.Int
 	sealed *sealed
@@ -56,6 +59,7 @@ func (k *keeper) Init(c *ctx, _ none) {
 	k.second = &k.pairs[1].b
 	k.name, k.noon = unique.Make("kept"), time.Date(2020, 1, 2, 12, 0, 0, 0, time.FixedZone("Here", 3600))
 	k.cause, k.big = fs.ErrNotExist, new(big.Int).Lsh(big.NewInt(1), 70)
+	k.late = &net.DNSError{Err: "late", Name: "here", IsTimeout: true}
 	k.random = rand.New(rand.NewSource(1))
 	k.random.Int()
 	k.sealed = &sealed{func() string { return "secret" }}
@@ -90,7 +94,7 @@ func (k *keeper) Open(*ctx, none) { k.open = true }
 
 func (k *keeper) Read(*ctx, none) []string {
 	*k.corner, *k.second = 9, 6
-	k.say(k.pairs)
+	k.say(k.pairs, k.late, os.IsTimeout(k.late))
 	k.say(k.grid, k.row, cap(k.row), k.name == unique.Make("kept"), k.noon, k.cause == fs.ErrNotExist) //nolint:errorlint // identity is meant
 	k.say(k.random.Int63(), k.big, k.sealed.reveal())
 	return k.lines
@@ -166,7 +170,7 @@ func readSecond(t *testing.T, dir string) {
 				chare.WaitQuiescence(c)
 			}
 			want := []string{
-				"landed [7]", "held 1", "instance 0 2", "held 3", "held 4", "literal 0.5", "landed [8]", "[{0 0} {0 6}]",
+				"landed [7]", "held 1", "instance 0 2", "held 3", "held 4", "literal 0.5", "landed [8]", "[{0 0} {0 6}] lookup here: late true",
 				"[1 2 3 9] [3 9] 198 true 2020-01-02 12:00:00 +0100 Here true", "8674665223082153551 1180591620717411303424 secret",
 			}
 			if got := chare.Call(c, r.keeper.At(0), (*keeper).Read, none{}).Get(c); !slices.Equal(got, want) {
