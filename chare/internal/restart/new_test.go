@@ -53,3 +53,5 @@ func TestVersion1OpensInARebuiltProgram(t *testing.T) {
 		t.Errorf("got root %+v", r)
 	}
 }
+
+func TestVersion2OpensInARebuiltProgram(t *testing.T) { readSecond(t, "testdata/v2") }
