@@ -35,7 +35,7 @@ func init() {
 				register(n)
 			}
 			runtime.ReadMemStats(&after)
-			if each := (after.TotalAlloc - before.TotalAlloc) / count; each > limit {
+			if each := (after.TotalAlloc - before.TotalAlloc) / count; each > limit+poolLoss {
 				fmt.Printf("%s takes %d bytes each time\n", name, each)
 			}
 		}

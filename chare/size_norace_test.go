@@ -3,3 +3,5 @@
 package chare_test
 
 const manyThreads = 100_000
+
+const poolLoss = 0

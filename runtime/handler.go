@@ -128,17 +128,23 @@ func (h Handler[A]) TrySend(to Target, args A, payload []byte) bool {
 // Long makes a [Region.Put] a long active message: the handler runs on the
 // region's PE once the data has landed there, with that as its payload.
 func (h Handler[A]) Long(args A) Option {
-	return Option{kind: optionLong, label: h.check().label, sender: h.raw.sender, priority: h.priority, args: raw.BytesOf(&args)}
+	return Option{kind: optionLong, label: h.assigned().label, sender: h.raw.sender, priority: h.priority, args: raw.BytesOf(&args)}
 }
 
-func (h Handler[A]) check() *handler {
+// assigned is apart from check so that Long is inlined in a race build too, which keeps its
+// arguments on the stack.
+func (h Handler[A]) assigned() *handler {
 	if h.raw == nil {
 		panic("runtime: use of a zero Handler: it was never assigned")
 	}
-	if sched.Race {
-		h.raw.pe.s.Touch()
-	}
 	return h.raw
+}
+
+func (h Handler[A]) check() *handler {
+	if sched.Race {
+		h.assigned().pe.s.Touch()
+	}
+	return h.assigned()
 }
 
 func (h *handler) send(to *Target, priority int64, args, payload []byte) {
