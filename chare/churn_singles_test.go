@@ -172,7 +172,7 @@ func (*churnVisitor) Init(c *ctx, t churnTask) {
 // An annex is a dense array of visitors, so each is made at its home or sent after its site.
 
 func drawChurnAnnex(g *churnGenerator, _ int, t *churnTask) bool {
-	if g.annexes == 2 { // each makes every later move dearer
+	if g.annexes == 4 { // each makes every later move dearer
 		return false
 	}
 	g.annexes++
@@ -185,6 +185,9 @@ func drawChurnAnnex(g *churnGenerator, _ int, t *churnTask) bool {
 func (cell *churnCell) buildAnnex(c *ctx, t churnTask) {
 	cells := churnWorldOf(c).Cells
 	chare.NewArray(c, cells.Shape(), (*churnVisitor).InitInAnnex, t, chare.BoundTo(cells))
+	if cell.permanent(c) && churnScriptOf(c).Moves {
+		c.MigrateTo((c.PE() + 1) % c.NumPEs()) // so its site may be sealed when the array comes
+	}
 }
 
 func (v *churnVisitor) InitInAnnex(c *ctx, t churnTask) {

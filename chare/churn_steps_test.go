@@ -129,6 +129,8 @@ func (g *churnGenerator) drawTask(key int) churnTask {
 	switch {
 	case g.uses(churnDirectPuts) && key < g.script.Permanent && g.besideCheckpoint():
 		t = g.newTask(churnDirectPuts) // one to be saved unread, and one that must wait for it
+	case g.uses(churnAnnexes) && key < g.script.Permanent && g.puts[key] > 0 && g.oneIn(2):
+		t = g.newTask(churnAnnexes) // an open channel seals a site as it leaves
 	case len(g.taskKinds) > 0 && g.chance(g.taskChance):
 		t = g.newTask(g.taskKinds[g.IntN(len(g.taskKinds))])
 	default:
