@@ -55,7 +55,7 @@ func (pe *PE) receive(batch *sched.Cursor) {
 func (pe *PE) deliver(ch *Chare, e *Entry, arg []byte, reply ident.Ref) {
 	if e.guarded || ch.flags&blocked != 0 {
 		held := ch.hold(e, arg, reply)
-		if held {
+		if held != nil {
 			return
 		}
 	}
@@ -67,6 +67,18 @@ func (pe *PE) deliver(ch *Chare, e *Entry, arg []byte, reply ident.Ref) {
 
 // Deliver runs a method on ch as if its message had just come. It must be called outside any method.
 func (ch *Chare) Deliver(e *Entry, arg []byte) { ch.coll.pe.deliver(ch, e, arg, ident.Ref{}) }
+
+// DeliverPersonally is Deliver for a method with no argument that is meant for ch alone. If it is
+// held, the next element at the index does not inherit it.
+func (ch *Chare) DeliverPersonally(e *Entry) {
+	held := ch.hold(e, nil, ident.Ref{})
+	if held != nil {
+		held.Personal = true
+		return
+	}
+	ch.Invoke(e, nil)
+	ch.FollowUp()
+}
 
 // Invoke is Deliver for a method that is never held, and leaves [Chare.FollowUp] to the caller.
 func (ch *Chare) Invoke(e *Entry, arg []byte) { ch.coll.pe.invoke(ch, e, arg, ident.Ref{}) }

@@ -17,6 +17,7 @@ type heldMessage struct {
 	Label    uint16 // of its entry
 	Reply    ident.Ref
 	Priority int64
+	Personal bool // it ends with its chare
 	Arg      []byte
 	tag      int `chare:"-"`
 }
@@ -54,27 +55,27 @@ func (ch *Chare) enterGuard(e *Entry) *Context {
 
 func (c *Context) leaveGuard() { c.pe.current = nil }
 
-// hold keeps the message that is being handled, unless the chare is ready for it.
-func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) bool {
+// hold keeps the message that is being handled, and returns it, or nil if the chare is ready for it.
+func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
 	pe := ch.coll.pe
 	var m *heldMessage
 	if ch.flags&blocked != 0 {
 		if e.Type == nil {
-			return false // a builtin: init may be waiting for this very message
+			return nil // a builtin: init may be waiting for this very message
 		}
 		m = pe.heldPool.get(e, arg, reply, pe.s.Priority())
 		ch.holdUnchecked(m)
 	} else {
 		ready, tag := ch.isReadyFor(e, arg)
 		if ready {
-			return false
+			return nil
 		}
 		m = pe.heldPool.get(e, arg, reply, pe.s.Priority())
 		m.tag = tag
 		ch.countHeld(m).queue(e).add(m)
 	}
 	pe.s.NoteKept(m.size())
-	return true
+	return m
 }
 
 func (ch *Chare) holdUnchecked(m *heldMessage) { ch.countHeld(m).unchecked.add(m) }

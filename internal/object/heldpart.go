@@ -28,6 +28,7 @@ func (heldPart) Save(ch *Chare, record *saved.Chare, w *saved.Writer) {
 	for _, m := range ch.held.all() {
 		head := pe.saveMessage(w, pe.program.entries[m.Label], m.Arg, m.Reply)
 		head.Priority = m.Priority
+		head.Personal = m.Personal
 		record.Held = append(record.Held, head)
 		w.List("held message", ch.coll.typ.Plan, 0)
 	}
@@ -35,9 +36,10 @@ func (heldPart) Save(ch *Chare, record *saved.Chare, w *saved.Writer) {
 
 func (heldPart) Load(ch *Chare, record *saved.Chare, r *saved.Reader) {
 	for i := range record.Held {
-		e, arg := ch.coll.pe.loadMessage(r, &record.Held[i])
+		head := &record.Held[i]
+		e, arg := ch.coll.pe.loadMessage(r, head)
 		if r.Err() == nil {
-			ch.holdUnchecked(&heldMessage{Label: e.label, Reply: record.Held[i].Reply, Priority: record.Held[i].Priority, Arg: arg})
+			ch.holdUnchecked(&heldMessage{Label: e.label, Reply: head.Reply, Priority: head.Priority, Personal: head.Personal, Arg: arg})
 		}
 	}
 }
@@ -50,7 +52,9 @@ func (heldPart) End(ch *Chare, inheritance []byte) []byte {
 		if ch.IsSingle() {
 			pe.s.Abortf("%v was destroyed while it held a message for %s", ch, e.Name())
 		}
-		pe.SendWire(ch.Ref, e, m.Arg, &Manner{Priority: m.Priority, Reply: m.Reply})
+		if !m.Personal {
+			pe.SendWire(ch.Ref, e, m.Arg, &Manner{Priority: m.Priority, Reply: m.Reply})
+		}
 	}
 	ch.held = nil
 	ch.flags &^= holding

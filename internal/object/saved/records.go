@@ -152,6 +152,7 @@ type Message struct {
 	Entry    string
 	Reply    ident.Ref
 	Priority int64
+	Personal bool     // a held one that the next element at the index does not inherit
 	Words    []uint64 // the runtime's argument
 	Value    ChannelValue
 }

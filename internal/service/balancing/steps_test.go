@@ -21,6 +21,7 @@ var onFirst = chare.Placed(chare.NewPlacement(func(chare.Index, chare.Shape, int
 // cell does as it is told.
 type cell struct {
 	moves, resumes int
+	busy           bool // it holds ResumeWhenFree
 }
 
 // deed is a func that a cell runs. The simulator's PEs share one memory.
@@ -41,12 +42,15 @@ var (
 func init() {
 	chare.Entry((*cell).Do).Threaded()
 	chare.Entry((*cell).Resume)
+	chare.Entry((*cell).ResumeWhenFree).When(func(e *cell, _ chare.None) bool { return !e.busy })
 }
 
 func (e *cell) Do(c ctx, d deed)           { deeds[d](e, c) }
 func (e *cell) Resume(_ ctx, _ chare.None) { e.resumes++ }
 func (e *cell) Arrived(ctx)                { e.moves++ }
 func (e *cell) sync(c ctx)                 { chare.AtSync(c, (*cell).Resume) }
+
+func (e *cell) ResumeWhenFree(ctx, chare.None) { e.resumes++ }
 
 func weigh(seconds float64) deed { return do(func(_ *cell, c ctx) { c.SetLoad(seconds) }) }
 
@@ -412,4 +416,38 @@ func TestAtSyncSurvivesACheckpoint(t *testing.T) {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
 	}
+}
+
+// Both cells hold their resumptions through a move, a checkpoint and a restart. Then one is replaced.
+func TestAHeldResumptionEndsWithItsElement(t *testing.T) {
+	finish := func(c ctx, a chare.Array[cell]) {
+		chare.Send(c, a.At(0), (*cell).Do, do(func(_ *cell, c ctx) { c.Destroy() }))
+		chare.Insert(c, a.At(0), (*cell).Do, nothing)
+		chare.Send(c, a.At(1), (*cell).Do, do(func(e *cell, _ ctx) { e.busy = false }))
+		chare.WaitQuiescence(c)
+		a.DoneInserting(c)
+		all(c, a, do(func(e *cell, c ctx) {
+			if i := c.Index()[0]; e.resumes != i {
+				t.Errorf("cell %d resumed %d times", i, e.resumes)
+			}
+		}))
+	}
+	dir := t.TempDir() + "/saved"
+	simulate(t, 2, "", func(c ctx) {
+		a := cells(c, 2, nothing, chare.Balanced())
+		all(c, a, do(func(e *cell, c ctx) {
+			e.busy = true
+			chare.AtSync(c, (*cell).ResumeWhenFree)
+		}))
+		all(c, a, do(func(_ *cell, c ctx) { c.MigrateTo(1 - c.PE()) }))
+		if err := chare.Checkpoint(c, dir, a); err != nil {
+			t.Error(err)
+		}
+		finish(c, a)
+	})
+	simulate(t, 3, "+restart "+dir, func(c ctx) {
+		var a chare.Array[cell]
+		chare.Restored(c, &a)
+		finish(c, a)
+	})
 }

@@ -57,7 +57,7 @@ func (s *Service) resumeIfDue(ch *object.Chare) {
 	}
 	s.pe.Sched().Defer(sched.Func(func() {
 		if due() {
-			ch.Deliver(s.resumeEntry(s.syncing.Take(ch)), nil)
+			ch.DeliverPersonally(s.resumeEntry(s.syncing.Take(ch)))
 		}
 	}))
 }
