@@ -43,6 +43,28 @@ func (b *backings) reset() {
 	*b = backings{explorer: b.explorer}
 }
 
+// plainlyApart reports whether the direct state at v has only a few full slices of flat values, of
+// which none overlaps another or the state. Most states do, and need no search.
+func plainlyApart(p *Plan, v unsafe.Pointer) bool {
+	var room [8]span
+	seen := append(room[:0], span{p, v, 1})
+	for i := range p.steps {
+		switch s := &p.steps[i]; s.op {
+		case stepBytes, stepString, stepFiller:
+		case stepSlice, stepArray:
+			return false
+		case stepFlatSlice:
+			h := (*sliceHeader)(unsafe.Add(v, s.offset))
+			next := span{s.elem, h.data, h.cap}
+			if h.len < h.cap || len(seen) == len(room) || slices.ContainsFunc(seen, next.overlaps) {
+				return false
+			}
+			seen = append(seen, next)
+		}
+	}
+	return true
+}
+
 // find looks for the backings of the state at v.
 func (b *backings) find(p *Plan, v unsafe.Pointer) {
 	b.root = backing{span: spanOf(p, v, 1)}

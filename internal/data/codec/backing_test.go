@@ -102,6 +102,35 @@ func TestSlicesOfOneArrayStayJoined(t *testing.T) {
 	behavesAlike(t, func(n int) named { return named{fmt.Sprint(n), n, []int{n}} }, func(e *named) *int { return &e.n })
 }
 
+func TestAStateSkipsTheSearchOnlyIfThatFindsNothing(t *testing.T) {
+	type chare struct {
+		own  [6]int
+		a, b []int
+		name string
+	}
+	r, p, skipped := rand.New(rand.NewPCG(1, 2)), For[chare](), 0
+	for range 2000 {
+		c := new(chare)
+		arrays := [][]int{c.own[:], make([]int, 6), make([]int, 6)}
+		cut := func() []int {
+			from, length := r.IntN(3), r.IntN(3)
+			return arrays[r.IntN(3)][from : from+length : from+length+r.IntN(2)]
+		}
+		c.a, c.b = cut(), cut()
+		var search backings
+		search.find(p, unsafe.Pointer(c))
+		if plainlyApart(p, unsafe.Pointer(c)) {
+			skipped++
+			if search.needed {
+				t.Fatalf("the state at %p has views: %p and %p, of lengths %d and %d", c, c.a, c.b, len(c.a), len(c.b))
+			}
+		}
+	}
+	if skipped == 0 {
+		t.Error("no state skipped the search")
+	}
+}
+
 func TestRowsStayJoinedWithoutTheirFlatSlice(t *testing.T) {
 	flat := []int{1, 2, 3, 4, 5, 6}
 	for _, got := range stateCopies(t, &[][]int{flat[4:6], flat[0:2]}) {

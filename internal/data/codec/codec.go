@@ -86,6 +86,9 @@ func AppendState(p *Plan, dst []byte, v unsafe.Pointer) ([]byte, error) {
 	if p.err != nil {
 		return dst, p.err
 	}
+	if p.direct && plainlyApart(p, v) {
+		return append(appendDirect(p, dst, v), directState), nil
+	}
 	w := wireEncoders.Get().(*wireEncoder)
 	defer w.release()
 	w.cyclic = true
