@@ -66,7 +66,7 @@ func (v *churnCurio) use() int {
 		return -1
 	case v.name != unique.Make(strconv.Itoa(v.id)):
 		return -2
-	case v.end != io.EOF || !errors.Is(v.wrapsEnd, io.EOF): //nolint:errorlint // a sentinel must arrive as itself //nolint:errorlint // it must be the very same value
+	case v.end != io.EOF || !errors.Is(v.wrapsEnd, io.EOF): //nolint:errorlint // it must be the very same value
 		return -3
 	}
 	return v.random.Int()

@@ -78,9 +78,6 @@ func (b *backings) find(p *Plan, v unsafe.Pointer) {
 	b.group(b.reaches)
 }
 
-// explored reports whether the value is a state.
-func (b *backings) explored() bool { return b.root.unit != nil }
-
 func (b *backings) isInRoot(r reach) bool {
 	inside := b.root.holds(r.span)
 	b.needed = b.needed || inside

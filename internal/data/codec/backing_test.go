@@ -229,38 +229,6 @@ func TestTreeWithParentPointersCostsTheSameAtAnyDepth(t *testing.T) {
 	})
 }
 
-func TestAnArgumentWithPointersToItsChildrenStaysSmall(t *testing.T) {
-	type game struct {
-		best  *game
-		moves []game
-	}
-	const depth = 1000
-	var root game
-	for g, n := &root, 0; n < depth; g, n = g.best, n+1 {
-		g.moves = make([]game, 1)
-		g.best = &g.moves[0]
-	}
-	wire := must(Append(For[game](), nil, &root))
-	held := must(ToPortable(For[game](), wire))
-	if max(len(wire), len(held)) > 30*depth {
-		t.Errorf("it takes %d bytes to send and %d to save", len(wire), len(held))
-	}
-	var got game
-	if err := Decode(For[game](), must(FromPortable(For[game](), held)), &got, false); err != nil {
-		t.Fatal(err)
-	}
-	if n := lengthOf(&got, func(g *game) *game { return g.best }); n != depth+1 {
-		t.Errorf("the line has %d moves", n)
-	}
-}
-
-func lengthOf[T any](first *T, next func(*T) *T) (n int) {
-	for ; first != nil; first = next(first) {
-		n++
-	}
-	return n
-}
-
 func TestWhatIsBeyondEveryLengthNeitherFailsNorCostsMuch(t *testing.T) {
 	type unregistered struct{}
 	type chare struct {
@@ -340,4 +308,30 @@ func TestArgumentsArriveSeparate(t *testing.T) {
 	if &direct[0][0] == &direct[1][0] || &graph[0][0] == &graph[1][0] || cap(graph[1]) != 2 {
 		t.Error("the slices of an argument overlap")
 	}
+}
+
+func TestTwoCopiesOfATreeInAnArgumentArriveSeparate(t *testing.T) {
+	type game struct {
+		first *game
+		moves []game
+		last  *game
+	}
+	tree := []game{{moves: []game{{moves: make([]game, 1)}, {moves: make([]game, 1)}}}}
+	tree[0].first, tree[0].last = &tree[0].moves[0], &tree[0].moves[1]
+	got := *must(asArgument(&[2][]game{tree, tree}))
+	var apart func(a, b []game) bool
+	apart = func(a, b []game) bool {
+		for i := range a {
+			if &a[i] == &b[i] || !apart(a[i].moves, b[i].moves) {
+				return false
+			}
+		}
+		return true
+	}
+	if !reflect.DeepEqual(got[1], tree) || !apart(got[0], got[1]) {
+		t.Errorf("got %v", got)
+	}
+	tree[0].moves[1].moves = tree
+	_, err := asArgument(&tree)
+	wantError(t, err, "cyclic")
 }

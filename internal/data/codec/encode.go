@@ -52,7 +52,7 @@ type identity struct {
 
 // A trail is what the encoder knows of the way to the current value.
 type trail struct {
-	owner  int    // the nearest object that can be met again
+	owner  int    // the nearest object that is not a slice
 	slices int    // entered since the owner
 	mark   object // one of them; meeting it again proves a cycle (Brent's method)
 }
@@ -80,8 +80,6 @@ type encoder struct {
 	later   []postponed
 	carried map[error]error
 	zones   map[*zone]int
-
-	treeSlices map[object]int
 
 	err  error
 	path []string // to the failure, innermost first
@@ -279,8 +277,14 @@ func (e *encoder) reference(o object) {
 		return
 	}
 	id, again := e.known(o)
-	e.link(id, again)
+	if !e.cyclic {
+		e.edges = append(e.edges, [2]int{e.trail.owner, id})
+		if again && id == e.trail.owner { // a tree with parent pointers would take long to get to the end
+			e.check(errCyclic)
+		}
+	}
 	if again {
+		e.shared = true
 		e.check(e.mp.EncodeUint(uint64(id)))
 		return
 	}
@@ -302,14 +306,6 @@ func (e *encoder) reference(o object) {
 	e.descend(o, trail{owner: id}, now)
 }
 
-// link notes a reference to an object, for the search for a cycle.
-func (e *encoder) link(id int, again bool) {
-	e.shared = e.shared || again
-	if !e.cyclic {
-		e.edges = append(e.edges, [2]int{e.trail.owner, id})
-	}
-}
-
 func mapAt(o object) reflect.Value {
 	m := o.at
 	return valueAt(o.plan, unsafe.Pointer(&m))
@@ -320,11 +316,8 @@ func (e *encoder) slice(p *Plan, h *sliceHeader) {
 		e.check(e.mp.EncodeNil())
 		return
 	}
-	switch isView := e.view(p.elem, *h); {
-	case isView:
-	case p.elem.recursive && p.elem.refers && h.len > 0 && !e.backings.explored():
-		e.treeSlice(object{plan: p.elem, at: h.data, count: h.len, role: roleSlice})
-	default:
+	isView := e.view(p.elem, *h)
+	if !isView {
 		e.sequence(p.elem, h.data, h.len)
 	}
 }

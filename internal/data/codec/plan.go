@@ -46,7 +46,6 @@ type Plan struct {
 	minGraph  int    // the same for the graph form
 	refers    bool   // may hold a pointer, a map or an interface value
 	leads     bool   // has such a value, or a slice, within its own bytes
-	recursive bool   // may hold a value of its own type
 	inWord    bool   // an interface holds the value itself, not its address
 
 	saved *savedLayout // only in plans bound to a checkpoint's types
@@ -211,7 +210,6 @@ func (c compiler) finish(p *Plan, done map[*Plan]bool) {
 	s := survey{seen: map[*Plan]int{}, open: map[*Plan]bool{}, direct: true}
 	s.visit(p, "")
 	p.Hash, p.direct, p.refers = hashOf(s.layout), s.direct, s.refers
-	p.recursive = s.recursive
 	if s.fault.plan != nil {
 		p.err = cannotTravel(p, s.fault, s.foreign)
 	}
@@ -254,7 +252,6 @@ type survey struct {
 	open           map[*Plan]bool
 	layout         []byte
 	direct, refers bool
-	recursive      bool  // the first type leads back to itself
 	fault          place // the first part that cannot be copied
 	foreign        place // the outermost type of another module around it
 }
@@ -262,7 +259,6 @@ type survey struct {
 func (s *survey) visit(p *Plan, path string) {
 	if n, ok := s.seen[p]; ok {
 		s.direct = s.direct && !s.open[p] // a recursive type has no bound on its depth
-		s.recursive = s.recursive || n == 0
 		s.layout = fmt.Appendf(s.layout, "#%d;", n)
 		return
 	}

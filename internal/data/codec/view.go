@@ -66,9 +66,6 @@ func (e *encoder) backing(b *backing, viewUnit *Plan) {
 // view reads a slice of elem, or a pointer as a slice of one.
 func (d *decoder) view(elem *Plan) sliceHeader {
 	d.require(d.length(d.mp.DecodeMapLen()) == 1)
-	if d.isNil() {
-		return d.repeatedSlice(elem)
-	}
 	one, number := spanOf(elem, nil, 1), d.number()
 	if number == len(d.backings) {
 		d.arrayOf(backingItems + viewItems)
