@@ -163,15 +163,11 @@ func (ch *Chare) followUpOnce(changed bool) (again bool) {
 	if ch.flags&(gone|sealed) != 0 {
 		return false
 	}
-	before := ch.flags
 	if ch.flags&holding != 0 && changed {
 		again = ch.releaseHeld()
 	}
 	if !again && ch.flags&behind != 0 {
 		again = ch.coll.offerLog(ch)
-	}
-	if ch.flags&^before&dying != 0 && ch.held != nil {
-		ch.held.turn = nil // it was ended in its turn, so it owes the later messages nothing
 	}
 	return again
 }
@@ -214,6 +210,9 @@ func (c *Context) Destroy() {
 		c.refuseToLeave("destroyed")
 	}
 	c.chare.flags |= dying
+	if h := c.chare.held; h != nil && h.debt.paying {
+		h.debt = debt{} // it would have ended here, had nothing passed this method
+	}
 }
 
 // mayLeave reports whether ch is of a sort that can move and end.

@@ -1,6 +1,8 @@
 package object
 
 import (
+	"cmp"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -32,6 +34,7 @@ type heldSet struct {
 	queues    []heldQueue
 	ranked    bool      // one has had a priority
 	turn      *heldTurn // the most urgent that is queued
+	debt      debt
 }
 
 // isReadyFor reports whether a guarded entry may run, and returns the message's tag.
@@ -108,16 +111,21 @@ func (ch *Chare) releaseHeld() bool {
 	m, queue := ch.firstReady()
 	switch {
 	case m == nil:
+		h.debt.message = nil
 		return false
 	case ch.flags&behind != 0 && ch.coll.offerLogAheadOf(ch, m.Priority):
 		return true
 	case ch.givesWay(m.Priority):
 		ch.awaitTurn(m.Priority)
+		h.debt.message = cmp.Or(h.debt.message, m)
 		return false
 	case queue < 0:
 		h.unchecked.remove(m)
 	default:
 		h.queues[queue].remove(m)
+	}
+	if m == h.debt.message {
+		h.debt.message = nil
 	}
 	h.n--
 	if h.n == 0 {
@@ -159,45 +167,6 @@ func (ch *Chare) firstReady() (first *heldMessage, queue int) {
 		h.queue(e).add(m)
 	}
 	return first, queue
-}
-
-// heldTurn is the place in the PE's queue of a chare that is ready for a held message or broadcast.
-type heldTurn struct {
-	chare    *Chare
-	priority int64
-}
-
-// givesWay reports whether what ch is ready for, at a priority, must await its turn. A dying chare
-// will have no later one.
-func (ch *Chare) givesWay(priority int64) bool {
-	return ch.coll.pe.s.Outranked(priority) && ch.flags&dying == 0
-}
-
-// runOwed runs a held message or broadcast of a chare that was destroyed while it awaited a turn, and
-// reports whether there was one. Giving way to urgent work must not lose them.
-func (ch *Chare) runOwed() bool {
-	if ch.held.turn == nil || ch.flags&sealed != 0 {
-		return false
-	}
-	return ch.flags&holding != 0 && ch.releaseHeld() || ch.flags&behind != 0 && ch.coll.offerLog(ch)
-}
-
-// awaitTurn has ch looked at again before the messages of a priority, which are younger than its own.
-func (ch *Chare) awaitTurn(priority int64) {
-	if ch.held == nil {
-		ch.held = new(heldSet)
-	}
-	if h := ch.held; h.turn == nil || priority < h.turn.priority {
-		h.turn = &heldTurn{ch, priority}
-		ch.coll.pe.s.DeferFirst(priority, h.turn)
-	}
-}
-
-func (t *heldTurn) Run() {
-	if h := t.chare.held; h != nil && h.turn == t {
-		h.turn = nil
-		t.chare.FollowUp()
-	}
 }
 
 // each visits the messages of h, which may be nil, in a repeatable order. It changes nothing.

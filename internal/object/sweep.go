@@ -168,6 +168,9 @@ func (c *Collection) offerLog(ch *Chare) (again bool) {
 		return false
 	}
 	next := log.At(ch.Cursor)
+	if ch.held != nil {
+		ch.held.debt.broadcast = false
+	}
 	if next.kind == logMethod && next.entry.guarded {
 		if ready, _ := ch.isReadyFor(next.entry, next.arg); !ready {
 			return false
@@ -176,6 +179,7 @@ func (c *Collection) offerLog(ch *Chare) (again bool) {
 	if next.kind == logMethod && ch.givesWay(next.priority) { // the rank is no higher, and costs more
 		if rank := c.broadcasts.rank(ch.Cursor); ch.givesWay(rank) {
 			ch.awaitTurn(rank)
+			ch.held.debt.broadcast = true
 			return false
 		}
 	}

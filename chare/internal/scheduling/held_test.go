@@ -248,3 +248,58 @@ func TestHeldBroadcastsRankWithTheMostUrgentThatFollows(t *testing.T) {
 	})
 	checkOrder(t, len(sent)+len(others))
 }
+
+func TestAHeldMessageThatGaveWayRunsWhateverEndsItsChare(t *testing.T) {
+	whenLogged := func(a *actor, _ none) bool { return len(a.log) > 0 }
+	unlock := entry(func(a *actor, _ *ctx, _ none) { a.log = append(a.log, 0) })
+	destroyInThread := threaded(func(_ *actor, c *ctx, _ none) { c.Destroy() })
+	stop := func(_ *actor, c *ctx, _ none) { c.Destroy() }
+	chare.Entry(stop).When(whenLogged)
+	for _, priority := range []int{0, -1} {
+		ran = nil
+		run(t, 1, func(c *ctx) {
+			to := chare.New(c, idle, none{})
+			chare.Send(c, to, stop, none{}, at(priority))
+			chare.Send(c, to, whenOpen, job{})
+			chare.WaitQuiescence(c)
+			chare.Send(c, to, open, none{}, at(-2))
+			chare.Send(c, to, unlock, none{}, at(-1))
+		})
+		checkOrder(t, 1)
+	}
+	openAndEnd := entry(func(a *actor, c *ctx, all chare.Array[actor]) {
+		a.open = true
+		chare.Broadcast(c, all, destroyInThread, none{}, at(-1))
+	})
+	ran = nil
+	run(t, 1, func(c *ctx) {
+		all := chare.NewArray(c, chare.Shape{1}, idle, none{})
+		chare.Send(c, all.At(0), whenOpen, job{})
+		chare.WaitQuiescence(c)
+		chare.Send(c, all.At(0), openAndEnd, all)
+		chare.WaitQuiescence(c)
+		checkOrder(t, 1)
+	})
+}
+
+func TestADyingChareRunsNoHeldMessageAfterOneThatDestroysIt(t *testing.T) {
+	last := entry(func(a *actor, c *ctx, j job) {
+		note(a, c, j)
+		c.Destroy()
+	})
+	chare.Entry(last).When(func(a *actor, _ job) bool { return a.open })
+	ran = nil
+	run(t, 1, func(c *ctx) {
+		to := chare.NewArray(c, chare.Shape{1}, idle, none{}).At(0)
+		for n := range 2 {
+			chare.Send(c, to, last, job{n: n})
+		}
+		chare.WaitQuiescence(c)
+		chare.Send(c, to, open, none{}, at(-2))
+		chare.Send(c, to, destroy, none{}, at(-1))
+		chare.WaitQuiescence(c)
+		checkOrder(t, 1)
+		chare.Insert(c, to, open, none{})
+	})
+	checkOrder(t, 2)
+}
