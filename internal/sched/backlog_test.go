@@ -1,6 +1,8 @@
 package sched
 
 import (
+	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -103,6 +105,35 @@ func TestABacklogThatCannotRunDoesNotStopArrivals(t *testing.T) {
 		if q := &f.to.queue; f.ran[labelBulk] != 100 || q.bytes() != 0 || q.backlog.bytes != 0 {
 			t.Errorf("priority %d: ran %v, and %d and %d bytes are left", priority, f.ran, q.bytes(), q.backlog.bytes)
 		}
+	}
+}
+
+func TestOnlyALongTrickleWaitsForRoom(t *testing.T) {
+	f := newFloodTest(t)
+	f.fill(1<<30, 1<<20, 0)
+	f.from.Hurry(false)
+	// The sender takes this in once it waits, and only then does the receiver make room.
+	f.to.ReserveAt(f.from.id, Head(FirstObjectKind, labelBulk), 1<<20, 0)
+	f.to.Commit()
+	waited := func() bool { return f.from.inbox.bytes.Load() == 0 }
+	var receiver sync.WaitGroup
+	receiver.Go(func() {
+		for !waited() {
+			runtime.Gosched()
+		}
+		for f.to.inbox.bytes.Load() > 0 {
+			f.to.takeIn()
+		}
+	})
+	kib := 0
+	for ; kib < 100 && !waited(); kib++ {
+		f.send(f.from, labelBulk, 1<<10-wordBytes, 0)
+		f.from.Flush()
+	}
+	f.from.takeIn()
+	receiver.Wait()
+	if kib != 65 {
+		t.Errorf("it waited after %d KiB", kib)
 	}
 }
 

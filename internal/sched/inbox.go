@@ -42,9 +42,9 @@ type inbox struct {
 	lastFreed uint64        // freed, for reading without an atomic load
 	_         padding
 
-	bytes     atomic.Int64 // in buffers that the PE has not taken in
-	throttled atomic.Bool  // the PE itself waits for room to send
-	_         padding
+	bytes   atomic.Int64 // in buffers that the PE has not taken in
+	stalled atomic.Bool  // the PE itself waits for room to send, and is too far behind to take in
+	_       padding
 
 	asleep  atomic.Bool
 	spilled atomic.Bool // spill or posts has something

@@ -29,9 +29,10 @@ type outboxes struct {
 	mu   sync.Mutex
 	open []*Writer
 
-	flushed []int         // the destinations of the last flush
-	flushAt time.Duration // a busy PE does not flush before this
-	hurried bool          // sends do not wait for room
+	flushed []flushedBatch // by the last flush
+	trickle int            // bytes flushed to congested PEs since the last wait
+	flushAt time.Duration  // a busy PE does not flush before this
+	hurried bool           // sends do not wait for room
 
 	relaying bool // what is sent came from source
 	source   int
@@ -39,6 +40,8 @@ type outboxes struct {
 	router                 *router
 	smallBytes, batchBytes int
 }
+
+type flushedBatch struct{ to, bytes int }
 
 func (o *outboxes) init(r *router, sizes *Sizes, pes int) {
 	n := 1
@@ -105,12 +108,12 @@ func (o *outboxes) sendRest(w *Writer) {
 }
 
 // flush sends and closes every outbox, and returns their destinations.
-func (o *outboxes) flush() []int {
+func (o *outboxes) flush() []flushedBatch {
 	o.flushed = o.flushed[:0]
 	o.mu.Lock()
 	for _, w := range o.open {
+		o.flushed = append(o.flushed, flushedBatch{w.to, w.used})
 		o.sendRest(w)
-		o.flushed = append(o.flushed, w.to)
 		w.to = closed
 	}
 	o.open = o.open[:0]
@@ -121,8 +124,8 @@ func (o *outboxes) flush() []int {
 // planFlush sets flushAt from what the last flush cost.
 func (o *outboxes) planFlush(now time.Duration) {
 	var cost time.Duration
-	for _, to := range o.flushed {
-		cost += o.router.sendCost(to)
+	for _, batch := range o.flushed {
+		cost += o.router.sendCost(batch.to)
 	}
 	o.flushAt = now + min((workPerFlush+1)*cost, watchInterval)
 }

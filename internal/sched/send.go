@@ -246,8 +246,10 @@ func (p *PE) Flush() {
 }
 
 func (p *PE) flush() {
-	for _, to := range p.out.flush() {
-		p.Throttle(to)
+	for _, batch := range p.out.flush() {
+		if p.mustWait(batch.to) {
+			p.throttleTrickle(batch)
+		}
 	}
 }
 

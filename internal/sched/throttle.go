@@ -24,16 +24,30 @@ func (p *PE) Throttle(to int) {
 	}
 }
 
+// trickleShare is the part of an inbox that a PE may flush to congested PEs before it waits.
+const trickleShare = 128
+
+// throttleTrickle follows a flush to a congested PE. A few small messages, such as the answers to a
+// flood, do not wait: two PEs that wait for each other must take in all that comes.
+func (p *PE) throttleTrickle(batch flushedBatch) {
+	p.out.trickle += batch.bytes
+	if int64(p.out.trickle) > p.node.cfg.Sizes.InboxBytes/trickleShare {
+		p.out.trickle = 0
+		p.waitForRoom(batch.to)
+	}
+}
+
 func (p *PE) mustWait(to int) bool { return p.Congested(to) && !p.out.hurried && !p.node.Ended() }
 
 // waitForRoom takes in arrivals meanwhile, so PEs that flood each other cannot deadlock. But a PE
-// that is behind need not, if it waits for one that it can see is running. So its own senders slow
-// down too.
+// that is behind need not, if it waits for one that it can see is running or taking in. So its own
+// senders slow down too.
 func (p *PE) waitForRoom(to int) {
 	other := p.node.lane(to)
-	p.inbox.throttled.Store(true)
 	for polls := 0; p.mustWait(to) && !p.slowsSource(to); polls++ {
-		if other == nil || !p.queue.behind() || other.inbox.throttled.Load() {
+		stalled := other != nil && p.queue.behind()
+		p.inbox.stalled.Store(stalled)
+		if !stalled || other.inbox.stalled.Load() {
 			p.takeIn()
 		}
 		if polls > throttleYields {
@@ -42,7 +56,7 @@ func (p *PE) waitForRoom(to int) {
 			p.node.giveWay()
 		}
 	}
-	p.inbox.throttled.Store(false)
+	p.inbox.stalled.Store(false)
 }
 
 // Relaying says that the PE is sending on what a source PE has sent it, until it is called with -1.
