@@ -134,18 +134,23 @@ func TestMeasuredLoadIsThatSinceTheLastStep(t *testing.T) {
 	})
 }
 
+// Each kind has a job of its own: a balancer need not empty a PE that is not the fullest.
 func TestOtherCharesAreBackground(t *testing.T) {
-	eachBalancer(t, 3, func(t *testing.T, c ctx) {
-		a := cells(c, 6, weigh(1e-5), chare.Balanced())
-		chare.WaitQuiescence(c)
-		busy := do(func(_ *cell, c ctx) { spend(c, 100*time.Microsecond) })
-		chare.Send(c, chare.NewGroup(c, (*cell).Do, nothing).At(0), (*cell).Do, busy)
-		chare.New(c, (*cell).Do, busy, chare.OnPE(1))
-		chare.WaitQuiescence(c)
-		if all(c, a, sync); count(c, a).on[2] != 6 {
-			t.Errorf("cells on each PE: %v, and only the last is idle", count(c, a).on)
-		}
-	})
+	busy := do(func(_ *cell, c ctx) { spend(c, 200*time.Microsecond) })
+	for kind, start := range map[string]func(c ctx){
+		"group":  func(c ctx) { chare.Send(c, chare.NewGroup(c, (*cell).Do, nothing).At(0), (*cell).Do, busy) },
+		"single": func(c ctx) { chare.New(c, (*cell).Do, busy, chare.OnPE(0)) },
+	} {
+		eachBalancer(t, 2, func(t *testing.T, c ctx) {
+			a := cells(c, 6, weigh(1e-5), chare.Balanced())
+			chare.WaitQuiescence(c)
+			start(c)
+			chare.WaitQuiescence(c)
+			if all(c, a, sync); count(c, a).on[1] != 6 {
+				t.Errorf("cells on each PE: %v, beside a busy %s chare on the first", count(c, a).on, kind)
+			}
+		})
+	}
 }
 
 func TestBoundElementsMoveAsOneAndTheirLoadsAdd(t *testing.T) {
