@@ -107,7 +107,7 @@ func (o *outboxes) sendRest(w *Writer) {
 	w.Commit()
 }
 
-// flush sends and closes every outbox, and returns their destinations.
+// flush sends and closes every outbox, and returns where each went and how large it was.
 func (o *outboxes) flush() []flushedBatch {
 	o.flushed = o.flushed[:0]
 	o.mu.Lock()

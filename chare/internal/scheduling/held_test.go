@@ -14,6 +14,11 @@ var (
 	whenOpen2 = entry(func(a *actor, c *ctx, j job) { note(a, c, j) })
 	byTag     = entry(func(a *actor, c *ctx, j job) { note(a, c, j) })
 
+	lastWhenOpen = entry(func(a *actor, c *ctx, j job) {
+		note(a, c, j)
+		c.Destroy()
+	})
+
 	open    = entry(func(a *actor, _ *ctx, _ none) { a.open = true })
 	destroy = entry(func(_ *actor, c *ctx, _ none) { c.Destroy() })
 
@@ -31,6 +36,7 @@ func init() {
 		return a.open
 	})
 	chare.Entry(whenOpen2).When(func(a *actor, _ job) bool { return a.open })
+	chare.Entry(lastWhenOpen).When(func(a *actor, _ job) bool { return a.open })
 	chare.Entry(byTag).WhenTag(func(a *actor) int {
 		if a.open {
 			return 0
@@ -209,16 +215,11 @@ func TestHeldMessagesThatGaveWayRunBeforeTheirChareEnds(t *testing.T) {
 }
 
 func TestHeldMessagesAfterOneThatDestroysWaitForTheNextElement(t *testing.T) {
-	last := entry(func(a *actor, c *ctx, j job) {
-		note(a, c, j)
-		c.Destroy()
-	})
-	chare.Entry(last).When(func(a *actor, _ job) bool { return a.open })
 	ran = nil
 	run(t, 1, func(c *ctx) {
 		to := chare.NewArray(c, chare.Shape{1}, idle, none{}).At(0)
 		for n := range 2 {
-			chare.Send(c, to, last, job{priority: 2, n: n}, at(2))
+			chare.Send(c, to, lastWhenOpen, job{priority: 2, n: n}, at(2))
 		}
 		chare.WaitQuiescence(c)
 		chare.Send(c, to, open, none{})
@@ -283,16 +284,11 @@ func TestAHeldMessageThatGaveWayRunsWhateverEndsItsChare(t *testing.T) {
 }
 
 func TestADyingChareRunsNoHeldMessageAfterOneThatDestroysIt(t *testing.T) {
-	last := entry(func(a *actor, c *ctx, j job) {
-		note(a, c, j)
-		c.Destroy()
-	})
-	chare.Entry(last).When(func(a *actor, _ job) bool { return a.open })
 	ran = nil
 	run(t, 1, func(c *ctx) {
 		to := chare.NewArray(c, chare.Shape{1}, idle, none{}).At(0)
 		for n := range 2 {
-			chare.Send(c, to, last, job{n: n})
+			chare.Send(c, to, lastWhenOpen, job{n: n})
 		}
 		chare.WaitQuiescence(c)
 		chare.Send(c, to, open, none{}, at(-2))
