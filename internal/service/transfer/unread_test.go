@@ -97,12 +97,8 @@ func (d *desk) channel(c *chare.Ctx, i int) chare.Direct[int64] {
 	return d.trays[i].last
 }
 
-func (d *desk) landed(*chare.Ctx, none) {
-	d.landings++
-	for i, mem := range d.hidden {
-		copy(d.trays[i].words, mem)
-	}
-}
+// landed reads no tray: it cannot tell which is full, and a put may be writing to another.
+func (d *desk) landed(*chare.Ctx, none) { d.landings++ }
 
 func (d *desk) ready(c *chare.Ctx, i int) {
 	if d.habit == readiesFirst {
@@ -115,9 +111,10 @@ func (d *desk) ready(c *chare.Ctx, i int) {
 func (d *desk) move(c *chare.Ctx, _ none) { c.MigrateTo((c.PE() + 1) % c.NumPEs()) }
 func (d *desk) die(c *chare.Ctx, _ none)  { c.Destroy() }
 
-// read returns what is in each tray, and then the number of landings.
+// read returns what is in each tray, and then the number of landings. No put may be under way.
 func (d *desk) read(*chare.Ctx, none) (all []int64) {
 	for i := range trayCount {
+		copy(d.trays[i].words, d.hidden[i])
 		all = append(all, d.trays[i].words[0])
 	}
 	return append(all, int64(d.landings))
