@@ -27,6 +27,8 @@ func Fabric(can machine.Capability) Opener {
 	}
 }
 
+const fabricName = "fabric"
+
 type fabric struct {
 	mu       sync.Mutex
 	adapters []*adapter
@@ -63,7 +65,7 @@ type adapter struct {
 
 func (a *adapter) Info() machine.Info {
 	return machine.Info{
-		Name: "fabric", MaxPacket: 8192, MaxTransfer: 50_000, PeerDepth: 24, TotalDepth: 64, MaxReceives: 128,
+		Name: fabricName, MaxPacket: 8192, MaxTransfer: 50_000, PeerDepth: 24, TotalDepth: 64, MaxReceives: 128,
 		Registers: true, Pins: true, Defaults: machine.Tuning{Receives: 16},
 	}
 }

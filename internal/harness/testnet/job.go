@@ -79,10 +79,10 @@ func TryStart(t testing.TB, size int, tuning machine.Tuning, devices ...Opener) 
 	var carded, opened sync.WaitGroup
 	carded.Add(size)
 	for rank := range size {
-		pool := mempool.New(mempool.Config{Shared: true})
-		j.Nodes = append(j.Nodes, &Node{Job: j, Rank: rank, Pool: pool, Cache: pool.NewCache()})
+		n := &Node{Job: j, Rank: rank, Pool: mempool.New(mempool.Config{Shared: true})}
+		j.Nodes = append(j.Nodes, n)
 		cfg := &configs[rank]
-		cfg.Env = machine.Env{Rank: rank, Size: size, Secret: secret[:], Pool: pool, Tuning: tuning, Log: zerolog.Nop()}
+		cfg.Env = machine.Env{Rank: rank, Size: size, Secret: secret[:], Pool: n.Pool, Tuning: tuning, Log: zerolog.Nop()}
 		cfg.Fail = func(err error) { j.Failed <- err }
 		for _, open := range devices {
 			dev, err := open(cfg.Env)
@@ -93,6 +93,14 @@ func TryStart(t testing.TB, size int, tuning machine.Tuning, devices ...Opener) 
 				cfg.Devices = append(cfg.Devices, dev)
 			}
 		}
+		if len(cfg.Devices) == 1 && cfg.Devices[0].Info().Name == fabricName {
+			// A polled ring is all that orders a write before its note, and the race detector
+			// sees no order that comes from mapped memory.
+			n.Pool.Close()
+			n.Pool = mempool.New(mempool.Config{Heap: true})
+			cfg.Pool = n.Pool
+		}
+		n.Cache = n.Pool.NewCache()
 	}
 	for rank, n := range j.Nodes {
 		arrive := sync.OnceFunc(carded.Done)
