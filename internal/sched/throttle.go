@@ -46,7 +46,9 @@ func (p *PE) waitForRoom(to int) {
 	other := p.node.lane(to)
 	for polls := 0; p.mustWait(to) && !p.slowsSource(to); polls++ {
 		stalled := other != nil && p.queue.behind()
-		p.inbox.stalled.Store(stalled)
+		if stalled != p.inbox.stalled.Load() { // a store would take the cache line from the senders
+			p.inbox.stalled.Store(stalled)
+		}
 		if !stalled || other.inbox.stalled.Load() {
 			p.takeIn()
 		}
