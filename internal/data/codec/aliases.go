@@ -12,10 +12,16 @@ type pointerSlot struct {
 	id int
 }
 
+func (d *decoder) notePointer(slot *unsafe.Pointer, id int) {
+	if d.portable != nil {
+		d.extras.pointers = append(d.extras.pointers, pointerSlot{slot, id})
+	}
+}
+
 func (d *decoder) aliases() {
-	n := d.length(d.mp.DecodeArrayLen())
+	n := d.arrayLen()
 	for i := 0; i < n && d.err == nil; i++ {
-		steps := d.length(d.mp.DecodeArrayLen()) - 3
+		steps := d.arrayLen() - 3
 		id, host, index := d.number(), d.number(), d.number()
 		if !d.require(steps >= 0 && max(id, host) < len(d.objects) && d.objects[id].role == roleTarget &&
 			d.objects[host].role != roleMap && index < d.objects[host].count) {
@@ -36,7 +42,7 @@ func (d *decoder) aliases() {
 			d.objects[id].at = at
 		}
 	}
-	for i := 0; n > 0 && i < len(d.pointers); i++ {
-		*d.pointers[i].at = d.objects[d.pointers[i].id].at
+	for i := 0; n > 0 && i < len(d.extras.pointers); i++ {
+		*d.extras.pointers[i].at = d.objects[d.extras.pointers[i].id].at
 	}
 }

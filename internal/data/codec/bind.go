@@ -73,6 +73,9 @@ func (t *Types) bindRoot(place uint64, p *Plan) (*Plan, error) {
 	for _, bound := range b.fresh {
 		bound.refers = reachesReference(bound, map[*Plan]bool{})
 	}
+	for _, bound := range b.fresh {
+		bound.compile()
+	}
 	maps.Copy(t.bound, b.fresh)
 	return root, nil
 }

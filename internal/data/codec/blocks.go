@@ -11,6 +11,8 @@ import (
 // they need, since a bin holds less than 4 GiB.
 var maxChunkBytes = 1 << 30
 
+const maxBin8 = 1<<8 - 1
+
 // scratchBytes is the piece in which blocks are converted.
 const scratchBytes = 64 << 10
 
@@ -19,17 +21,17 @@ var bytePlan = &Plan{Flat: true, Size: 1, Type: reflect.TypeFor[byte](), kind: k
 func (e *encoder) block(p *Plan, v unsafe.Pointer, n int) {
 	left, room := n*p.Size, 0
 	if p.Size == 0 || left > maxChunkBytes {
-		e.check(e.mp.EncodeArrayLen(1 + (left+maxChunkBytes-1)/maxChunkBytes))
-		e.check(e.mp.EncodeUint(uint64(n)))
+		e.arrayOf(1 + (left+maxChunkBytes-1)/maxChunkBytes)
+		e.number(n)
 	} else {
 		room = left
-		e.check(e.mp.EncodeBytesLen(left))
+		e.binOf(left)
 	}
 	write := func(b []byte) {
 		for len(b) > 0 && e.err == nil {
 			if room == 0 {
 				room = min(left, maxChunkBytes)
-				e.check(e.mp.EncodeBytesLen(room))
+				e.binOf(room)
 			}
 			k := min(room, len(b))
 			e.write(b[:k])
@@ -44,73 +46,21 @@ func (e *encoder) block(p *Plan, v unsafe.Pointer, n int) {
 }
 
 func (e *encoder) text(s string) {
-	if e.isFar(len(s)) {
+	if len(s) < shortStrings {
+		e.code(msgpcode.FixedStrLow | byte(len(s)))
+		e.b = append(e.b, s...)
+		return
+	}
+	switch data := unsafe.Pointer(unsafe.StringData(s)); {
+	case e.isFar(len(s)):
 		e.number(len(s))
-		e.far = append(e.far, unsafe.Slice(unsafe.StringData(s), len(s)))
-		return
-	}
-	if len(s) > maxChunkBytes {
-		e.block(bytePlan, unsafe.Pointer(unsafe.StringData(s)), len(s))
-		return
-	}
-	e.check(e.mp.EncodeString(s))
-}
-
-func (e *encoder) scalar(v reflect.Value) {
-	switch {
-	case v.Kind() == reflect.Bool:
-		e.check(e.mp.EncodeBool(v.Bool()))
-	case v.CanInt():
-		e.check(e.mp.EncodeInt(v.Int()))
-	case v.CanUint():
-		e.check(e.mp.EncodeUint(v.Uint()))
-	case v.Kind() == reflect.Float32: // not through a float64, which would change a signalling NaN
-		e.check(e.mp.EncodeFloat32(*(*float32)(v.Addr().UnsafePointer())))
-	case v.CanFloat():
-		e.check(e.mp.EncodeFloat64(v.Float()))
+		e.putOff(bytesAt(data, len(s)))
+	case len(s) > maxChunkBytes:
+		e.block(bytePlan, data, len(s))
 	default:
-		e.check(e.mp.EncodeArrayLen(2))
-		for _, half := range halves(v) {
-			e.scalar(half)
-		}
+		e.stringOf(len(s))
+		e.write(bytesAt(data, len(s)))
 	}
-}
-
-// halves returns the real and imaginary parts of a complex number.
-func halves(v reflect.Value) [2]reflect.Value {
-	pair := reflect.TypeFor[[2]float64]()
-	if v.Kind() == reflect.Complex64 {
-		pair = reflect.TypeFor[[2]float32]()
-	}
-	v = reflect.NewAt(pair, v.Addr().UnsafePointer()).Elem()
-	return [2]reflect.Value{v.Index(0), v.Index(1)}
-}
-
-func (d *decoder) scalar(v reflect.Value) {
-	var err error
-	switch at := v.Addr().UnsafePointer(); {
-	case v.Kind() == reflect.Bool:
-		*(*bool)(at), err = d.mp.DecodeBool()
-	case v.CanInt():
-		var n int64
-		n, err = d.mp.DecodeInt64()
-		d.require(!v.OverflowInt(n))
-		v.SetInt(n)
-	case v.CanUint():
-		var n uint64
-		n, err = d.mp.DecodeUint64()
-		d.require(!v.OverflowUint(n))
-		v.SetUint(n)
-	case v.Kind() == reflect.Float32:
-		*(*float32)(at), err = d.mp.DecodeFloat32()
-	case v.CanFloat():
-		*(*float64)(at), err = d.mp.DecodeFloat64()
-	case d.arrayOf(2):
-		for _, half := range halves(v) {
-			d.scalar(half)
-		}
-	}
-	d.check(err)
 }
 
 // A block is being read.
@@ -129,12 +79,15 @@ func (p *Plan) rawSize() int {
 	return p.Size
 }
 
+// keepsBytes reports whether the bytes of a block of p's values are those values.
+func (p *Plan) keepsBytes() bool { return p.saved == nil || p.saved.same }
+
 func (d *decoder) openBlock(p *Plan) block {
 	b, size := block{d: d}, p.rawSize()
 	if isArray(d.peek()) {
-		b.chunks = d.length(d.mp.DecodeArrayLen()) - 1
+		b.chunks = d.arrayLen() - 1
 		b.count = d.number()
-	} else if b.room = d.length(d.mp.DecodeBytesLen()); d.require(size > 0 && b.room%size == 0) {
+	} else if b.room = d.bytesLen(); d.require(size > 0 && b.room%size == 0) {
 		b.count = b.room / size
 	}
 	return b
@@ -145,7 +98,7 @@ func (b *block) read(dst []byte) {
 		if b.room == 0 {
 			b.chunks--
 			b.d.require(b.chunks >= 0 && msgpcode.IsBin(b.d.peek()))
-			b.room = b.d.length(b.d.mp.DecodeBytesLen())
+			b.room = b.d.bytesLen()
 		}
 		k := min(b.room, len(dst))
 		b.d.read(dst[:k])
@@ -156,18 +109,18 @@ func (b *block) read(dst []byte) {
 // readInto reads the whole block into the zero values at v.
 func (b *block) readInto(p *Plan, v unsafe.Pointer) {
 	d, size := b.d, p.rawSize()
-	if p.saved == nil || p.saved.same {
+	if p.keepsBytes() {
 		b.read(bytesAt(v, b.count*size))
 	} else if size > 0 {
-		batch := max(1, scratchBytes/size)
+		batch, x := max(1, scratchBytes/size), &d.extras
 		for i := 0; i < b.count && d.err == nil; i += batch {
 			n := min(batch, b.count-i)
-			if cap(d.scratch) < n*size {
-				d.scratch = make([]byte, n*size)
+			if cap(x.scratch) < n*size {
+				x.scratch = make([]byte, n*size)
 			}
-			b.read(d.scratch[:n*size])
+			b.read(x.scratch[:n*size])
 			for j := range n {
-				convert(p, d.scratch[j*size:][:size], unsafe.Add(v, (i+j)*p.Size))
+				convert(p, x.scratch[j*size:][:size], unsafe.Add(v, (i+j)*p.Size))
 			}
 		}
 	}
@@ -185,7 +138,15 @@ func (d *decoder) bytes() []byte {
 }
 
 func (d *decoder) text() string {
-	if d.portable == nil && isNumber(d.peek()) {
+	c := d.peek()
+	switch {
+	case isShortString(c) || c == msgpcode.Str8:
+		if n := d.bytesLen(); d.claim(1, n) {
+			b := d.take(n)
+			return d.slab.text(b, d.rest())
+		}
+		return ""
+	case d.portable == nil && isNumber(c):
 		return string(d.farBlock(d.number()))
 	}
 	b := d.bytes()

@@ -46,13 +46,16 @@ func Append[T any](p *Plan, dst []byte, v *T) ([]byte, error) {
 	if p.direct {
 		return appendDirect(p, dst, unsafe.Pointer(v)), nil
 	}
-	onHeap := *v // so that v itself does not escape
-	return appendGraph(p, dst, unsafe.Pointer(&onHeap))
+	pieces, err := Split(p, dst, v)
+	return pieces.joined(), err
 }
 
 // Split is [Append] without the copy of large blocks, for a value whose size [Measure] does not know.
 func Split[T any](p *Plan, dst []byte, v *T) (Pieces, error) {
-	onHeap := *v
+	if !p.exposed {
+		return splitGraph(p, dst, unwatched(unsafe.Pointer(v)))
+	}
+	onHeap := *v // so that v itself does not escape. What it points at does, as unwatched needs
 	return splitGraph(p, dst, unsafe.Pointer(&onHeap))
 }
 
@@ -63,10 +66,10 @@ func Decode[T any](p *Plan, src []byte, v *T, borrow bool) error {
 		copy(bytesAt(unsafe.Pointer(v), len(src)), src)
 		return nil
 	}
-	if p.direct && !isJoined(p, src) {
+	if !p.exposed {
 		var zero T
 		*v = zero
-		return decodeDirect(p, src, unsafe.Pointer(v), borrow)
+		return decode(p, src, unwatched(unsafe.Pointer(v)), borrow)
 	}
 	onHeap := new(T)
 	err := decode(p, src, unsafe.Pointer(onHeap), borrow)
@@ -89,14 +92,14 @@ func AppendState(p *Plan, dst []byte, v unsafe.Pointer) ([]byte, error) {
 	if p.direct && plainlyApart(p, v) {
 		return append(appendDirect(p, dst, v), directState), nil
 	}
-	w := wireEncoders.Get().(*wireEncoder)
-	defer w.release()
-	w.cyclic = true
-	w.backings.find(p, v)
-	if p.direct && !w.backings.needed {
+	e := wireEncoders.Get().(*encoder)
+	e.cyclic = true
+	e.backings.find(p, v)
+	if p.direct && !e.backings.needed {
+		e.release()
 		return append(appendDirect(p, dst, v), directState), nil
 	}
-	pieces, err := w.split(p, dst, v)
+	pieces, err := e.split(p, dst, v)
 	if err != nil {
 		return dst, err
 	}
@@ -111,7 +114,7 @@ func DecodeState(p *Plan, src []byte, v unsafe.Pointer) error {
 	case last >= 0 && src[last] == directState && p.direct:
 		return decodeDirect(p, src[:last], v, false)
 	case last >= 0 && src[last] == graphState:
-		return decodeError(p, decodeGraph(p, src[:last], v, false))
+		return decodeError(p, decodeGraph(p, src[:last], v, stateRoot, false))
 	}
 	return decodeError(p, errMalformed)
 }
@@ -123,7 +126,8 @@ func AppendValue(p *Plan, dst []byte, v reflect.Value) ([]byte, error) {
 	if p.direct {
 		return appendDirect(p, dst, onHeap.UnsafePointer()), nil
 	}
-	return appendGraph(p, dst, onHeap.UnsafePointer())
+	pieces, err := splitGraph(p, dst, onHeap.UnsafePointer())
+	return pieces.joined(), err
 }
 
 // DecodeValue is [Decode] into an addressable value. It never borrows.
@@ -149,13 +153,14 @@ func decode(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
 	case isJoined(p, src):
 		return decodeJoined(p, src, v)
 	case p.direct:
-		return decodeDirect(p, src, v, false)
+		return decodeDirect(p, src, v, borrow)
 	}
-	return decodeError(p, decodeGraph(p, src, v, borrow))
+	return decodeError(p, decodeGraph(p, src, v, argumentRoot, borrow))
 }
 
 func decodeDirect(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
-	switch end := getDirect(p, v, src, 0, borrow); {
+	parts := partSource{borrow: borrow, onePart: p.onePart}
+	switch end := getDirect(p, v, src, 0, &parts); {
 	case end == len(src):
 		return nil
 	case end < 0:

@@ -322,7 +322,7 @@ func TestReflectValues(t *testing.T) {
 func TestBlocksAreCutIntoChunks(t *testing.T) {
 	defer func(n int) { maxChunkBytes = n }(maxChunkBytes)
 	maxChunkBytes = 7
-	survives(t, Graph{Direct: Direct{Name: "longer than a chunk", Floats: []float64{1, 2, 3}, Pads: []Padded{{A: 1}, {D: true}}, Rows: make([][]int32, 9)}})
+	survives(t, Graph{Direct: Direct{Name: "longer than a chunk, and than a short string", Floats: []float64{1, 2, 3}, Pads: []Padded{{A: 1}, {D: true}}, Rows: make([][]int32, 9)}})
 }
 
 type message struct {

@@ -1,36 +1,23 @@
 package codec
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"io"
-	"math"
+	"math/bits"
 	"reflect"
 	"sync"
 	"time"
 	"unsafe"
 
-	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-var errMalformed = errors.New("the data is malformed")
-
-type source interface {
-	io.Reader
-	io.ByteScanner
-}
-
-// A decoder reads the graph form. After its first error every read gives zero and nothing is built.
+// A decoder runs programs to read the graph form. After its first error nothing more is built.
 type decoder struct {
-	in       source
-	mp       *msgpack.Decoder
+	input
+	dialect  dialect
 	portable *Types // nil on the wire
-	numbered bool
+	numbered bool   // whether objects are listed
 
 	// On the wire:
-	wire     []byte
 	farStart int // of the large blocks that have been taken
 	borrow   bool
 	oldTypes map[uint64]*Plan // the registered ones, if the wire is of format 1
@@ -39,193 +26,172 @@ type decoder struct {
 	// the least input it can take, so memory stays proportional to the input however lengths lie.
 	budget int64
 
+	slab     slab
+	onePart  bool // whether a slab would be wasted
 	depth    int
 	objects  []object
-	backings []span
+	backings []span // empty for an argument, which has no views
+
+	hasExtras bool
+	extras    decoderExtras
+}
+
+// decoderExtras is what most values do without.
+type decoderExtras struct {
 	pointers []pointerSlot // for aliases
 	later    []object
 	entries  []mapEntries
 	mendings []mending
 	zones    []*time.Location
 	scratch  []byte
-	err      error
 }
 
-// mapEntries wait for the end of the value, because pointers and interfaces in them may change.
+func (d *decoder) more() *decoderExtras {
+	d.hasExtras = true
+	return &d.extras
+}
+
+// mapEntries wait for the end of the value, because what they hold may change.
 type mapEntries struct {
 	object
 	keys, elems unsafe.Pointer
 }
 
-type wireDecoder struct {
-	decoder
-	src bytes.Reader
-}
+var wireDecoders = sync.Pool{New: func() any { return new(decoder) }}
 
-var wireDecoders = sync.Pool{New: func() any {
-	w := new(wireDecoder)
-	w.in, w.mp = &w.src, msgpack.NewDecoder(&w.src)
-	return w
-}}
+// A rootKind says whether the parts of a value may point at the value itself.
+type rootKind bool
 
-func decodeGraph(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
-	w := wireDecoders.Get().(*wireDecoder)
-	w.src.Reset(src)
-	w.budget = int64(len(src))
-	w.wire, w.farStart, w.borrow = src, len(src), borrow
-	err := w.root(p, v)
-	if err == nil && !w.endsAt(len(src)-w.src.Len()) {
+const (
+	argumentRoot rootKind = false // they cannot, so its address is not kept
+	stateRoot    rootKind = true
+)
+
+func decodeGraph(p *Plan, src []byte, v unsafe.Pointer, kind rootKind, borrow bool) error {
+	d := wireDecoders.Get().(*decoder)
+	d.in, d.at, d.farStart = src, 0, len(src)
+	d.budget, d.borrow, d.onePart = int64(len(src)), borrow, p.onePart
+	err := d.root(p, v, kind)
+	if err == nil && !d.atEnd() {
 		err = errTrailing
 	}
-	w.src.Reset(nil)
-	w.wire = nil
-	wireDecoders.Put(w)
+	d.in, d.slab = nil, slab{}
+	wireDecoders.Put(d)
 	return err
 }
 
-func (d *decoder) reset() {
-	d.objects, d.pointers, d.entries = reuse(d.objects), reuse(d.pointers), reuse(d.entries)
-	d.backings = reuse(d.backings)
-	d.mendings, d.zones = reuse(d.mendings), reuse(d.zones)
-	d.later, d.depth, d.err = nil, 0, nil
-}
-
-func (d *decoder) check(err error) bool {
-	if err != nil && d.err == nil {
-		if d.err = err; errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			d.err = errShort
-		}
-	}
-	return d.err == nil
-}
-
-func (d *decoder) require(ok bool) bool {
-	if !ok {
-		d.check(errMalformed)
-	}
-	return d.err == nil
-}
+// isSaved reports whether the input is from a checkpoint, which may have aliases.
+func (d *decoder) isSaved() bool { return d.portable != nil || d.oldTypes != nil }
 
 // claim reserves input for n things of at least size bytes.
 func (d *decoder) claim(n, size int) bool {
-	if size > 0 && int64(n) > d.budget/int64(size) {
-		return d.check(errShort)
+	over, bytes := bits.Mul64(uint64(n), uint64(size))
+	if over != 0 || bytes > uint64(d.budget) {
+		d.fail(errShort)
+		return false
 	}
-	d.budget -= int64(n) * int64(size)
+	d.budget -= int64(bytes)
 	return d.err == nil
 }
 
-func (d *decoder) peek() byte {
-	c, err := d.mp.PeekCode()
-	if !d.check(err) {
-		return msgpcode.Nil
+func (d *decoder) root(p *Plan, v unsafe.Pointer, kind rootKind) error {
+	d.numbered = p.repeats || p.refers && d.isSaved()
+	if kind == stateRoot {
+		d.backings = append(d.backings, spanOf(p, v, 1))
+		d.list(object{plan: p, at: v, count: 1})
+	} else {
+		d.list(object{role: roleBox}) // which no number can stand for
 	}
-	return c
-}
-
-// isNil consumes a nil. It is also true after an error.
-func (d *decoder) isNil() bool {
-	if d.peek() != msgpcode.Nil {
-		return false
-	}
-	d.check(d.mp.DecodeNil())
-	return true
-}
-
-func isNumber(c byte) bool {
-	return c <= msgpcode.PosFixedNumHigh || c >= msgpcode.Uint8 && c <= msgpcode.Uint64
-}
-
-func isMap(c byte) bool { return msgpcode.IsFixedMap(c) }
-
-func isArray(c byte) bool {
-	return msgpcode.IsFixedArray(c) || c == msgpcode.Array16 || c == msgpcode.Array32
-}
-
-// length passes on a count that was read, or 0 after an error.
-func (d *decoder) length(n int, err error) int {
-	if d.check(err) && d.require(n >= 0) {
-		return n
-	}
-	return 0
-}
-
-func (d *decoder) number() int {
-	n, err := d.mp.DecodeUint64()
-	if d.check(err) && d.require(n <= math.MaxInt) {
-		return int(n)
-	}
-	return 0
-}
-
-func (d *decoder) arrayOf(n int) bool { return d.require(d.length(d.mp.DecodeArrayLen()) == n) }
-
-func (d *decoder) root(p *Plan, v unsafe.Pointer) error {
-	defer d.reset()
-	if d.numbered = p.refers; d.numbered {
-		d.objects = append(d.objects, object{plan: p, at: v, count: 1})
-	}
-	d.backings = append(d.backings, spanOf(p, v, 1))
 	if d.claim(1, p.minGraph) {
 		d.value(p, v)
 	}
-	for len(d.later) > 0 && d.err == nil {
-		next := d.later[0]
-		d.later = d.later[1:]
+	if d.hasExtras || d.isSaved() {
+		d.finish()
+	}
+	if d.numbered {
+		d.objects = reuse(d.objects)
+	}
+	if kind == stateRoot {
+		d.backings = reuse(d.backings)
+	}
+	err := d.err
+	d.err = nil
+	return err
+}
+
+// finish does what has waited for the end of the root's value.
+func (d *decoder) finish() {
+	x := &d.extras
+	for len(x.later) > 0 && d.err == nil {
+		next := x.later[0]
+		x.later = x.later[1:]
 		d.contents(next)
 	}
 	if d.err == nil && (d.portable != nil || d.oldTypes != nil && d.numbered) {
 		d.aliases()
 	}
 	d.mendAll()
-	if d.err == nil {
-		d.insertEntries()
+	for _, m := range x.entries {
+		d.insert(m)
 	}
-	return d.err
+	*x = decoderExtras{reuse(x.pointers), nil, reuse(x.entries), reuse(x.mendings), reuse(x.zones), x.scratch}
+	d.hasExtras = false
 }
 
+// list gives o the next number.
+func (d *decoder) list(o object) {
+	if d.numbered {
+		d.objects = append(d.objects, o)
+	}
+}
+
+// value runs p's program for the zero value at v.
 func (d *decoder) value(p *Plan, v unsafe.Pointer) {
-	if p.Flat && d.portable == nil {
-		d.read(bytesAt(v, p.Size))
-		return
-	}
-	if p.mend != nil {
-		d.mendings = append(d.mendings, mending{p, v})
-	}
-	switch p.kind {
-	case kindScalar:
-		d.scalar(valueAt(p, v))
-	case kindString:
-		*(*string)(v) = d.text()
-	case kindStruct:
-		d.arrayOf(len(p.fields))
-		for i := 0; i < len(p.fields) && d.err == nil; i++ {
-			d.value(p.fields[i].plan, unsafe.Add(v, p.fields[i].offset))
+	code := p.programs[d.dialect&1]
+	for i := 0; i < len(code) && d.err == nil; i++ {
+		ins := &code[i]
+		part := unsafe.Add(v, ins.offset)
+		switch ins.op {
+		case opOpen:
+			if ins.n >= shortCounts || !d.accept(msgpcode.FixedArrayLow|byte(ins.n)) {
+				d.arrayOf(ins.n)
+			}
+		case opBytes:
+			d.read(bytesAt(part, ins.n))
+		case opWord:
+			if len(d.in)-d.at < 8 {
+				d.fail(errShort)
+				return
+			}
+			*(*[8]byte)(part) = [8]byte(d.in[d.at:])
+			d.at += 8
+		case opScalar:
+			d.scalar(ins.plan, part)
+		case opBlock:
+			if b := d.openBlock(ins.plan.elem); d.require(b.count == ins.plan.count) {
+				b.readInto(ins.plan.elem, part)
+			}
+		case opString:
+			*(*string)(part) = d.text()
+		case opFlatSlice:
+			d.flatSlice(ins.plan.elem, (*sliceHeader)(part))
+		case opSlice:
+			d.slice(ins.plan.elem, (*sliceHeader)(part))
+		case opArray:
+			d.elements(ins.plan.elem, part, ins.plan.count)
+		case opPointer:
+			d.pointer(ins.plan.elem, (*unsafe.Pointer)(part))
+		case opMap:
+			d.mapping(ins.plan, (*unsafe.Pointer)(part))
+		case opInterface:
+			d.dynamic(ins.plan, part)
+		case opForm:
+			ins.plan.form.read(d, ins.plan, part)
+		case opMend:
+			d.more().mendings = append(d.extras.mendings, mending{p, v})
+		case opMended:
+			d.value(ins.plan, part)
 		}
-	case kindArray:
-		if !p.Flat {
-			d.arrayOf(p.count)
-			d.elements(p.elem, v, p.count)
-		} else if b := d.openBlock(p.elem); d.require(b.count == p.count) {
-			b.readInto(p.elem, v)
-		}
-	case kindSlice:
-		d.slice(p, (*sliceHeader)(v))
-	case kindPointer:
-		d.pointer(p, (*unsafe.Pointer)(v))
-	case kindMap:
-		d.mapping(p, (*unsafe.Pointer)(v))
-	case kindInterface:
-		d.dynamic(p, v)
-	case kindMarshaler:
-		p.form.read(d, p, v)
-	}
-}
-
-func (d *decoder) read(b []byte) {
-	if d.err == nil {
-		_, err := io.ReadFull(d.in, b)
-		d.check(err)
 	}
 }
 
@@ -235,115 +201,116 @@ func (d *decoder) elements(p *Plan, v unsafe.Pointer, n int) {
 	}
 }
 
-func (d *decoder) slice(p *Plan, h *sliceHeader) {
-	if d.isNil() {
-		return
+// rest is the most that the strings and slices to come can take of a slab.
+func (d *decoder) rest() int {
+	if d.onePart {
+		return 0
 	}
-	if isMap(d.peek()) {
-		*h = d.view(p.elem)
-		return
-	}
-	s := d.openSequence(p.elem, 0)
-	*h = sliceHeader{s.at, s.count, s.count}
-	d.readSequence(s)
+	return int(min(d.left(), slabBytes))
 }
 
-// A sequence is a slice that has its memory, and is being read.
-type sequence struct {
-	object
-	block block
-	now   bool // rather than put off
-	done  bool
+// flatSlice is slice, with a short cut for a few flat values.
+func (d *decoder) flatSlice(elem *Plan, h *sliceHeader) {
+	next := d.in[d.at:]
+	if len(next) < 2 || next[0] != msgpcode.Bin8 || next[1] == 0 || int(next[1]) > len(next)-2 || !elem.keepsBytes() {
+		d.slice(elem, h)
+		return
+	}
+	raw := next[2:][:next[1]]
+	n := int(uint32(len(raw)) / uint32(min(max(elem.Size, 1), maxBin8+1)))
+	if !d.require(n*elem.Size == len(raw)) || !d.claim(1, len(raw)) {
+		return
+	}
+	d.at += 2 + len(raw)
+	h.data, h.len, h.cap = d.slab.clone(raw, d.rest()), n, n
+	d.list(object{plan: elem, at: h.data, count: n, role: roleSlice})
 }
 
-// openSequence leaves room for spare more elements. After an error it returns an empty sequence.
-func (d *decoder) openSequence(elem *Plan, spare int) sequence {
-	s, least, far := sequence{object: object{plan: elem, role: roleSlice}}, elem.minGraph, false
+func (d *decoder) slice(elem *Plan, h *sliceHeader) {
 	switch c := d.peek(); {
-	case elem.Flat && d.portable == nil && isNumber(c):
-		s.count, least, far = d.number(), max(elem.Size, 1), true
+	case c == msgpcode.Nil:
+		d.accept(c)
+	case isShortMap(c):
+		*h = d.view(elem)
 	case elem.Flat:
-		s.block = d.openBlock(elem)
-		s.count, least = s.block.count, max(elem.rawSize(), min(elem.Size, 1))
-	case isArray(c):
-		s.count, s.now = d.length(d.mp.DecodeArrayLen()), true
+		data, n := d.flatSequence(elem, 0)
+		h.data, h.len, h.cap = data, n, n
 	default:
-		s.count = d.number()
+		o, now := d.openSequence(elem, 0)
+		h.data, h.len, h.cap = o.at, o.count, o.count
+		d.descend(o, now)
 	}
-	var raw []byte
-	if d.claim(s.count, least) && far {
-		raw = d.farBlock(s.count * elem.Size)
-	}
-	switch {
-	case d.err != nil:
-		return sequence{done: true}
-	case far && spare == 0:
-		s.at, s.done = adopt(raw, elem.align, d.borrow), true
-	case far:
-		s.at, s.done = newElements(elem, s.count+spare), true
-		copy(bytesAt(s.at, len(raw)), raw)
-	default:
-		s.at = newElements(elem, s.count+spare)
-	}
-	if d.numbered && s.count > 0 {
-		d.objects = append(d.objects, s.object)
-	}
-	return s
 }
 
-func (d *decoder) readSequence(s sequence) {
-	switch {
-	case s.done:
-	case s.plan.Flat:
-		s.block.readInto(s.plan, s.at)
-	default:
-		d.descend(s.object, s.now)
+// flatSequence reads flat values, and leaves room for spare more.
+func (d *decoder) flatSequence(elem *Plan, spare int) (data unsafe.Pointer, n int) {
+	if d.portable == nil && isNumber(d.peek()) {
+		data, n = d.farSequence(elem, spare)
+	} else if b := d.openBlock(elem); d.claim(b.count, max(elem.rawSize(), min(elem.Size, 1))) {
+		data, n = newElements(elem, b.count+spare), b.count
+		b.readInto(elem, data)
 	}
+	if n > 0 {
+		d.list(object{plan: elem, at: data, count: n, role: roleSlice})
+	}
+	return data, n
+}
+
+// openSequence makes a slice of values that are not flat, with room for spare more. After an error
+// that is empty. Its contents follow now, or have been put off.
+func (d *decoder) openSequence(elem *Plan, spare int) (o object, now bool) {
+	o = object{plan: elem, role: roleSlice}
+	n := 0
+	if now = isArray(d.peek()); now {
+		n = d.arrayLen()
+	} else {
+		n = d.number()
+	}
+	if d.claim(n, elem.minGraph) {
+		o.at, o.count = newElements(elem, n+spare), n
+	}
+	if o.count > 0 {
+		d.list(o)
+	}
+	return o, now
 }
 
 // earlier reads the number of an object that was seen before.
 func (d *decoder) earlier(p *Plan, r role) (id int, ok bool) {
 	id = d.number()
-	return id, d.require(id < len(d.objects) && d.objects[id].role == r && d.objects[id].plan.Type == p.Type)
+	return id, d.require(id < len(d.objects) && d.objects[id].role == r && d.objects[id].plan.typeWord == p.typeWord)
 }
 
-func (d *decoder) pointer(p *Plan, slot *unsafe.Pointer) {
-	if d.isNil() {
-		return
-	}
-	if isMap(d.peek()) {
-		*slot = d.pointerView(p.elem)
-		return
-	}
-	if isNumber(d.peek()) {
-		if id, ok := d.earlier(p.elem, roleTarget); ok {
-			d.point(slot, id)
+func (d *decoder) pointer(elem *Plan, slot *unsafe.Pointer) {
+	switch c := d.peek(); {
+	case c == msgpcode.Nil:
+		d.accept(c)
+	case isShortMap(c):
+		*slot = d.pointerView(elem)
+	case isNumber(c):
+		if id, ok := d.earlier(elem, roleTarget); ok {
+			*slot = d.objects[id].at
+			d.notePointer(slot, id)
 		}
-		return
-	}
-	n := d.length(d.mp.DecodeArrayLen())
-	if !d.require(n <= 1) || !d.claim(1, p.elem.minGraph) {
-		return
-	}
-	o := object{plan: p.elem, at: reflect.New(p.elem.Type).UnsafePointer(), count: 1}
-	d.objects = append(d.objects, o)
-	d.point(slot, len(d.objects)-1)
-	d.descend(o, n == 1)
-}
-
-func (d *decoder) point(slot *unsafe.Pointer, id int) {
-	*slot = d.objects[id].at
-	if d.portable != nil {
-		d.pointers = append(d.pointers, pointerSlot{slot, id})
+	default:
+		now := d.accept(msgpcode.FixedArrayLow | 1)
+		if !d.require(now || d.accept(msgpcode.FixedArrayLow)) || !d.claim(1, elem.minGraph) {
+			return
+		}
+		o := object{plan: elem, at: newElements(elem, 1), count: 1}
+		*slot = o.at
+		d.notePointer(slot, len(d.objects))
+		d.list(o)
+		d.descend(o, now)
 	}
 }
 
 func (d *decoder) mapping(p *Plan, slot *unsafe.Pointer) {
-	if d.isNil() {
-		return
-	}
 	o, now := object{plan: p, role: roleMap}, true
 	switch c := d.peek(); {
+	case c == msgpcode.Nil:
+		d.accept(c)
+		return
 	case isNumber(c):
 		if id, ok := d.earlier(p, roleMap); ok {
 			*slot = d.objects[id].at
@@ -353,20 +320,21 @@ func (d *decoder) mapping(p *Plan, slot *unsafe.Pointer) {
 		d.arrayOf(1)
 		o.count, now = d.number(), false
 	default:
-		o.count = d.length(d.mp.DecodeMapLen())
+		o.count = d.mapLen()
 	}
 	least := p.key.minGraph + p.elem.minGraph
 	if !d.require(least > 0 || o.count <= 1) || !d.claim(o.count, least) {
 		return
 	}
-	o.at = reflect.MakeMapWithSize(p.Type, o.count).UnsafePointer()
-	*slot, d.objects = o.at, append(d.objects, o)
+	o.at = p.entries.newMap(o.count)
+	*slot = o.at
+	d.list(o)
 	d.descend(o, now)
 }
 
 func (d *decoder) descend(o object, now bool) {
 	if !now {
-		d.later = append(d.later, o)
+		d.more().later = append(d.extras.later, o)
 	} else if d.require(d.depth < maxDepth) {
 		d.depth++
 		d.contents(o)
@@ -375,46 +343,43 @@ func (d *decoder) descend(o object, now bool) {
 }
 
 func (d *decoder) contents(o object) {
-	if o.role != roleSlice && o.plan.Flat && o.plan.Size >= farBytes && d.portable == nil && d.oldTypes == nil {
-		copy(bytesAt(o.at, o.plan.Size), d.farBlock(o.plan.Size))
-		return
+	switch p := o.plan; {
+	case o.role == roleSlice:
+		d.elements(p, o.at, o.count)
+	case o.role == roleMap && d.entriesWait(p):
+		d.readEntries(o)
+	case o.role == roleMap:
+		p.entries.read(p, o.at, o.count, d)
+	case p.Flat && p.Size >= farBytes && !d.isSaved():
+		copy(bytesAt(o.at, p.Size), d.farBlock(p.Size))
+	default:
+		d.value(p, o.at)
 	}
-	if o.role != roleMap {
-		d.elements(o.plan, o.at, o.count)
-		return
-	}
+}
+
+// entriesWait reports whether an entry of the map may change after it has been read: by a mend, by
+// an alias, or because its key holds an interface, whose contents may have been put off.
+func (d *decoder) entriesWait(p *Plan) bool {
+	return p.looseKeys || p.key.exposed || p.elem.exposed || d.isSaved() && (p.key.refers || p.elem.refers)
+}
+
+func (d *decoder) readEntries(o object) {
 	key, elem := o.plan.key, o.plan.elem
-	if key.refers || elem.refers {
-		m := mapEntries{o, newElements(key, o.count), newElements(elem, o.count)}
-		for i := 0; i < o.count && d.err == nil; i++ {
-			d.value(key, unsafe.Add(m.keys, i*key.Size))
-			d.value(elem, unsafe.Add(m.elems, i*elem.Size))
-		}
-		d.entries = append(d.entries, m)
-		return
-	}
-	m, k, v := mapAt(o), reflect.New(key.Type), reflect.New(elem.Type)
+	m := mapEntries{o, newElements(key, o.count), newElements(elem, o.count)}
 	for i := 0; i < o.count && d.err == nil; i++ {
-		k.Elem().SetZero()
-		v.Elem().SetZero()
-		d.value(key, k.UnsafePointer())
-		d.value(elem, v.UnsafePointer())
-		d.insert(m, k.Elem(), v.Elem())
+		d.value(key, unsafe.Add(m.keys, i*key.Size))
+		d.value(elem, unsafe.Add(m.elems, i*elem.Size))
 	}
+	d.more().entries = append(d.extras.entries, m)
 }
 
-func (d *decoder) insertEntries() {
-	for _, e := range d.entries {
-		m, key, elem := mapAt(e.object), e.plan.key, e.plan.elem
-		for i := range e.count {
-			d.insert(m, valueAt(key, unsafe.Add(e.keys, i*key.Size)), valueAt(elem, unsafe.Add(e.elems, i*elem.Size)))
+func (d *decoder) insert(m mapEntries) {
+	p := m.plan
+	for i := 0; i < m.count && d.err == nil; i++ {
+		key := unsafe.Add(m.keys, i*p.key.Size)
+		if d.require(!p.looseKeys || hashable(valueAt(p.key, key))) {
+			p.entries.put(m.at, key, unsafe.Add(m.elems, i*p.elem.Size))
 		}
-	}
-}
-
-func (d *decoder) insert(m, key, elem reflect.Value) {
-	if d.require(hashable(key)) {
-		m.SetMapIndex(key, elem)
 	}
 }
 
@@ -437,55 +402,4 @@ func hashable(key reflect.Value) bool {
 		}
 	}
 	return true
-}
-
-func (d *decoder) dynamic(slot *Plan, v unsafe.Pointer) {
-	if d.isNil() {
-		return
-	}
-	if !isArray(d.peek()) {
-		key := d.text()
-		if sentinel := registered.Load().sentinels[key]; sentinel == nil {
-			d.check(fmt.Errorf("the error %q is not registered: add chare.RegisterError to an init function", key))
-		} else if d.require(reflect.TypeOf(sentinel).Implements(slot.Type)) {
-			valueAt(slot, v).Set(reflect.ValueOf(sentinel))
-		}
-		return
-	}
-	n := d.length(d.mp.DecodeArrayLen())
-	p := d.concreteType()
-	if d.err != nil || !d.require(n == 2 || n == 1 && !p.inWord) || !d.claim(1, p.minGraph) {
-		return
-	}
-	if !p.Type.Implements(slot.Type) {
-		d.check(fmt.Errorf("%v does not implement %v", p.Type, slot.Type))
-		return
-	}
-	if at := box(slot, v, p); p.inWord && n == 2 {
-		d.value(p, at)
-	} else {
-		d.descend(object{plan: p, at: at, count: 1, role: roleBox}, n == 2)
-	}
-}
-
-func (d *decoder) concreteType() *Plan {
-	id, err := d.mp.DecodeUint64()
-	if !d.check(err) {
-		return nil
-	}
-	if d.portable != nil {
-		p, err := d.portable.bindRegistered(id)
-		d.check(err)
-		return p
-	}
-	p := registered.Load().byID[id]
-	if d.oldTypes != nil {
-		p = d.oldTypes[id]
-	}
-	if p == nil {
-		d.check(errors.New("an interface holds a type that this process has not registered"))
-		return nil
-	}
-	d.check(p.err)
-	return p
 }

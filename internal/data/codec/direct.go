@@ -210,8 +210,22 @@ func fits(n, size, room int) bool {
 	return room >= 0 && (size == 0 || n <= room/size)
 }
 
+// A partSource is where the strings and flat slices of a direct value get their memory.
+type partSource struct {
+	slab
+	borrow, onePart bool
+}
+
+// rest is the most that the parts after src[:at] can take of a slab.
+func (s *partSource) rest(src []byte, at int) int {
+	if s.onePart {
+		return 0
+	}
+	return len(src) - at
+}
+
 // getDirect fills the zero value at v from src[at:]. It returns where that ends, or -1.
-func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, borrow bool) int {
+func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, parts *partSource) int {
 	for i := range p.steps {
 		s := &p.steps[i]
 		part := unsafe.Add(v, s.offset)
@@ -235,7 +249,7 @@ func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, borrow bool) int {
 			if n < 0 || n > len(src)-at {
 				return -1
 			}
-			*(*string)(part) = string(src[at : at+n])
+			*(*string)(part) = parts.text(src[at:at+n], parts.rest(src, at+n))
 			at += n
 		case stepFlatSlice:
 			at = alignUp(at, s.elem.align)
@@ -244,8 +258,13 @@ func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, borrow bool) int {
 			}
 			if n >= 0 {
 				raw := src[at : at+n*s.elem.Size]
-				*(*sliceHeader)(part) = sliceHeader{adopt(raw, s.elem.align, borrow), n, n}
 				at += len(raw)
+				h := (*sliceHeader)(part)
+				if h.len, h.cap = n, n; parts.borrow {
+					h.data = adopt(raw, s.elem.align, true)
+				} else {
+					h.data = parts.clone(raw, parts.rest(src, at))
+				}
 			}
 		default:
 			if s.op == stepSlice && n >= 0 {
@@ -257,7 +276,7 @@ func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, borrow bool) int {
 				part = data
 			}
 			for j := range n {
-				if at = getDirect(s.elem, unsafe.Add(part, j*s.elem.Size), src, at, borrow); at < 0 {
+				if at = getDirect(s.elem, unsafe.Add(part, j*s.elem.Size), src, at, parts); at < 0 {
 					return -1
 				}
 			}

@@ -1,31 +1,25 @@
 package codec
 
 import (
-	"errors"
+	"encoding/binary"
 	"fmt"
-	"io"
-	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"unsafe"
 
-	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// The graph form is the MessagePack described in docs/checkpoint-format.md. On the wire it takes
-// short cuts: a flat value is its bare bytes, a type is its hash, and large blocks come last (far.go).
+// The graph form is the MessagePack described in docs/checkpoint-format.md. The wire keeps only its
+// headers: a flat value is its bare bytes, a type is its hash, and large blocks come last (far.go).
 //
 // The root, each pointer's target, each map and each slice with elements is an object, numbered in
 // order of appearance. A pointer or map that was seen before is written as that number. Contents
 // that lie more than maxDepth references down are put off until the value ends, so the stack stays
 // shallow however long a list is.
 const maxDepth = 100
-
-type sink interface {
-	io.Writer
-	io.ByteWriter
-}
 
 // An object is count values of a plan at an address, or a map.
 type object struct {
@@ -44,96 +38,71 @@ const (
 	roleBox // what an interface holds; not numbered
 )
 
-type identity struct {
-	plan *Plan
-	at   unsafe.Pointer
-	role role
-}
-
-// A trail is what the encoder knows of the way to the current value.
-type trail struct {
-	owner  int    // the nearest object that is not a slice
-	slices int    // entered since the owner
-	mark   object // one of them; meeting it again proves a cycle (Brent's method)
-}
-
 type postponed struct {
 	object
 	trail trail
 }
 
+// An encoder runs programs to write the graph form.
 type encoder struct {
-	out      sink
-	mp       *msgpack.Encoder
+	output
+	dialect  dialect
 	portable *Writer // nil on the wire
 	cyclic   bool    // whether the value may be
-	numbered bool    // whether objects are counted: only pointers and maps need them
-	backings backings
+	repeats  bool    // whether it may refer to an object twice
+
+	depth      int
+	trail      trail
+	objects    int
+	seen       ledger // the objects' numbers
+	references references
+	backings   backings
+
+	rare *encoderExtras // nil until it is needed
+}
+
+// encoderExtras is what most values do without.
+type encoderExtras struct {
 	far      [][]byte
-
-	depth   int
-	trail   trail
-	objects int
-	seen    map[identity]int
-	edges   [][2]int // between objects, in arguments
-	shared  bool
-	later   []postponed
-	carried map[error]error
-	zones   map[*zone]int
-
-	err  error
-	path []string // to the failure, innermost first
+	later    []postponed
+	carried  map[error]error
+	standIns []error // kept alive for the ledger
+	zones    map[*zone]int
+	path     []string // to the failure, innermost first
 }
 
-var errCyclic = errors.New("an argument cannot be cyclic, though chare state can: send what it holds in a slice, or give its type a marshaler or a codec")
-
-type appender struct{ b []byte }
-
-func (a *appender) Write(p []byte) (int, error) {
-	a.b = append(a.b, p...)
-	return len(p), nil
-}
-
-func (a *appender) WriteByte(c byte) error {
-	a.b = append(a.b, c)
-	return nil
-}
-
-type wireEncoder struct {
-	encoder
-	appender
-}
-
-var wireEncoders = sync.Pool{New: func() any {
-	w := new(wireEncoder)
-	w.out, w.mp = &w.appender, msgpack.NewEncoder(&w.appender)
-	return w
-}}
-
-func (w *wireEncoder) split(p *Plan, dst []byte, v unsafe.Pointer) (Pieces, error) {
-	w.b = dst
-	err := w.root(p, v)
-	if err != nil {
-		return Pieces{Head: dst, start: len(dst)}, err
+func (e *encoder) more() *encoderExtras {
+	if e.rare == nil {
+		e.rare = new(encoderExtras)
 	}
-	return Pieces{w.b, len(dst), w.far}, nil
+	return e.rare
 }
 
-func (w *wireEncoder) release() {
-	w.b = nil
-	w.reset()
-	wireEncoders.Put(w)
+var wireEncoders = sync.Pool{New: func() any { return new(encoder) }}
+
+// split is the end of e's use.
+func (e *encoder) split(p *Plan, dst []byte, v unsafe.Pointer) (Pieces, error) {
+	e.b = dst
+	pieces := Pieces{Head: dst, start: len(dst)}
+	err := e.root(p, v)
+	if err == nil {
+		pieces.Head = e.b
+	}
+	if err == nil && e.rare != nil {
+		pieces.far = e.rare.far
+	}
+	e.release()
+	return pieces, err
+}
+
+func (e *encoder) release() {
+	e.b = nil
+	e.reset()
+	wireEncoders.Put(e)
 }
 
 func splitGraph(p *Plan, dst []byte, v unsafe.Pointer) (Pieces, error) {
-	w := wireEncoders.Get().(*wireEncoder)
-	defer w.release()
-	return w.split(p, dst, v)
-}
-
-func appendGraph(p *Plan, dst []byte, v unsafe.Pointer) ([]byte, error) {
-	pieces, err := splitGraph(p, dst, v)
-	return pieces.joined(), err
+	return wireEncoders.Get().(*encoder).split(p, dst, v)
 }
 
 // reuse empties a scratch slice, and lets a large one go.
@@ -145,21 +114,18 @@ func reuse[T any](s []T) []T {
 	return s[:0]
 }
 
-const maxScratch = 256
+const maxScratch = 1 << 10
 
 func (e *encoder) reset() {
-	if len(e.seen) > maxScratch {
-		e.seen = nil
+	if e.cyclic {
+		e.backings.reset()
 	}
-	clear(e.seen)
-	e.backings.reset()
-	*e = encoder{out: e.out, mp: e.mp, portable: e.portable, backings: e.backings, seen: e.seen, edges: reuse(e.edges)}
-}
-
-func (e *encoder) check(err error) {
-	if err != nil && e.err == nil {
-		e.err = err
+	if e.repeats {
+		e.seen.reset()
+		e.references.reset()
 	}
+	e.cyclic, e.trail = false, trail{}
+	e.rare, e.err = nil, nil
 }
 
 // root writes a whole value. The caller resets e.
@@ -167,299 +133,240 @@ func (e *encoder) root(p *Plan, v unsafe.Pointer) error {
 	if p.err != nil {
 		return p.err
 	}
-	if e.numbered = p.refers; e.numbered {
-		e.known(object{plan: p, at: v, count: 1})
+	e.objects, e.repeats = 1, p.repeats
+	if e.repeats && e.cyclic { // an argument is a copy, which nothing points at
+		e.seen.slot(identityOf(p, v))
 	}
 	e.value(p, v)
-	for len(e.later) > 0 && e.err == nil {
-		next := e.later[0]
-		e.later, e.trail = e.later[1:], next.trail
+	for e.rare != nil && len(e.rare.later) > 0 && e.err == nil {
+		next := e.rare.later[0]
+		e.rare.later, e.trail = e.rare.later[1:], next.trail
 		if e.contents(next.object); e.err != nil {
-			e.path = append(e.path, "…")
+			e.failedIn("…")
 		}
 	}
-	if e.err == nil && e.shared && !e.cyclic && hasCycle(e.objects, e.edges) {
+	runtime.KeepAlive(v) // for the ledger
+	if e.err == nil && e.repeats && e.references.hasCycle(e.objects) {
 		e.err = errCyclic
-	}
-	if e.err == nil && e.portable != nil {
-		e.check(e.mp.EncodeArrayLen(0)) // no aliases
 	}
 	if e.err == nil {
 		return nil
 	}
-	if slices.Reverse(e.path); len(e.path) > 12 {
-		e.path = slices.Replace(e.path, 6, len(e.path)-6, "…")
+	path := e.more().path
+	if slices.Reverse(path); len(path) > 12 {
+		path = slices.Replace(path, 6, len(path)-6, "…")
 	}
-	return fmt.Errorf("copying %v%s: %w", p.Type, strings.Join(e.path, ""), e.err)
+	return fmt.Errorf("copying %v%s: %w", p.Type, strings.Join(path, ""), e.err)
 }
 
+func (e *encoder) failedIn(path ...string) { e.more().path = append(e.more().path, path...) }
+
+// value runs p's program for the value at v.
 func (e *encoder) value(p *Plan, v unsafe.Pointer) {
-	if p.Flat && e.portable == nil {
-		e.write(bytesAt(v, p.Size))
-		return
+	if len(e.b) >= spillBytes && e.file != nil {
+		e.spill()
 	}
-	switch p.kind {
-	case kindScalar:
-		e.scalar(valueAt(p, v))
-	case kindString:
-		e.text(*(*string)(v))
-	case kindStruct:
-		if p.matrix != nil && !e.cyclic { // only a state keeps a view joined
-			v = p.matrix.packed(p, v)
-		}
-		e.check(e.mp.EncodeArrayLen(len(p.fields)))
-		for _, f := range p.fields {
-			if e.value(f.plan, unsafe.Add(v, f.offset)); e.err != nil {
-				e.path = append(e.path, "."+f.name)
-				return
+	code := p.programs[e.dialect&1]
+	for i := range code {
+		ins := &code[i]
+		part := unsafe.Add(v, ins.offset)
+		switch ins.op {
+		case opOpen:
+			e.arrayOf(ins.n)
+		case opBytes:
+			e.b = append(e.b, bytesAt(part, ins.n)...)
+		case opWord:
+			e.b = binary.NativeEndian.AppendUint64(e.b, binary.NativeEndian.Uint64((*[8]byte)(part)[:]))
+		case opScalar:
+			e.scalar(ins.plan, part)
+		case opBlock:
+			e.block(ins.plan.elem, part, ins.plan.count)
+		case opString:
+			e.text(*(*string)(part))
+		case opFlatSlice:
+			e.flatSlice(ins.plan.elem, (*sliceHeader)(part))
+		case opSlice:
+			e.slice(ins.plan.elem, (*sliceHeader)(part))
+		case opArray:
+			e.elements(ins.plan.elem, part, ins.plan.count)
+		case opPointer:
+			e.pointer(ins.plan.elem, *(*unsafe.Pointer)(part))
+		case opMap:
+			e.mapping(ins.plan, *(*unsafe.Pointer)(part))
+		case opInterface:
+			e.dynamic(ins.plan, part)
+		case opForm:
+			ins.plan.form.write(e, ins.plan, part)
+		case opMend:
+			if p.matrix != nil && !e.cyclic { // only a state keeps a view joined
+				v = p.matrix.packed(p, v)
 			}
+		case opMended:
+			e.value(ins.plan, part)
 		}
-	case kindArray:
-		if p.Flat {
-			e.block(p.elem, v, p.count)
+		if e.err != nil {
+			e.failedIn(ins.path...)
 			return
 		}
-		e.check(e.mp.EncodeArrayLen(p.count))
-		e.elements(p.elem, v, p.count)
-	case kindSlice:
-		e.slice(p, (*sliceHeader)(v))
-	case kindPointer:
-		e.pointer(p.elem, *(*unsafe.Pointer)(v))
-	case kindMap:
-		e.reference(object{plan: p, at: *(*unsafe.Pointer)(v), role: roleMap})
-	case kindInterface:
-		e.dynamic(p, v)
-	case kindMarshaler:
-		p.form.write(e, p, v)
 	}
-}
-
-func (e *encoder) write(b []byte) {
-	_, err := e.out.Write(b)
-	e.check(err)
 }
 
 func (e *encoder) elements(p *Plan, v unsafe.Pointer, n int) {
 	for i := range n {
 		if e.value(p, unsafe.Add(v, i*p.Size)); e.err != nil {
-			e.path = append(e.path, fmt.Sprintf("[%d]", i))
+			e.failedIn(fmt.Sprintf("[%d]", i))
 			return
 		}
 	}
 }
 
-// known numbers o, unless it has been seen before.
-func (e *encoder) known(o object) (id int, ok bool) {
-	who := identity{o.plan, o.at, o.role}
-	if id, ok = e.seen[who]; ok {
-		return id, true
+// isNew numbers a pointer's target or a map. If that has been seen before, it writes the number.
+func (e *encoder) isNew(p *Plan, at unsafe.Pointer) bool {
+	number, isNew := e.seen.slot(identityOf(p, at))
+	if isNew {
+		*number = uint64(e.objects)
+		e.objects++
 	}
-	if e.seen == nil {
-		e.seen = map[identity]int{}
+	id := int(*number)
+	if !e.cyclic {
+		e.references.edges = append(e.references.edges, edge{from: e.trail.owner, to: id})
 	}
-	id = e.objects
-	e.seen[who] = id
-	e.objects++
-	return id, false
+	if isNew {
+		return true
+	}
+	e.references.shared = !e.cyclic
+	if !e.cyclic && id == e.trail.owner { // a tree with parent pointers would take long to get to the end
+		e.check(errCyclic)
+	}
+	e.number(id)
+	return false
 }
 
 func (e *encoder) pointer(elem *Plan, at unsafe.Pointer) {
-	isView := at != nil && e.view(elem, sliceHeader{at, 1, 1})
-	if !isView {
-		e.reference(object{plan: elem, at: at, count: 1})
-	}
-}
-
-// reference writes a pointer or a map.
-func (e *encoder) reference(o object) {
-	if o.at == nil {
-		e.check(e.mp.EncodeNil())
+	if at == nil {
+		e.null()
 		return
 	}
-	id, again := e.known(o)
-	if !e.cyclic {
-		e.edges = append(e.edges, [2]int{e.trail.owner, id})
-		if again && id == e.trail.owner { // a tree with parent pointers would take long to get to the end
-			e.check(errCyclic)
-		}
-	}
-	if again {
-		e.shared = true
-		e.check(e.mp.EncodeUint(uint64(id)))
+	if e.backings.needed && e.view(elem, sliceHeader{at, 1, 1}) || e.repeats && !e.isNew(elem, at) {
 		return
 	}
 	now := e.depth < maxDepth
-	if o.role == roleMap {
-		o.count = mapAt(o).Len()
+	if now {
+		e.arrayOf(1)
+	} else {
+		e.arrayOf(0)
 	}
-	switch {
-	case o.role == roleMap && now:
-		e.check(e.mp.EncodeMapLen(o.count))
-	case o.role == roleMap:
-		e.check(e.mp.EncodeArrayLen(1))
-		e.check(e.mp.EncodeUint(uint64(o.count)))
-	case now:
-		e.check(e.mp.EncodeArrayLen(1))
-	default:
-		e.check(e.mp.EncodeArrayLen(0))
-	}
-	e.descend(o, trail{owner: id}, now)
+	e.own(object{plan: elem, at: at, count: 1}, now)
 }
 
-func mapAt(o object) reflect.Value {
-	m := o.at
-	return valueAt(o.plan, unsafe.Pointer(&m))
-}
-
-func (e *encoder) slice(p *Plan, h *sliceHeader) {
-	if h.data == nil {
-		e.check(e.mp.EncodeNil())
+func (e *encoder) mapping(p *Plan, m unsafe.Pointer) {
+	if m == nil {
+		e.null()
 		return
 	}
-	isView := e.view(p.elem, *h)
+	if e.repeats && !e.isNew(p, m) {
+		return
+	}
+	now := e.depth < maxDepth
+	if now {
+		e.mapOf(mapLen(m))
+	} else {
+		e.arrayOf(1)
+		e.number(mapLen(m))
+	}
+	e.own(object{plan: p, at: m, role: roleMap}, now)
+}
+
+// own is descend for the object that was numbered last, which owns what it leads to.
+func (e *encoder) own(o object, now bool) {
+	outer := e.trail
+	e.trail = trail{owner: e.objects - 1}
+	e.descend(o, now)
+	e.trail = outer
+}
+
+// flatSlice is slice, with a short cut for a few flat values.
+func (e *encoder) flatSlice(elem *Plan, h *sliceHeader) {
+	bytes := h.len * elem.Size
+	if bytes == 0 || bytes > maxBin8 || e.backings.needed || e.portable != nil {
+		e.slice(elem, h)
+		return
+	}
+	e.objects++
+	e.b = append(e.b, msgpcode.Bin8, byte(bytes))
+	e.b = append(e.b, bytesAt(h.data, bytes)...)
+}
+
+func (e *encoder) slice(elem *Plan, h *sliceHeader) {
+	if h.data == nil {
+		e.null()
+		return
+	}
+	isView := e.backings.needed && e.view(elem, *h)
 	if !isView {
-		e.sequence(p.elem, h.data, h.len)
+		e.sequence(elem, h.data, h.len)
 	}
 }
 
 // sequence writes n values as a slice of their own.
 func (e *encoder) sequence(elem *Plan, at unsafe.Pointer, n int) {
-	o := object{plan: elem, at: at, count: n, role: roleSlice}
-	if e.numbered && n > 0 {
+	if n > 0 {
 		e.objects++
 	}
 	if elem.Flat && e.isFar(n*elem.Size) {
 		e.number(n)
-		e.far = append(e.far, bytesAt(at, n*elem.Size))
+		e.putOff(bytesAt(at, n*elem.Size))
 		return
 	}
 	if elem.Flat {
 		e.block(elem, at, n)
 		return
 	}
-	next := e.trail
-	if o == next.mark {
-		e.check(fmt.Errorf("a slice contains itself: %w", errCyclic))
-		return
-	}
-	if next.slices++; next.slices&(next.slices-1) == 0 {
-		next.mark = o
-	}
 	now := e.depth < maxDepth && n <= maxChunkBytes
 	if now {
-		e.check(e.mp.EncodeArrayLen(n))
+		e.arrayOf(n)
 	} else {
 		e.number(n)
 	}
-	e.descend(o, next, now)
-}
-
-// descend writes o's contents, now or when the root's value has ended.
-func (e *encoder) descend(o object, next trail, now bool) {
-	if !now {
-		e.later = append(e.later, postponed{o, next})
-		return
-	}
 	outer := e.trail
-	e.trail = next
-	e.depth++
-	e.contents(o)
-	e.depth--
+	if e.trail.enter(identityOf(elem, at), n) {
+		e.descend(object{plan: elem, at: at, count: n, role: roleSlice}, now)
+	} else {
+		e.check(fmt.Errorf("a slice contains itself: %w", errCyclic))
+	}
 	e.trail = outer
 }
 
+// descend writes o's contents, now or when the root's value has ended.
+func (e *encoder) descend(o object, now bool) {
+	if !now {
+		e.more().later = append(e.more().later, postponed{o, e.trail})
+		return
+	}
+	e.depth++
+	e.contents(o)
+	e.depth--
+}
+
 func (e *encoder) contents(o object) {
-	switch o.role {
-	case roleSlice:
+	switch {
+	case o.role == roleSlice:
 		e.elements(o.plan, o.at, o.count)
-	case roleMap:
-		key, elem := reflect.New(o.plan.key.Type), reflect.New(o.plan.elem.Type)
-		for it := mapAt(o).MapRange(); it.Next(); {
-			key.Elem().SetIterKey(it)
-			elem.Elem().SetIterValue(it)
-			e.value(o.plan.key, key.UnsafePointer())
-			if e.value(o.plan.elem, elem.UnsafePointer()); e.err != nil {
-				e.path = append(e.path, "[]")
-				return
-			}
-		}
+	case o.role == roleMap:
+		o.plan.entries.each(o.plan, o.at, e)
+	case o.plan.Flat && e.isFar(o.plan.Size):
+		e.putOff(bytesAt(o.at, o.plan.Size))
 	default:
-		if o.plan.Flat && e.isFar(o.plan.Size) {
-			e.far = append(e.far, bytesAt(o.at, o.plan.Size))
-		} else {
-			e.value(o.plan, o.at)
-		}
+		e.value(o.plan, o.at)
 	}
 }
 
-// dynamic writes an interface value.
-func (e *encoder) dynamic(slot *Plan, v unsafe.Pointer) {
-	held := valueAt(slot, v).Elem()
-	if !held.IsValid() {
-		e.check(e.mp.EncodeNil())
-		return
+func (e *encoder) entry(p *Plan, key, elem unsafe.Pointer) bool {
+	if e.value(p.key, key); e.err == nil {
+		e.value(p.elem, elem)
 	}
-	reg := registered.Load()
-	r, ok := reg.byType[held.Type()]
-	if err, isError := reflect.TypeAssert[error](held); isError {
-		if key, ok := reg.sentinelKey(err); ok {
-			e.check(e.mp.EncodeString(key))
-			return
-		}
-		if !ok && errorType.Implements(slot.Type) {
-			standIn := e.carry(reg, err)
-			e.dynamic(For[error](), unsafe.Pointer(&standIn))
-			return
-		}
+	if e.err != nil {
+		e.failedIn("[]")
 	}
-	if !ok {
-		e.check(notRegistered(slot.Type, held.Type()))
-		return
-	}
-	if e.check(r.plan.err); e.err != nil {
-		return
-	}
-	if r.plan.inWord { // a pointer or a map, which minds the depth itself
-		e.check(e.mp.EncodeArrayLen(2))
-		e.typeOf(r)
-		e.value(r.plan, contents(r.plan, v))
-		return
-	}
-	now := e.depth < maxDepth
-	if now {
-		e.check(e.mp.EncodeArrayLen(2))
-	} else {
-		e.check(e.mp.EncodeArrayLen(1))
-	}
-	e.typeOf(r)
-	e.descend(object{plan: r.plan, at: contents(r.plan, v), role: roleBox}, e.trail, now)
-}
-
-func (e *encoder) typeOf(r registration) {
-	if e.portable != nil {
-		r.id = uint64(e.portable.describe(r.plan))
-	}
-	e.check(e.mp.EncodeUint(r.id))
-}
-
-// hasCycle removes objects that nothing refers to, until none or only cycles are left.
-func hasCycle(objects int, edges [][2]int) bool {
-	targets, referrers := make([][]int, objects), make([]int, objects)
-	for _, edge := range edges {
-		targets[edge[0]] = append(targets[edge[0]], edge[1])
-		referrers[edge[1]]++
-	}
-	if referrers[0] > 0 {
-		return true
-	}
-	left := len(edges)
-	for free := []int{0}; len(free) > 0; free = free[1:] {
-		for _, t := range targets[free[0]] {
-			left--
-			if referrers[t]--; referrers[t] == 0 {
-				free = append(free, t)
-			}
-		}
-	}
-	return left > 0
+	return e.err == nil
 }

@@ -89,16 +89,18 @@ func (c *carriedErrors) Unwrap() []error      { return c.carried.wrapped }
 
 // carry returns err's stand-in; the same one each time, so that shared errors stay equal.
 func (e *encoder) carry(r *registry, err error) error {
+	x := e.more()
 	if !canBeKey(err) {
-		return r.standIn(err)
+		x.standIns = append(x.standIns, r.standIn(err))
+		return x.standIns[len(x.standIns)-1]
 	}
-	if e.carried == nil {
-		e.carried = map[error]error{}
+	if x.carried == nil {
+		x.carried = map[error]error{}
 	}
-	standIn := e.carried[err]
+	standIn := x.carried[err]
 	if standIn == nil {
 		standIn = r.standIn(err)
-		e.carried[err] = standIn
+		x.carried[err] = standIn
 	}
 	return standIn
 }

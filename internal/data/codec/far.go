@@ -2,6 +2,7 @@ package codec
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/bulk"
 )
@@ -64,21 +65,40 @@ func (w *Pieces) joined() []byte {
 // isFar reports whether a block of so many bytes goes after the rest.
 func (e *encoder) isFar(bytes int) bool { return e.portable == nil && bytes >= farBytes }
 
+func (e *encoder) putOff(block []byte) { e.more().far = append(e.more().far, block) }
+
+// farSequence is flatSequence for a large block.
+func (d *decoder) farSequence(elem *Plan, spare int) (data unsafe.Pointer, n int) {
+	if n = d.number(); !d.claim(n, max(elem.Size, 1)) {
+		return nil, 0
+	}
+	raw := d.farBlock(n * elem.Size)
+	if d.err != nil {
+		return nil, 0
+	}
+	if spare == 0 {
+		return adopt(raw, elem.align, d.borrow), n
+	}
+	data = newElements(elem, n+spare)
+	copy(bytesAt(data, len(raw)), raw)
+	return data, n
+}
+
 // farBlock takes the next block from the end of the input.
 func (d *decoder) farBlock(bytes int) []byte {
 	start := (d.farStart - bytes) &^ (farAlign - 1)
-	isLast := d.farStart == len(d.wire)
-	if !d.require(bytes >= farBytes && start >= 0 && (!isLast || start+bytes == len(d.wire))) {
+	isLast := d.farStart == len(d.in)
+	if !d.require(bytes >= farBytes && start >= 0 && (!isLast || start+bytes == len(d.in))) {
 		return nil
 	}
 	d.farStart = start
-	return d.wire[start : start+bytes]
+	return d.in[start : start+bytes]
 }
 
-// endsAt reports whether all of the input has been used, when so much has been read from its start.
-func (d *decoder) endsAt(read int) bool {
-	if d.farStart == len(d.wire) {
-		return read == len(d.wire)
+// atEnd reports whether all of the input has been used.
+func (d *decoder) atEnd() bool {
+	if d.farStart == len(d.in) {
+		return d.at == len(d.in)
 	}
-	return alignUp(read, farAlign) == d.farStart
+	return alignUp(d.at, farAlign) == d.farStart
 }

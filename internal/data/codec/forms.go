@@ -83,7 +83,7 @@ func keepingZero(f *form) *form {
 	kept := *f
 	kept.write = func(e *encoder, p *Plan, v unsafe.Pointer) {
 		if valueAt(p, v).IsZero() {
-			e.check(e.mp.EncodeNil())
+			e.null()
 			return
 		}
 		f.write(e, p, v)
@@ -132,7 +132,7 @@ type mending struct {
 
 // mendAll goes backwards, so that a value's parts are mended before it is.
 func (d *decoder) mendAll() {
-	for _, m := range slices.Backward(d.mendings) {
+	for _, m := range slices.Backward(d.extras.mendings) {
 		if d.err == nil {
 			d.check(m.plan.mend(m.plan, m.at))
 		}

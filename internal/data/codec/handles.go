@@ -45,6 +45,7 @@ func handleForm(t reflect.Type) *form {
 	if held != addrType {
 		value.link(nil) // a scalar or a string has no parts
 	}
+	value.compile()
 	return keepingZero(&form{
 		name:  "unique",
 		write: func(e *encoder, _ *Plan, v unsafe.Pointer) { e.value(value, *(*unsafe.Pointer)(v)) },

@@ -54,12 +54,11 @@ func withinProcess(why string) *form {
 			if e.portable != nil {
 				e.check(refuse(p))
 			}
-			e.check(e.mp.EncodeUint(thisProcess))
+			e.unsigned(thisProcess)
 			e.write(bytesAt(v, p.Size))
 		},
 		read: func(d *decoder, p *Plan, v unsafe.Pointer) {
-			from, err := d.mp.DecodeUint64()
-			if d.check(err) && from != thisProcess {
+			if from := d.unsigned(); from != thisProcess {
 				d.check(refuse(p))
 			}
 			d.read(bytesAt(v, p.Size))

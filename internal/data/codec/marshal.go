@@ -33,7 +33,7 @@ var errPanicked = errors.New("a marshaler panicked")
 // writeBinary lets a zero value travel as nil, if its methods did not expect one.
 func writeBinary(e *encoder, p *Plan, v unsafe.Pointer) {
 	if p.Size > 0 && valueAt(p, v).IsZero() && failsOnZero(p) {
-		e.check(e.mp.EncodeNil())
+		e.null()
 		return
 	}
 	binaryMethods.write(e, p, v)
@@ -63,7 +63,7 @@ func readBinary(d *decoder, p *Plan, v unsafe.Pointer) {
 		return
 	}
 	err := binaryMethods.fromBytes(p, v, b)
-	if err != nil && (d.portable != nil || d.oldTypes != nil) {
+	if err != nil && d.isSaved() {
 		zero, zeroErr := binaryMethods.toBytes(p, reflect.New(p.Type).UnsafePointer())
 		if zeroErr == nil && bytes.Equal(b, zero) {
 			valueAt(p, v).SetZero()

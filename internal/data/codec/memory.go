@@ -30,13 +30,37 @@ func valueAt(p *Plan, v unsafe.Pointer) reflect.Value { return reflect.NewAt(p.T
 
 // newElements returns the address of n zero values of p's type.
 func newElements(p *Plan, n int) unsafe.Pointer {
-	switch {
-	case n == 0 || p.Size == 0:
+	if n == 0 || p.Size == 0 {
 		return unsafe.Pointer(&nothing)
-	case n == 1:
-		return reflect.New(p.Type).UnsafePointer()
 	}
-	return reflect.MakeSlice(reflect.SliceOf(p.Type), n, n).UnsafePointer()
+	return newArray(p.typeWord, n)
+}
+
+// newArray is what reflect.MakeSlice calls, without a second allocation for the header and a
+// search for the slice's type. The runtime promises to keep it (go.dev/issue/67401).
+//
+//go:linkname newArray reflect.unsafe_NewArray
+func newArray(typeWord unsafe.Pointer, n int) unsafe.Pointer
+
+// typeWordOf returns the first word of an empty interface that holds a t.
+func typeWordOf(t reflect.Type) unsafe.Pointer { return (*interfaceWords)(unsafe.Pointer(&t)).data }
+
+// valueInWord returns the map or pointer, of type t, that word is.
+func valueInWord(t reflect.Type, word unsafe.Pointer) reflect.Value {
+	var boxed any
+	*(*interfaceWords)(unsafe.Pointer(&boxed)) = interfaceWords{typeWordOf(t), word}
+	return reflect.ValueOf(boxed)
+}
+
+// unwatched hides v from escape analysis, so that its value can stay on the stack while a program
+// runs over it. The value's plan must not be exposed, and what the value points at must be on the
+// heap. A program keeps the address of such a value only in its frames, where the runtime moves it.
+//
+//go:nosplit
+//go:nocheckptr
+func unwatched(v unsafe.Pointer) unsafe.Pointer {
+	address := uintptr(v)
+	return *(*unsafe.Pointer)(unsafe.Pointer(&address))
 }
 
 // cloneFlat copies the bytes of flat values. The allocator aligns a block as its size demands.
@@ -59,15 +83,4 @@ func contents(p *Plan, v unsafe.Pointer) unsafe.Pointer {
 		return unsafe.Pointer(&words.data)
 	}
 	return words.data
-}
-
-// box stores a zero value of p's type in the interface at v, and returns its address. The value
-// is private to that interface, so the decoder may fill it in.
-func box(slot *Plan, v unsafe.Pointer, p *Plan) unsafe.Pointer {
-	fresh := reflect.New(p.Type)
-	valueAt(slot, v).Set(fresh.Elem())
-	if !p.inWord {
-		(*interfaceWords)(v).data = fresh.UnsafePointer()
-	}
-	return contents(p, v)
 }

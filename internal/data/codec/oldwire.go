@@ -1,11 +1,8 @@
 package codec
 
 import (
-	"bytes"
 	"reflect"
 	"unsafe"
-
-	"github.com/vmihailenco/msgpack/v5"
 )
 
 // A checkpoint has a channel's value in wire form if the process that saved it lacked the plan.
@@ -50,6 +47,7 @@ func compileOld(t reflect.Type) (root *Plan, all oldPlans) {
 			p.mend = f.mend
 		}
 	}
+	all.compileAll() // again, for the mends
 	for _, p := range held {
 		all.byID[p.Hash] = p
 	}
@@ -77,10 +75,9 @@ func FromOldWire(p *Plan, hash uint64, wire []byte) (_ []byte, ok bool, err erro
 }
 
 func decodeOldGraph(p *Plan, types map[uint64]*Plan, wire []byte, v unsafe.Pointer) error {
-	src := bytes.NewReader(wire)
-	d := decoder{in: src, mp: msgpack.NewDecoder(src), budget: int64(len(wire)), oldTypes: types}
-	err := d.root(p, v)
-	if err == nil && src.Len() > 0 {
+	d := decoder{input: input{in: wire}, budget: int64(len(wire)), oldTypes: types}
+	err := d.root(p, v, stateRoot)
+	if err == nil && d.left() > 0 {
 		return errTrailing
 	}
 	return err

@@ -4,7 +4,8 @@
 //
 //   - flat: a value without pointers travels as its own bytes;
 //   - direct: strings, slices, arrays and structs of those are laid end to end (direct.go);
-//   - graph: pointers, maps, interfaces and marshalers travel as MessagePack (encode.go).
+//   - graph: pointers, maps, interfaces and marshalers need headers, which the plan's program
+//     writes and reads (program.go).
 //
 // Wire forms are for processes of one binary. Checkpoints use the portable form of [Writer] and
 // [Reader], which is the graph form with its types described.
@@ -47,6 +48,15 @@ type Plan struct {
 	refers    bool   // may hold a pointer, a map or an interface value
 	leads     bool   // has such a value, or a slice, within its own bytes
 	inWord    bool   // an interface holds the value itself, not its address
+
+	programs  [2]program     // how to copy it in the graph form, by dialect
+	typeWord  unsafe.Pointer // Type, as the runtime knows it
+	exposed   bool           // see isExposed; such a value is never on a stack
+	repeats   bool           // may refer to one map or target twice
+	onePart   bool           // has at most one string or slice
+	entries   entries        // of a map
+	looseKeys bool           // of a map whose keys hold an interface, and so may not be hashable
+	tenants   tenants        // of an interface
 
 	saved *savedLayout // only in plans bound to a checkpoint's types
 }
@@ -180,6 +190,13 @@ func (c compiler) finishAll() {
 	done := map[*Plan]bool{}
 	for _, p := range c {
 		c.finish(p, done)
+	}
+	c.compileAll()
+}
+
+func (c compiler) compileAll() {
+	for _, p := range c {
+		p.compile()
 	}
 }
 

@@ -55,7 +55,7 @@ type Writer struct {
 // NewWriter returns a Writer to w, which the caller flushes. Large slices pass straight through.
 func NewWriter(w *bufio.Writer) *Writer {
 	pw := &Writer{table: []description{}, places: map[*Plan]int{}, gaps: map[*Plan][][2]int{}}
-	pw.enc = encoder{out: w, mp: msgpack.NewEncoder(w), portable: pw}
+	pw.enc = encoder{output: output{file: w}, dialect: inFile, portable: pw}
 	return pw
 }
 
@@ -75,10 +75,13 @@ func (w *Writer) Value(p *Plan, v unsafe.Pointer) error {
 	}
 	defer w.enc.reset()
 	w.enc.cyclic = true
-	if err := w.enc.mp.EncodeUint(uint64(w.describe(p))); err != nil {
+	w.enc.number(w.describe(p))
+	if err := w.enc.root(p, v); err != nil {
 		return err
 	}
-	return w.enc.root(p, v)
+	w.enc.arrayOf(0) // no aliases
+	w.enc.spill()
+	return w.enc.err
 }
 
 // Types returns the table of the types written so far, for [LoadTypes].
@@ -144,21 +147,17 @@ func (w *Writer) zeroPadding(p *Plan, raw []byte, write func([]byte)) {
 }
 
 // A Reader reads what a [Writer] wrote.
-type Reader struct {
-	dec decoder
-	in  *bufio.Reader
-}
+type Reader struct{ dec decoder }
 
 // NewReader returns a Reader that has no input until [Reader.Reset].
 func (t *Types) NewReader() *Reader {
-	in := bufio.NewReaderSize(nil, 32<<10)
-	return &Reader{decoder{in: in, mp: msgpack.NewDecoder(in), portable: t}, in}
+	return &Reader{decoder{input: input{in: make([]byte, 0, windowBytes)}, dialect: inFile, portable: t}}
 }
 
 // Reset starts on whole values that take size bytes of src. That size bounds what is allocated.
 func (r *Reader) Reset(src io.Reader, size int64) {
-	r.in.Reset(io.LimitReader(src, size))
-	r.dec.budget = size
+	r.dec.input = input{in: r.dec.in[:0], file: src, unread: size}
+	r.dec.budget, r.dec.slab = size, slab{}
 }
 
 // Value fills the zero value at v. Fields that were not saved stay zero. A saved field that p's type
@@ -167,27 +166,23 @@ func (r *Reader) Value(p *Plan, v unsafe.Pointer) error {
 	if p.err != nil {
 		return p.err
 	}
-	place, err := r.dec.mp.DecodeUint64()
-	if err != nil {
-		return decodeError(p, errShort)
+	place := r.dec.unsigned()
+	if r.dec.err != nil {
+		return decodeError(p, r.dec.err)
 	}
 	bound, err := r.dec.portable.bindRoot(place, p)
 	if err != nil {
 		return err
 	}
-	return decodeError(p, r.dec.root(bound, v))
+	return decodeError(p, r.dec.root(bound, v, stateRoot))
 }
 
 // End fails unless all of the input has been read.
 func (r *Reader) End() error {
-	_, err := r.in.ReadByte()
-	switch err {
-	case io.EOF:
-		return nil
-	case nil:
+	if r.dec.left() > 0 {
 		return errTrailing
 	}
-	return err
+	return nil
 }
 
 // standalone is one value in the portable form, with its types.

@@ -1,9 +1,6 @@
 package codec
 
-import (
-	"reflect"
-	"unsafe"
-)
+import "unsafe"
 
 // A reach is the memory that one slice or pointer of a state gives access to, up to its capacity.
 type reach struct {
@@ -23,42 +20,31 @@ type explorer struct {
 	dynamic []registration // the types that interfaces hold
 
 	pending []object
-	marks   map[markKey]uint64
+	marks   ledger  // of 64 consecutive values of one type, which have a bit each
 	copied  uintptr // how many slices were met in maps and interfaces
 }
 
-// A markKey names 64 consecutive values of one type, which have a bit each.
-type markKey struct {
-	unit  *Plan
-	block uintptr
-	role  role
-}
-
 func (x *explorer) reset() {
-	if len(x.marks) > maxScratch {
-		x.marks = nil
-	}
-	clear(x.marks)
-	*x = explorer{reaches: reuse(x.reaches), dynamic: reuse(x.dynamic), pending: reuse(x.pending), marks: x.marks}
+	x.marks.reset()
+	x.reaches, x.dynamic, x.copied = reuse(x.reaches), reuse(x.dynamic), 0
+	x.pending = reuse(x.pending)
 }
 
-// mark sets bits, and returns those that were not set before.
-func (x *explorer) mark(key markKey, bits uint64) (fresh uint64) {
-	old := x.marks[key]
-	if fresh = bits &^ old; fresh == 0 {
-		return 0
-	}
-	if x.marks == nil {
-		x.marks = map[markKey]uint64{}
-	}
-	x.marks[key] = old | bits
+// mark sets bits in a block of values that were met in one role, and returns those that were not set before.
+func (x *explorer) mark(unit *Plan, block uintptr, r role, bits uint64) (fresh uint64) {
+	const roles = uintptr(roleBox + 1)
+	who := identityOf(unit, nil)
+	who.at = block*roles + uintptr(r)
+	marks, _ := x.marks.slot(who)
+	fresh = bits &^ *marks
+	*marks |= bits
 	return fresh
 }
 
 // isNew reports whether o is met for the first time.
 func (x *explorer) isNew(o object) bool {
 	n := uintptr(o.at) / uintptr(max(spanOf(o.plan, o.at, 1).unit.Size, 1))
-	return x.mark(markKey{o.plan, n / 64, o.role}, 1<<(n%64)) != 0
+	return x.mark(o.plan, n/64, o.role, 1<<(n%64)) != 0
 }
 
 // explore lists what the values of s lead to, within the lengths of slices.
@@ -72,7 +58,7 @@ func (x *explorer) explore(s span) {
 		x.pending = x.pending[:len(x.pending)-1]
 		switch o.role {
 		case roleMap:
-			x.entries(o)
+			o.plan.entries.each(o.plan, o.at, x)
 		case roleBox:
 			x.value(o.plan, o.at, true)
 		default:
@@ -87,7 +73,7 @@ func (x *explorer) newValues(s span) {
 	for i := 0; i < s.count; {
 		block, bit := (first+uintptr(i))/64, int((first+uintptr(i))%64)
 		n := min(64-bit, s.count-i)
-		fresh := x.mark(markKey{s.unit, block, roleSlice}, (1<<n-1)<<bit) >> bit
+		fresh := x.mark(s.unit, block, roleSlice, (1<<n-1)<<bit) >> bit
 		for j := 0; fresh != 0; j, fresh = j+1, fresh>>1 {
 			if fresh&1 != 0 {
 				x.value(s.unit, s.from(i+j).at, false)
@@ -97,14 +83,10 @@ func (x *explorer) newValues(s span) {
 	}
 }
 
-func (x *explorer) entries(o object) {
-	key, elem := reflect.New(o.plan.key.Type), reflect.New(o.plan.elem.Type)
-	for it := mapAt(o).MapRange(); it.Next(); {
-		key.Elem().SetIterKey(it)
-		elem.Elem().SetIterValue(it)
-		x.value(o.plan.key, key.UnsafePointer(), true)
-		x.value(o.plan.elem, elem.UnsafePointer(), true)
-	}
+func (x *explorer) entry(p *Plan, key, elem unsafe.Pointer) bool {
+	x.value(p.key, key, true)
+	x.value(p.elem, elem, true)
+	return true
 }
 
 // value notes the references in the value at v. The address of a copy does not tell which it is.
@@ -155,16 +137,12 @@ func (x *explorer) add(elem *Plan, h sliceHeader, who uintptr) {
 
 // held notes what an interface holds. It leaves a type that cannot travel for the encoder to refuse.
 func (x *explorer) held(slot *Plan, v unsafe.Pointer) {
-	held := valueAt(slot, v).Elem()
-	if !held.IsValid() {
-		return
-	}
-	r, ok := registered.Load().byType[held.Type()]
-	if !ok || r.plan.err != nil || !r.plan.leads {
+	r := tenantAt(slot, v)
+	if r == nil || r.plan.err != nil || !r.plan.leads {
 		return
 	}
 	if x.isNew(object{plan: r.plan, role: roleBox}) {
-		x.dynamic = append(x.dynamic, r)
+		x.dynamic = append(x.dynamic, r.registration)
 	}
 	if r.plan.inWord {
 		x.value(r.plan, contents(r.plan, v), true)

@@ -27,10 +27,10 @@ const (
 func writeTime(e *encoder, _ *Plan, v unsafe.Pointer) {
 	t := *(*time.Time)(v)
 	_, offset := t.Zone()
-	e.check(e.mp.EncodeArrayLen(4))
-	e.check(e.mp.EncodeInt(t.Unix()))
-	e.check(e.mp.EncodeInt(int64(t.Nanosecond())))
-	e.check(e.mp.EncodeInt(int64(offset)))
+	e.arrayOf(4)
+	e.signed(t.Unix())
+	e.signed(int64(t.Nanosecond()))
+	e.signed(int64(offset))
 	e.zone(t.Location())
 }
 
@@ -48,23 +48,17 @@ func readTime(d *decoder, _ *Plan, v unsafe.Pointer) {
 	*(*time.Time)(v) = t
 }
 
-func (d *decoder) signed() int64 {
-	n, err := d.mp.DecodeInt64()
-	d.check(err)
-	return n
-}
-
 func writeZone(e *encoder, _ *Plan, v unsafe.Pointer) { e.zone(*(**time.Location)(v)) }
 func readZone(d *decoder, _ *Plan, v unsafe.Pointer)  { *(**time.Location)(v) = d.zone() }
 
 func (e *encoder) zone(loc *time.Location) {
 	switch loc {
 	case nil:
-		e.check(e.mp.EncodeNil())
+		e.null()
 	case time.UTC:
-		e.check(e.mp.EncodeUint(zoneUTC))
+		e.unsigned(zoneUTC)
 	case time.Local:
-		e.check(e.mp.EncodeUint(zoneLocal))
+		e.unsigned(zoneLocal)
 	default:
 		z, err := zones.describe(loc)
 		if e.check(err); e.err == nil {
@@ -74,18 +68,19 @@ func (e *encoder) zone(loc *time.Location) {
 }
 
 func (e *encoder) describedZone(z *zone) {
-	if n, ok := e.zones[z]; ok {
-		e.check(e.mp.EncodeUint(uint64(firstDescribedZone + n)))
+	x := e.more()
+	if n, ok := x.zones[z]; ok {
+		e.number(firstDescribedZone + n)
 		return
 	}
-	if e.zones == nil {
-		e.zones = map[*zone]int{}
+	if x.zones == nil {
+		x.zones = map[*zone]int{}
 	}
-	e.zones[z] = len(e.zones)
-	e.check(e.mp.EncodeArrayLen(2))
+	x.zones[z] = len(x.zones)
+	e.arrayOf(2)
 	e.text(z.name)
 	if z.rules == "" {
-		e.check(e.mp.EncodeInt(int64(z.offset)))
+		e.signed(int64(z.offset))
 	} else {
 		e.bytes(unsafe.Slice(unsafe.StringData(z.rules), len(z.rules)))
 	}
@@ -103,8 +98,8 @@ func (d *decoder) zone() *time.Location {
 		return time.UTC
 	case n == zoneLocal:
 		return time.Local
-	case d.require(n-firstDescribedZone < len(d.zones)):
-		return d.zones[n-firstDescribedZone]
+	case d.require(n-firstDescribedZone < len(d.extras.zones)):
+		return d.extras.zones[n-firstDescribedZone]
 	}
 	return nil
 }
@@ -122,7 +117,7 @@ func (d *decoder) describedZone() *time.Location {
 	}
 	loc, err := zones.locate(z)
 	d.check(err)
-	d.zones = append(d.zones, loc)
+	d.more().zones = append(d.extras.zones, loc)
 	return loc
 }
 

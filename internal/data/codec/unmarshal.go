@@ -1,9 +1,6 @@
 package codec
 
 import (
-	"bytes"
-	"io"
-
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
@@ -11,36 +8,38 @@ import (
 // Unmarshal is [msgpack.Unmarshal] for input that cannot be trusted. The library allocates whatever
 // a length asks for and recurses without limit, so both are checked first.
 func Unmarshal(b []byte, v any) error {
-	src := bytes.NewReader(b)
-	d := decoder{in: src, mp: msgpack.NewDecoder(src)}
-	if d.skip(src, 0); d.err != nil {
-		return d.err
+	r := input{in: b}
+	if r.skip(0); r.err != nil {
+		return r.err
 	}
-	if src.Len() > 0 {
+	if r.left() > 0 {
 		return errTrailing
 	}
 	return msgpack.Unmarshal(b, v)
 }
 
-func (d *decoder) skip(src *bytes.Reader, depth int) {
-	parts := 0
-	switch c := d.peek(); {
-	case !d.require(depth < 16 && !msgpcode.IsExt(c)):
+func (r *input) skip(depth int) {
+	parts := uint64(0)
+	switch c := r.peek(); {
+	case !r.require(depth < 16):
 	case isArray(c):
-		parts = d.length(d.mp.DecodeArrayLen())
-	case msgpcode.IsFixedMap(c) || c == msgpcode.Map16 || c == msgpcode.Map32:
-		parts = 2 * d.length(d.mp.DecodeMapLen())
+		parts = uint64(r.arrayLen())
+	case isShortMap(c) || c == msgpcode.Map16 || c == msgpcode.Map32:
+		parts = 2 * uint64(r.mapLen())
 	case msgpcode.IsString(c) || msgpcode.IsBin(c):
-		n := d.length(d.mp.DecodeBytesLen())
-		if n > src.Len() {
-			d.check(errShort)
-		}
-		_, err := src.Seek(int64(n), io.SeekCurrent)
-		d.check(err)
+		r.take(r.bytesLen())
+	case c == msgpcode.Nil || c == msgpcode.False || c == msgpcode.True:
+		r.take(1)
+	case c == msgpcode.Float:
+		r.take(1 + 4)
+	case c == msgpcode.Double:
+		r.take(1 + 8)
+	case isNumber(c):
+		r.unsigned()
 	default:
-		d.check(d.mp.Skip())
+		r.signed() // which refuses an extension
 	}
-	for ; parts > 0 && d.err == nil; parts-- {
-		d.skip(src, depth+1)
+	for ; parts > 0 && r.err == nil; parts-- {
+		r.skip(depth + 1)
 	}
 }

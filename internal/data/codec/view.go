@@ -19,7 +19,7 @@ const (
 
 // view writes a slice or pointer of a state, if it is a view.
 func (e *encoder) view(elem *Plan, h sliceHeader) bool {
-	if !e.backings.needed || h.cap == 0 || elem.Size == 0 {
+	if h.cap == 0 || elem.Size == 0 {
 		return false
 	}
 	b, capacity := e.backings.of(elem, h)
@@ -27,45 +27,46 @@ func (e *encoder) view(elem *Plan, h sliceHeader) bool {
 		return false
 	}
 	s := spanOf(elem, h.data, capacity)
-	e.check(e.mp.EncodeMapLen(1))
+	e.mapOf(1)
 	if b.number == 0 && b != &e.backings.root {
 		e.backing(b, s.unit)
 	} else {
 		e.number(b.number)
-		e.check(e.mp.EncodeArrayLen(viewItems))
+		e.arrayOf(viewItems)
 	}
 	var room [8]int
 	path, _ := b.pathTo(s, room[:0])
 	e.number(h.len)
 	e.number(capacity)
-	e.check(e.mp.EncodeArrayLen(len(path)))
+	e.arrayOf(len(path))
 	for _, step := range path {
 		e.number(step)
 	}
 	return true
 }
 
-func (e *encoder) number(n int) { e.check(e.mp.EncodeUint(uint64(n))) }
-
 func (e *encoder) backing(b *backing, viewUnit *Plan) {
 	e.backings.written++
 	b.number = e.backings.written
 	e.number(b.number)
-	e.check(e.mp.EncodeArrayLen(backingItems + viewItems))
+	e.arrayOf(backingItems + viewItems)
 	if b.unit == viewUnit {
-		e.check(e.mp.EncodeNil())
+		e.null()
 	} else {
 		e.route(b.unit)
 	}
 	spare := b.count - b.filled
 	e.number(spare)
-	e.check(e.mp.EncodeBytes(make([]byte, spare/spareUnitsPerByte)))
+	e.binOf(spare / spareUnitsPerByte)
+	e.write(make([]byte, spare/spareUnitsPerByte))
 	e.sequence(b.unit, b.at, b.filled)
 }
 
 // view reads a slice of elem, or a pointer as a slice of one.
 func (d *decoder) view(elem *Plan) sliceHeader {
-	d.require(d.length(d.mp.DecodeMapLen()) == 1)
+	if !d.require(d.mapLen() == 1 && len(d.backings) > 0) {
+		return sliceHeader{}
+	}
 	one, number := spanOf(elem, nil, 1), d.number()
 	if number == len(d.backings) {
 		d.arrayOf(backingItems + viewItems)
@@ -73,7 +74,7 @@ func (d *decoder) view(elem *Plan) sliceHeader {
 	} else {
 		d.arrayOf(viewItems)
 	}
-	length, capacity, steps := d.number(), d.number(), d.length(d.mp.DecodeArrayLen())
+	length, capacity, steps := d.number(), d.number(), d.arrayLen()
 	if !d.require(number < len(d.backings) && steps%2 == 1 && length <= capacity) {
 		return sliceHeader{}
 	}
@@ -103,9 +104,14 @@ func (d *decoder) backing(unit *Plan) {
 	if d.err != nil || !d.require(padding == spare/spareUnitsPerByte && unit.kind != kindArray && unit.Size > 0) {
 		return
 	}
-	s := d.openSequence(unit, spare)
-	d.backings = append(d.backings, span{unit, s.at, s.count + spare})
-	d.readSequence(s)
+	if unit.Flat {
+		data, n := d.flatSequence(unit, spare)
+		d.backings = append(d.backings, span{unit, data, n + spare})
+		return
+	}
+	o, now := d.openSequence(unit, spare)
+	d.backings = append(d.backings, span{unit, o.at, o.count + spare})
+	d.descend(o, now)
 }
 
 // A view may be the first of a backing of another type, as a pointer to a field is. A route then
@@ -155,9 +161,9 @@ func (b *backings) addRoutes(p *Plan, to route) {
 
 func (e *encoder) route(to *Plan) {
 	r := e.backings.routeTo(to)
-	e.check(e.mp.EncodeArrayLen(1 + len(r.steps)))
+	e.arrayOf(1 + len(r.steps))
 	if r.start == nil {
-		e.check(e.mp.EncodeNil())
+		e.null()
 	} else {
 		e.typeOf(*r.start)
 	}
@@ -167,7 +173,7 @@ func (e *encoder) route(to *Plan) {
 }
 
 func (d *decoder) route() *Plan {
-	steps := d.length(d.mp.DecodeArrayLen()) - 1
+	steps := d.arrayLen() - 1
 	p := d.backings[0].unit
 	if d.require(steps >= 0) && !d.isNil() {
 		p = d.concreteType()
