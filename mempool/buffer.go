@@ -10,6 +10,7 @@ type Buffer struct {
 	next   *Buffer
 	slab   *slab // nil if lent
 	at     int   // where data starts in the slab
+	front  int   // bytes before that, which Skip has left out
 	loans  *Loans
 	tag    uint64
 }
@@ -19,6 +20,21 @@ func (b *Buffer) Bytes() []byte { return b.data }
 
 // Truncate sets the length to n, which is at most the capacity.
 func (b *Buffer) Truncate(n int) { b.data = b.data[:n] }
+
+// Skip leaves out the first n bytes, until the buffer is free. Like writing, it is for
+// a sole user of a buffer that is not [Buffer.Lent].
+func (b *Buffer) Skip(n int) {
+	b.data = b.data[n:]
+	b.at += n
+	b.front += n
+}
+
+// unskip undoes Skip.
+func (b *Buffer) unskip() {
+	b.at -= b.front
+	b.data = b.slab.mem[b.at : b.at+b.front+len(b.data) : b.at+b.front+cap(b.data)]
+	b.front = 0
+}
 
 // Retain adds a count, for one more [Cache.Put].
 func (b *Buffer) Retain() {

@@ -92,6 +92,9 @@ func (c *Cache) Put(b *Buffer) {
 		b.loans.returned.push(b)
 		return
 	}
+	if b.front != 0 {
+		b.unskip()
+	}
 	if s.pool.cfg.Checked && len(b.data) > 0 {
 		b.data[0] = poison
 		for n := 1; n < len(b.data); n *= 2 {

@@ -171,6 +171,9 @@ func (p *Pool) acquire(bin, size, count int) (*slab, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mempool: cannot get %d more bytes with %d in use: %w", size*count, p.stats.Bytes, err)
 	}
+	if bin != dedicated && offset < 0 && !p.cfg.Heap {
+		adviseHuge(mem)
+	}
 	s := &slab{pool: p, bin: bin, mem: mem, offset: offset, buffers: make([]Buffer, count)}
 	for i := range s.buffers {
 		b := &s.buffers[i]

@@ -9,6 +9,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/order"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // A broadcast is submitted to its collection's root, which numbers it and publishes it to every
@@ -40,7 +41,14 @@ func (b *broadcasts) startAt(n uint64) {
 	b.log.StartAt(n)
 }
 
-func (b *broadcasts) trim() { b.log.Trim(min(b.trimTo, b.log.End())) }
+func (c *Collection) trimLog() {
+	log := &c.broadcasts.log
+	end := min(c.broadcasts.trimTo, log.End())
+	for n := log.First(); n < end; n++ {
+		c.pe.s.Drop(&log.At(n).parcel)
+	}
+	log.Trim(end)
+}
 
 type logKind uint16
 
@@ -54,9 +62,10 @@ const (
 // logEntry is an entry of the log.
 type logEntry struct {
 	kind      logKind
-	queued    bool   // its turn is, and counts towards the queue's limit in its place
-	entry     *Entry // of a logMethod
-	arg       []byte // of a logMethod
+	queued    bool         // its turn is, and counts towards the queue's limit in its place
+	entry     *Entry       // of a logMethod
+	arg       []byte       // of a logMethod
+	parcel    sched.Parcel // holds a large arg where it came
 	priority  int64
 	mark      uint64 // of a logMark: its reduction in reduction.Marks
 	admission *admission
@@ -181,7 +190,12 @@ func (c *Collection) onPublish(m message.Message) {
 	switch h.Kind {
 	case logMethod:
 		entry.entry = c.pe.program.entries[m.Label]
-		entry.arg = append(make([]byte, 0, message.Padded(len(arg))), arg...)
+		var kept bool
+		entry.parcel, kept = c.pe.s.Keep(arg)
+		if !kept {
+			arg = append(make([]byte, 0, message.Padded(len(arg))), arg...)
+		}
+		entry.arg = arg
 	case logMark:
 		entry.mark = raw.Load[uint64](arg)
 	case logAdmission:
@@ -193,6 +207,6 @@ func (c *Collection) onPublish(m message.Message) {
 	end := b.log.End()
 	b.log.Add(h.N, entry)
 	b.shut += b.log.End() - end
-	b.trim()
+	c.trimLog()
 	c.planSweeps(end)
 }

@@ -105,5 +105,5 @@ func (c *Collection) reviewMarks() {
 func (c *Collection) onTrim(m message.Message) {
 	b := &c.broadcasts
 	b.trimTo = max(b.trimTo, raw.Load[trimming](m.Body).Before)
-	b.trim()
+	c.trimLog()
 }

@@ -51,7 +51,8 @@ type PE struct {
 	own     Context  // sends the runtime's messages to chares; it is in no method
 	turns   Turns
 	threads threads
-	scratch []byte // for encoding
+	scratch []byte       // for encoding
+	draft   sched.Parcel // in its place, for a large value
 
 	collections collections
 	singles     singles
@@ -96,6 +97,9 @@ func (pe *PE) beginRun(origin, epoch uint64) {
 }
 
 func (pe *PE) idle() {
+	if pe.draft.Data != nil {
+		pe.port.Drop(&pe.draft)
+	}
 	pe.combiner.Idle()
 	for _, idle := range pe.hooks.idle {
 		idle()

@@ -10,15 +10,34 @@ import (
 // maxScratch is the most that a PE keeps for encoding.
 const maxScratch = 8 << 20
 
-// Encode returns the wire form of *v, valid until the PE next encodes.
+// Encode returns the wire form of *v, valid until the PE next encodes or runs out of work.
 func Encode[V any](c *Context, plan *codec.Plan, v *V) []byte {
 	pe := c.Check()
+	if n, measured := codec.Measure(plan, v); measured {
+		wire := pe.roomToEncode(n)
+		codec.Put(plan, wire, v)
+		return wire
+	}
 	wire, err := codec.Append(plan, pe.scratch[:0], v)
 	if err != nil {
 		c.s.Abortf("a %v cannot be sent: %w", plan.Type, err)
 	}
 	pe.keepScratch(wire)
 	return wire
+}
+
+// roomToEncode returns n bytes. A large value is put on offer, since most are then sent or reduced.
+func (pe *PE) roomToEncode(n int) []byte {
+	if pe.s.Large(n) {
+		pe.port.Drop(&pe.draft)
+		pe.draft = pe.s.NewParcel(n)
+		pe.port.Offer(pe.draft)
+		return pe.draft.Data
+	}
+	if n > cap(pe.scratch) {
+		pe.scratch = make([]byte, max(2*n, 64))
+	}
+	return pe.scratch[:n]
 }
 
 // split is Encode without the copy of large blocks.

@@ -21,6 +21,14 @@ func (m *loneMessage) start(buf *mempool.Buffer, way way, to int, priority int64
 	return &m.Writer
 }
 
+// startToAll returns the Writer of a multicast that will fill the rest of buf.
+func (p *PE) startToAll(buf *mempool.Buffer, priority int64) *Writer {
+	w := p.lone.start(buf, toEveryPE, everyPE, priority)
+	PutWord(w.frame(Head(kindRoot, 0), wordBytes), 0, uint64(p.node.cfg.Rank))
+	p.sent += uint64(p.node.pes - 1) // Append counts one
+	return w
+}
+
 // finish hands over the buffer.
 func (m *loneMessage) finish() bufferedBatch {
 	b := bufferedBatch{m.buf, m.hasPriority}

@@ -68,7 +68,9 @@ func (p *PE) runPrioritized() {
 	if m.task != nil {
 		p.runTask(m.task)
 	} else {
+		p.step.buf = m.buf
 		p.dispatch(m.header, m.body)
+		p.step.buf = nil
 		p.Cache().Put(m.buf)
 	}
 	p.step.priority = 0

@@ -109,9 +109,7 @@ const everyPE = -1
 func (p *PE) ReserveAll(h Header, n int, priority int64) []byte {
 	x := p.prefix(everyPE, h, n, priority)
 	n += x.bytes
-	w := p.lone.start(p.Cache().Get(rootRecordBytes+span(n)), toEveryPE, everyPE, priority)
-	PutWord(w.frame(Head(kindRoot, 0), wordBytes), 0, uint64(p.node.cfg.Rank))
-	p.sent += uint64(p.node.pes - 1) // Append counts one
+	w := p.startToAll(p.Cache().Get(rootRecordBytes+span(n)), priority)
 	return x.write(p.begin(w, x.header, n))
 }
 

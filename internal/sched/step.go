@@ -1,11 +1,14 @@
 package sched
 
+import "github.com/charmgo-hpc/charmgo/mempool"
+
 // stepState is what a PE remembers from one step to the next.
 type stepState struct {
 	count    uint64
-	priority int64 // of the running message
-	spare    bool  // the last step was spare work, and there may be more
-	settled  bool  // Settle has run since the last work
+	priority int64           // of the running message
+	buf      *mempool.Buffer // holds that message, if it has a priority
+	spare    bool            // the last step was spare work, and there may be more
+	settled  bool            // Settle has run since the last work
 	fairness
 }
 

@@ -24,9 +24,19 @@ func numbers[N number](b []byte) []N {
 }
 
 func sum[N number](a, b []byte) {
-	x := numbers[N](a)
-	for i, y := range numbers[N](b)[:len(x)] {
-		x[i] += y
+	x, y := numbers[N](a), numbers[N](b)
+	for ; len(x) > 8 && len(y) > 8; x, y = x[8:], y[8:] { // the compiler does not unroll
+		x[0] += y[0]
+		x[1] += y[1]
+		x[2] += y[2]
+		x[3] += y[3]
+		x[4] += y[4]
+		x[5] += y[5]
+		x[6] += y[6]
+		x[7] += y[7]
+	}
+	for i, v := range y[:len(x)] {
+		x[i] += v
 	}
 }
 

@@ -165,6 +165,11 @@ func FromSpec(b []byte) (*Op, error) {
 	return publish(op), nil
 }
 
+// KeepsForm reports whether the accumulator of one contribution is that contribution's wire form.
+func (op *Op) KeepsForm() bool {
+	return op.err == nil && (op.spec.Kind < ExactSum || op.spec.Kind == kindCustom)
+}
+
 // Add folds one contribution, in wire form, into acc. key gives its place in a gather.
 func (op *Op) Add(acc []byte, key uint64, wire []byte) ([]byte, error) {
 	if op.kernel != nil && len(acc) == op.flatBytes && len(wire) == op.flatBytes {

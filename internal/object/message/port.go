@@ -14,6 +14,7 @@ type Port struct {
 	handlers  [EndKind]Handler
 	unpaused  Kind // during a Pause, the kind that goes on
 	creating  [EndKind]bool
+	offered   sched.Parcel // see offer.go
 }
 
 // Open readies p for a scheduler. known reports whether the PE has a group, and if
@@ -103,10 +104,15 @@ func (p *Port) reserve(to Envelope, n int) []byte {
 // again. H must hold no pointer. It and all parts but the last are padded to whole words.
 func Send[H any](p *Port, to Envelope, header H, parts ...[]byte) {
 	n := raw.SizeOf[H]()
-	for _, part := range parts {
-		n = Padded(n) + len(part)
+	var b, last []byte
+	for _, last = range parts {
+		n = Padded(n) + len(last)
 	}
-	b := p.Reserve(to, n)
+	if p.s.Large(len(last)) {
+		b = p.reserveBefore(last, to, n)
+	} else {
+		b = p.Reserve(to, n)
+	}
 	at := copy(b, raw.BytesOf(&header))
 	for _, part := range parts {
 		at = Padded(at)

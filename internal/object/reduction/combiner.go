@@ -55,7 +55,35 @@ func (c *Combiner) newPartial(r Round, spec Spec) *partial {
 	return p
 }
 
+// startLarge makes a large first value the partial's own, and reports false for any other. The
+// parcel that it then lies in is later sent as it is.
+func (c *Combiner) startLarge(p *partial, value []byte) bool {
+	s := c.Port.Sched()
+	if len(p.value) > 0 || !s.Large(len(value)) || !p.Op.KeepsForm() {
+		return false
+	}
+	x, claimed := c.Port.Claim(value)
+	if !claimed {
+		x = s.NewParcel(len(value))
+		copy(x.Data, value)
+	}
+	p.parcel = x
+	p.value = x.Data
+	return true
+}
+
+// offer comes before p's value is sent.
+func (c *Combiner) offer(p *partial) {
+	if p.parcel.Data != nil {
+		c.Port.Offer(p.parcel)
+	}
+}
+
 func (c *Combiner) recycle(p *partial) {
+	if p.parcel.Data != nil {
+		c.Port.Drop(&p.parcel)
+		p.value = nil
+	}
 	if cap(p.value) <= keptPartialBytes {
 		c.spare.Keep(p, keptPartials)
 	}

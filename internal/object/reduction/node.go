@@ -78,9 +78,11 @@ func (n *Node) MembersChanged() { n.eager = eagerRounds + 1 }
 // Add takes one member's contribution. rank is its place in a gather.
 func (n *Node) Add(r Round, spec Spec, rank uint64, w reduce.Weight, value []byte) {
 	p := n.partial(r, spec)
-	combined, err := spec.Op.Add(p.value, rank, value)
-	n.check(r, err)
-	p.value = combined
+	if !n.cfg.Combiner.startLarge(p, value) {
+		combined, err := spec.Op.Add(p.value, rank, value)
+		n.check(r, err)
+		p.value = combined
+	}
 	p.count(w, 1)
 	if n.seemsWhole(p) {
 		n.pass(p)
@@ -193,6 +195,7 @@ func (n *Node) sendUp(p *partial) {
 	port, spec := n.cfg.Combiner.Port, p.Op.Spec()
 	up := n.cfg.Up
 	up.Priority = message.Toward(p.To.Priority)
+	n.cfg.Combiner.offer(p)
 	message.Send(port, up, header{
 		Round: p.round, To: p.To, Weight: p.weight, Op: p.Op.ID(),
 		Members: int64(p.members), Subtree: int64(n.Members + n.allBelow),
@@ -228,9 +231,11 @@ func (n *Node) Receive(m message.Message) {
 			n.MembersChanged()
 		}
 	}
-	combined, err := p.Op.Merge(p.value, value)
-	n.check(h.Round, err)
-	p.value = combined
+	if !n.cfg.Combiner.startLarge(p, value) {
+		combined, err := p.Op.Merge(p.value, value)
+		n.check(h.Round, err)
+		p.value = combined
+	}
 	p.count(h.Weight, int(h.Members))
 	if n.seemsWhole(p) {
 		n.pass(p)

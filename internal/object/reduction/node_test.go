@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/charmgo-hpc/charmgo/broadcast"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
@@ -11,18 +12,21 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
-// root is a Node that sums, with no parent. It sends nothing, so it needs no PE.
+// root is a Node that sums, with no parent. It sends nothing, so its PE need not run.
 type root struct {
 	reduction.Node
 	sums []int64
 }
 
 func newRoot(members uint64) *root {
-	r := new(root)
+	r, port := new(root), new(message.Port)
+	port.Open(sched.NewNode(sched.Config{Nodes: 1, PPN: 1, Pool: mempool.New(mempool.Config{Heap: true}), Tree: broadcast.KAry(2)}).PEs()[0], nil)
 	r.Start(reduction.Config{
-		Combiner: &reduction.Combiner{Port: new(message.Port)}, Up: message.Envelope{To: -1}, Total: reduce.Units(members),
+		Combiner: &reduction.Combiner{Port: port}, Up: message.Envelope{To: -1}, Total: reduce.Units(members),
 		Deliver: func(_ reduction.Round, _ ident.Callback, sum []byte) { r.sums = append(r.sums, raw.Load[int64](sum)) },
 	})
 	return r

@@ -7,13 +7,15 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // partial is the contributions to one reduction that have met on this PE.
 type partial struct {
 	Spec
 	round   Round
-	value   []byte // combined so far
+	value   []byte       // combined so far
+	parcel  sched.Parcel // where a large value began
 	weight  reduce.Weight
 	members int
 	overdue bool           // it has seen a tick

@@ -24,6 +24,7 @@ func (n *Node) finish(s Stream) {
 		account.Finish(p.weight)
 		result, err := p.Op.Finish(p.value)
 		n.check(p.round, err)
+		n.cfg.Combiner.offer(p)
 		n.cfg.Deliver(p.round, p.To, result)
 		n.end(p)
 	}
