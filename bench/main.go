@@ -4,13 +4,16 @@
 //	go run ./bench
 //	go run ./bench -charm ~/charm/multicore-linux-x86_64,~/charm/mpi-linux-x86_64
 //	go run ./bench -against HEAD~3 -peers=false
+//	go run ./bench -only ^style -styles two+nested,sparse+call
 //
-// Open MPI is used if mpicc and mpirun are on the PATH, and UCX if ucx_perftest
-// is. With -against, every row also has the figure of an older commit, measured in
-// turn with today's. docs/performance.md describes the workloads and the method.
+// Open MPI is used if mpicc and mpirun are on the PATH, UCX if ucx_perftest is,
+// and Proto.Actor if its modules can be fetched. With -against, every row also has
+// the figure of an older commit, measured in turn with today's.
+// docs/performance.md describes the workloads and the method.
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -22,36 +25,49 @@ import (
 
 // bench is one run of the command.
 type bench struct {
-	dir     string   // for everything that it builds
-	today   version  // the working tree
-	old     *version // nil without -against
-	noPeers bool
-	peers   []system
-	runs    int
-	pass    time.Duration
-	only    *regexp.Regexp
-	table   *tabwriter.Writer
+	dir       string   // for everything that it builds
+	today     version  // the working tree
+	old       *version // nil without -against
+	noPeers   bool
+	peers     []system
+	runs      int
+	pass      time.Duration
+	only      *regexp.Regexp
+	workloads []workload
+	table     *tabwriter.Writer
+	results   []result
 }
 
 func main() {
-	charm := flag.String("charm", "", "installed Charm++ builds, separated by commas; each folder's name must have its layer: multicore, mpi or netlrts")
+	charms := flag.String("charm", "", "installed Charm++ builds, separated by commas; each folder's name must have its layer: multicore, mpi or netlrts")
 	runs := flag.Int("runs", 5, "interleaved runs, of which the median is shown")
 	pass := flag.Duration("pass", 200*time.Millisecond, "how long one pass of a workload should take")
 	only := flag.String("only", "", `a regular expression that picks rows, such as "rate.*tcp"`)
 	against := flag.String("against", "", "a commit of this repository to measure too, in every row")
-	peers := flag.Bool("peers", true, "measure Charm++, Open MPI, UCX and a plain copy too")
+	peers := flag.Bool("peers", true, "measure Charm++, Open MPI, Proto.Actor, UCX and a plain copy too")
+	styles := flag.String("styles", defaultStyles, "the styles that get a row, separated by commas; a plus mixes them")
+	markdown := flag.String("markdown", "", "a file to write the results to, as the tables of docs/performance.md")
 	flag.Parse()
-	if err := run(*charm, *only, *against, &bench{runs: *runs, pass: *pass, noPeers: !*peers}); err != nil {
+	b := &bench{runs: *runs, pass: *pass, noPeers: !*peers, workloads: withStyles(list(*styles))}
+	err := run(list(*charms), *only, *against, b)
+	if *markdown != "" && len(b.results) > 0 { // a late failure loses no rows
+		err = errors.Join(err, os.WriteFile(*markdown, []byte(b.markdown()), 0o666))
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(charm, only, against string, b *bench) (err error) {
+func list(commas string) []string {
+	return strings.FieldsFunc(commas, func(r rune) bool { return r == ',' })
+}
+
+func run(charms []string, only, against string, b *bench) (err error) {
 	if b.runs < 1 || b.pass <= 0 || flag.NArg() > 0 {
 		return fmt.Errorf("-runs and -pass must be positive, and there are no arguments")
 	}
-	if b.noPeers && charm != "" {
+	if b.noPeers && len(charms) > 0 {
 		return fmt.Errorf("-charm names peers, which -peers=false leaves out")
 	}
 	if b.only, err = regexp.Compile(only); err != nil {
@@ -66,12 +82,11 @@ func run(charm, only, against string, b *bench) (err error) {
 			return fmt.Errorf("-against %s: %w", against, err)
 		}
 	}
-	b.today = version{us, b.binary("today")}
-	if err := b.today.build("."); err != nil {
+	if err := b.buildToday(); err != nil {
 		return fmt.Errorf("%w\nrun this from the repository's root", err)
 	}
 	if !b.noPeers {
-		if err := b.buildPeers(strings.FieldsFunc(charm, func(r rune) bool { return r == ',' })); err != nil {
+		if err := b.buildPeers(charms); err != nil {
 			return err
 		}
 	}
@@ -91,25 +106,13 @@ func (b *bench) parts() []func() error {
 	return []func() error{b.messaging, b.granularity, b.behaviour, b.oneSided}
 }
 
+func (b *bench) picks(name, path string) bool { return b.only.MatchString(name + " " + path) }
+
 // wanted reports whether -only picks a row, and says that it is under way.
 func (b *bench) wanted(name, path string) bool {
-	ok := b.only.MatchString(name + " " + path)
+	ok := b.picks(name, path)
 	if ok {
 		fmt.Fprintf(os.Stderr, "bench: %s, %s\n", name, path)
 	}
 	return ok
 }
-
-// heading names the columns that compare fills.
-func (b *bench) heading() {
-	cells := []string{"workload", "path", us}
-	if b.old != nil {
-		cells = append(cells, b.old.name, "today / old")
-	}
-	if !b.noPeers {
-		cells = append(cells, "peers", "fastest peer / "+us)
-	}
-	b.row(cells...)
-}
-
-func (b *bench) row(cells ...string) { fmt.Fprintln(b.table, strings.Join(cells, "\t")) }

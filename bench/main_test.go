@@ -43,7 +43,7 @@ func standIn(calls string) error {
 	if folder == "old" {
 		ns *= 2
 	}
-	for _, name := range strings.Fields("pingpong rate allreduce stencil spawn migrate overlap put am zerocopy zerocopy-heap") {
+	for _, name := range strings.Fields("pingpong rate allreduce stencil spawn migrate overlap put am zerocopy zerocopy-heap transpose " + strings.ReplaceAll(defaultStyles, ",", " ")) {
 		fmt.Println(name, ns, "ns/op")
 	}
 	f, err := os.OpenFile(calls, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
@@ -59,7 +59,8 @@ func standIn(calls string) error {
 func newBench(t *testing.T, runs int, only string) (*bench, func() string) {
 	var out strings.Builder
 	b := &bench{dir: t.TempDir(), runs: runs, pass: time.Millisecond, only: regexp.MustCompile(only)}
-	b.today = version{us, b.binary("today")}
+	b.workloads = withStyles(list(defaultStyles))
+	b.today = version{name: us, dir: b.binary("today")}
 	b.table = tabwriter.NewWriter(&out, 0, 0, 0, ' ', tabwriter.Debug)
 	return b, func() string {
 		b.table.Flush()
@@ -69,14 +70,14 @@ func newBench(t *testing.T, runs int, only string) (*bench, func() string) {
 
 func TestEveryWorkloadGivesARow(t *testing.T) {
 	b, table := newBench(t, 1, "process")
-	if _, err := output("", "go", "build", "-ldflags=-s -w", "-o", b.today.dir+string(filepath.Separator), "./workloads"); err != nil {
+	if _, err := output("", "go", "build", "-ldflags=-s -w", "-o", b.today.dir+string(filepath.Separator), "./workloads", "./styles", "./transpose"); err != nil {
 		t.Fatal(err)
 	}
 	if err := b.messaging(); err != nil {
 		t.Fatal(err)
 	}
-	for _, w := range workloads {
-		if !regexp.MustCompile(`(?m)^` + w.row + `\|process\|[0-9.]+ ns`).MatchString(table()) {
+	for _, w := range b.workloads {
+		if !regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(w.row) + `\|process\|[0-9.]+ ns`).MatchString(table()) {
 			t.Errorf("no figure for %s in:\n%s", w.row, table())
 		}
 	}
@@ -100,7 +101,7 @@ func TestVersionsTakeTurnsAndHaveTheirOwnColumns(t *testing.T) {
 	if got, want := strings.Join(order, " "), "charmgo v1 MPI v1 charmgo MPI charmgo v1 MPI"; got != want {
 		t.Errorf("they ran as %s, want %s", got, want)
 	}
-	want := "workload|path|charmgo|v1|today / old|peers|fastest peer / charmgo\nrate|shm|300 ns|200 ns|1.50|MPI 900|3.00\n"
+	want := "workload|path|charmgo|v1|today / old|fastest peer / charmgo|Charm++ / charmgo|peers\nrate|shm|300 ns|200 ns|1.50|3.00||MPI 900\n"
 	if got := table(); got != want {
 		t.Errorf("the table is\n%swant\n%s", got, want)
 	}
@@ -126,7 +127,7 @@ func TestEveryRowRunsBothVersionsAlike(t *testing.T) {
 		t.Skip("it needs symbolic links")
 	}
 	b, table := newBench(t, 1, " shm$")
-	b.old = &version{"v1", b.binary("old")}
+	b.old = &version{name: "v1", dir: b.binary("old")}
 	b.noPeers = true
 	b.pass = time.Second // so that counts are above their floors; the stand-in takes no longer
 	self, err := os.Executable()
@@ -150,7 +151,7 @@ func TestEveryRowRunsBothVersionsAlike(t *testing.T) {
 	}
 
 	rows := strings.Split(strings.TrimSpace(table()), "\n")
-	if want := len(workloads) + 1 + 4 + 4; len(rows) != want { // with METG, behaviour and one-sided
+	if want := len(b.workloads) + 1 + 4 + 4; len(rows) != want { // with METG, behaviour and one-sided
 		t.Errorf("there are %d rows, want %d:\n%s", len(rows), want, table())
 	}
 	for _, row := range rows {
@@ -185,7 +186,7 @@ func TestOldVersionIsBuiltFromItsCommit(t *testing.T) {
 			t.Skip(err)
 		}
 	}
-	b, _ := newBench(t, 1, "")
+	b, table := newBench(t, 1, "^(transpose|style plain).* process")
 	t.Chdir(t.TempDir())
 	for _, variable := range os.Environ() { // under a git hook, these name the real repository
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "GIT_") {
@@ -207,12 +208,17 @@ func TestOldVersionIsBuiltFromItsCommit(t *testing.T) {
 		for _, program := range []string{"charmrun", "bench/workloads", "bench/onesided"} {
 			write(program+"/main.go", fmt.Sprintf("package main\nfunc main() { print(%q) }", state))
 		}
+		write("api/api.go", fmt.Sprintf("package api\nconst State = %q\nconst Of%s = State", state, state))
 		for _, args := range []string{"init", "add .", "-c user.name=test -c user.email=test@example.com commit -m " + state} {
 			if _, err := output("", strings.Fields("git "+args)...); err != nil {
 				t.Fatal(err)
 			}
 		}
 	}
+	// No commit has these two. Only the first can be built with the old API.
+	const later = `package main; import "example/api"; func main() { print(api.%s, "\nplain 5 ns/op") }`
+	write("bench/styles/main.go", fmt.Sprintf(later, "State"))
+	write("bench/transpose/main.go", fmt.Sprintf(later, "Ofsecond"))
 
 	if err := b.buildOld("absent"); err == nil {
 		t.Error("a commit that is not there was built")
@@ -220,9 +226,20 @@ func TestOldVersionIsBuiltFromItsCommit(t *testing.T) {
 	if err := b.buildOld("HEAD~1"); err != nil {
 		t.Fatal(err)
 	}
-	for _, program := range []string{"charmrun", "workloads", "onesided"} {
-		if out, err := output("", b.old.launch(program, "process", 2)...); out != "first" {
+	for _, program := range []string{"charmrun", "workloads", "onesided", "styles"} {
+		if out, err := output("", b.old.launch(program, "process", 2)...); !strings.HasPrefix(out, "first") {
 			t.Errorf("%s printed %q: %v", program, out, err)
 		}
+	}
+
+	b.noPeers = true
+	if err := b.buildToday(); err != nil {
+		t.Fatal(err)
+	}
+	if err := b.messaging(); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := table(), "style plain|process|5.0 ns|5.0 ns|1.00\n"; got != want {
+		t.Errorf("the table is\n%swant\n%s", got, want)
 	}
 }

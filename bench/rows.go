@@ -2,30 +2,10 @@ package main
 
 import (
 	"fmt"
-	"math"
+	"os"
 	"slices"
-	"strings"
 	"time"
 )
-
-// workload is a row of the table on each path.
-type workload struct {
-	row, name string
-	ops       int // in one count; 0 if the count is the same for every system
-	count     int // to begin with
-	size      []int
-}
-
-var workloads = []workload{
-	{"pingpong 8 B", "pingpong", 2, 1000, []int{8}},
-	{"pingpong 64 KiB", "pingpong", 2, 200, []int{64 << 10}},
-	{"pingpong 1 MiB", "pingpong", 2, 20, []int{1 << 20}},
-	{"rate", "rate", 1024, 4, nil},
-	{"allreduce", "allreduce", 1, 200, nil},
-	{"stencil", "stencil", 64, 50, nil},
-	{"spawn", "spawn", 0, 24, nil},
-	{"migrate", "migrate", 1, 500, nil},
-}
 
 // A measure takes one figure, of which less is better.
 type measure func() (float64, error)
@@ -37,7 +17,7 @@ type contender struct {
 }
 
 // compare takes the median of interleaved runs of our versions and of the peers,
-// and prints the row. Today's version and the old one take turns at going first.
+// and records the row. Today's version and the old one take turns at going first.
 func (b *bench) compare(row, path, unit string, ours func(version) measure, peers ...contender) error {
 	measures := []measure{ours(b.today)}
 	if b.old != nil {
@@ -61,45 +41,27 @@ func (b *bench) compare(row, path, unit string, ours func(version) measure, peer
 		}
 	}
 
-	// Two runs that follow each other see the host in nearly the same state, so the ratio of
-	// the versions is taken for each such pair.
-	var ratios []float64
+	r := result{row: row, path: path, unit: unit, today: median(figures[0])}
 	if b.old != nil {
+		// Two runs that follow each other see the host in nearly the same state, so the ratio of
+		// the versions is taken for each such pair.
+		var ratios []float64
 		for run, f := range figures[0] {
 			ratios = append(ratios, f/figures[1][run])
 		}
+		r.old = median(figures[1])
+		r.overOld = median(ratios)
 	}
-	today := median(figures[0])
-	cells := []string{row, path, show(today) + " " + unit}
-	if b.old != nil {
-		old := median(figures[1])
-		cells = append(cells, show(old)+" "+unit, fmt.Sprintf("%.2f", median(ratios)))
+	for i, p := range peers {
+		r.peers = append(r.peers, peerFigure{p.name, median(figures[versions+i])})
 	}
-	if !b.noPeers {
-		var shown []string
-		best, ratio := math.Inf(1), ""
-		for i, p := range peers {
-			f := median(figures[versions+i])
-			shown = append(shown, p.name+" "+show(f))
-			best = min(best, f)
-			ratio = fmt.Sprintf("%.2f", best/today)
-		}
-		cells = append(cells, strings.Join(shown, ", "), ratio)
-	}
-	b.row(cells...)
+	b.record(r)
 	return nil
 }
 
 func median(figures []float64) float64 {
-	slices.Sort(figures)
+	figures = slices.Sorted(slices.Values(figures))
 	return (figures[len(figures)/2] + figures[(len(figures)-1)/2]) / 2
-}
-
-func show(f float64) string {
-	if f < 100 {
-		return fmt.Sprintf("%.1f", f)
-	}
-	return fmt.Sprintf("%.0f", f)
 }
 
 // A timer times a workload. Its first use finds the count that makes a pass as long
@@ -129,17 +91,21 @@ func (t *timer) of(command []string) measure {
 // timed returns each version's measure of a workload. They share a timer, and so a count.
 func (b *bench) timed(w workload, path string, pes int) func(version) measure {
 	t := &timer{workload: w, pass: b.pass}
-	return func(v version) measure { return t.of(v.launch("workloads", path, pes)) }
+	return func(v version) measure { return t.of(v.launch(w.program, path, pes)) }
 }
 
 func (b *bench) messaging() error {
-	for _, w := range workloads {
+	for _, w := range b.workloads {
 		for _, path := range paths {
 			if !b.wanted(w.row, path) {
 				continue
 			}
+			if b.old != nil && b.old.lacks[w.program] {
+				fmt.Fprintf(os.Stderr, "bench: that row is left out, since %s has no bench/%s\n", b.old.name, w.program)
+				continue
+			}
 			var peers []contender
-			for _, s := range b.on(path, w.name) {
+			for _, s := range b.on(path, w) {
 				t := &timer{workload: w, pass: b.pass}
 				peers = append(peers, contender{s.name, t.of(s.command)})
 			}
@@ -155,19 +121,19 @@ func (b *bench) messaging() error {
 // which a system does half as much work a second as with very long tasks.
 func (b *bench) granularity() error {
 	for _, path := range paths {
-		if !b.wanted("METG", path) {
+		if !b.wanted(grained.row, path) {
 			continue
 		}
 		counts := map[int]int{}
 		ours := func(v version) measure {
-			return func() (float64, error) { return metg(v.launch("workloads", path, 2), b.pass/4, counts) }
+			return func() (float64, error) { return metg(v.launch(workloadsProgram, path, 2), b.pass/4, counts) }
 		}
 		var peers []contender
-		for _, s := range b.on(path, "stencil") {
+		for _, s := range b.on(path, grained) {
 			counts := map[int]int{}
 			peers = append(peers, contender{s.name, func() (float64, error) { return metg(s.command, b.pass/4, counts) }})
 		}
-		if err := b.compare("METG", path, "ns", ours, peers...); err != nil {
+		if err := b.compare(grained.row, path, "ns", ours, peers...); err != nil {
 			return err
 		}
 	}
@@ -183,7 +149,7 @@ func metg(command []string, pass time.Duration, counts map[int]int) (float64, er
 		if counts[work] == 0 {
 			counts[work] = count
 		}
-		task, err := nanoseconds(command, "stencil", counts[work], work)
+		task, err := nanoseconds(command, grained.name, counts[work], work)
 		if err != nil {
 			return 0, err
 		}
@@ -205,7 +171,7 @@ func (b *bench) behaviour() error {
 		// onTwo makes a row of a measure that needs the command for two PEs.
 		onTwo := func(take func(command []string) (float64, error)) func(version) measure {
 			return func(v version) measure {
-				return func() (float64, error) { return take(v.launch("workloads", path, 2)) }
+				return func() (float64, error) { return take(v.launch(workloadsProgram, path, 2)) }
 			}
 		}
 		for _, row := range []struct {
@@ -213,7 +179,7 @@ func (b *bench) behaviour() error {
 			ours       func(version) measure
 		}{
 			// With more PEs than cores, a job's speed follows how the kernel happens to share them out.
-			{"allreduce on 8 PEs", "ns", meanOf(6, b.timed(workload{name: "allreduce", ops: 1, count: 50}, path, 8))},
+			{"allreduce on 8 PEs", "ns", meanOf(6, b.timed(workload{program: workloadsProgram, name: "allreduce", ops: 1, count: 50}, path, 8))},
 			// One send waits for anything from none to all of the watcher's interval.
 			{"send, then computing", "ns", meanOf(24, overlap(path))},
 			{"idle job", "% of a core", onTwo(idleShare)},
@@ -255,7 +221,7 @@ func overlap(path string) func(version) measure {
 		jobs := 0
 		return func() (float64, error) {
 			jobs++
-			return nanoseconds(v.launch("workloads", path, 2), "overlap", 10+jobs%8)
+			return nanoseconds(v.launch(workloadsProgram, path, 2), "overlap", 10+jobs%8)
 		}
 	}
 }
