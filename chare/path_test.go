@@ -249,3 +249,21 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 		})
 	})
 }
+
+// A move makes the state and the chare's record anew, and a stay away from home has a record on each side.
+func TestAMoveAllocatesOnlyWhatLasts(t *testing.T) {
+	const elements = 10_000
+	hop := entry(func(_ *mover, c *ctx, _ none) { c.MigrateTo(1 - c.PE()) })
+	run(t, 2, func(c *ctx) {
+		a := chare.NewArray(c, chare.Shape{elements}, idle, none{})
+		got := testing.AllocsPerRun(5, func() {
+			for range 2 {
+				chare.Broadcast(c, a, hop, none{})
+				chare.WaitQuiescence(c)
+			}
+		})
+		if each := got / elements; each >= 7 { // waves of quiescence allocate too
+			t.Errorf("a trip there and back made %.2f allocations, want 6", each)
+		}
+	})
+}

@@ -69,9 +69,13 @@ func (x *siteIndex) remove(ch *Chare) {
 
 // AppendSite appends ch and the elements that are bound to it, in the order of their arrays.
 func (ch *Chare) AppendSite(dst []*Chare) []*Chare {
-	if ch.IsSingle() {
+	if ch.IsSingle() || len(ch.coll.sites.arrays) == 1 && !ch.Gone() {
 		return append(dst, ch)
 	}
+	return ch.appendBound(dst)
+}
+
+func (ch *Chare) appendBound(dst []*Chare) []*Chare {
 	s := ch.coll.sites
 	if s.index != nil {
 		dst = append(dst, s.index.byKey[ch.Key]...)

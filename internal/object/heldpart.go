@@ -10,7 +10,7 @@ type heldPart struct{}
 
 func (heldPart) Pack(ch *Chare, wire []byte) []byte {
 	if all := ch.held.all(); len(all) > 0 {
-		return message.Pack(&ch.coll.pe.port, wire, &all)
+		return message.Pack(&ch.coll.pe.port, wire, new(all))
 	}
 	return wire
 }

@@ -2,6 +2,7 @@ package object
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
@@ -12,7 +13,8 @@ import (
 // The core walks one list of parts for all four, so a feature cannot forget one.
 //
 // A method may be asked about a chare that has nothing of the part, so it starts by looking. End is
-// skipped for a chare that has no attachment at all. The body is never packed or saved.
+// skipped for a chare that has no attachment at all, and so is Pack if it has no Load either. The
+// body is never packed or saved.
 //
 // To save, load or edit remains, the core unpacks them into a chare that is on no PE, and ends that
 // again. And a checkpoint is written by another goroutine, while no method runs. So Unpack, Save
@@ -87,9 +89,9 @@ func (a Attachment[V]) Take(ch *Chare) *V {
 const partNumberBits = 8
 
 // appendParts has each part append to wire, and leaves out those that have nothing.
-func (ch *Chare) appendParts(wire []byte, appendTo func(Part, *Chare, []byte) []byte) []byte {
+func (ch *Chare) appendParts(wire []byte, parts []Part, appendTo func(Part, *Chare, []byte) []byte) []byte {
 	wire = binary.LittleEndian.AppendUint64(wire, 0) // for the next part that has something
-	for number, part := range ch.coll.pe.parts {
+	for number, part := range parts {
 		start := len(wire)
 		wire = appendTo(part, ch, wire)
 		if n := len(wire) - start; n > 0 {
@@ -100,10 +102,18 @@ func (ch *Chare) appendParts(wire []byte, appendTo func(Part, *Chare, []byte) []
 	return wire[:len(wire)-message.WordBytes]
 }
 
-func (ch *Chare) packParts(wire []byte) []byte { return ch.appendParts(wire, Part.Pack) }
+func (ch *Chare) packParts(wire []byte) []byte {
+	parts := ch.coll.pe.parts
+	if ch.held == nil && math.Float64bits(ch.Load) == 0 && (ch.extra == nil || len(ch.extra.attached) == 0) {
+		parts = parts[:1] // its membership
+	}
+	return ch.appendParts(wire, parts, Part.Pack)
+}
 
 // endParts returns what the next element at ch's index inherits, for unpackParts.
-func (ch *Chare) endParts() (inheritance []byte) { return ch.appendParts(nil, Part.End) }
+func (ch *Chare) endParts() (inheritance []byte) {
+	return ch.appendParts(nil, ch.coll.pe.parts, Part.End)
+}
 
 func (ch *Chare) unpackParts(wire []byte) {
 	for len(wire) > 0 {

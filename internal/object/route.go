@@ -83,7 +83,7 @@ func (pe *PE) guess(r ident.Ref) int {
 	case c == nil:
 		return pe.id
 	default:
-		record = c.sites.records[r.Key]
+		record = c.sites.records.Get(r.Key)
 	}
 	if record != nil {
 		if at, _, ok := record.Route(nil); ok {
@@ -237,7 +237,7 @@ func (pe *PE) onSeen(m message.Message) {
 		if c == nil {
 			return
 		}
-		record = c.sites.records[w.Key]
+		record = c.sites.records.Get(w.Key)
 	}
 	pe.router.cache.Drop(w.Ref)
 	if record != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/directory"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
@@ -20,10 +21,10 @@ import (
 // sites is one PE's view of the sites of some arrays that are bound together.
 type sites struct {
 	pe      *PE
-	arrays  []*Collection          // the first is the one that the others are bound to
-	index   *siteIndex             // nil while they are few
-	records map[uint64]*homeRecord // at a home: sites elsewhere, and keys with parked messages
-	kept    map[uint64]*kept       // only for the keys that have something
+	arrays  []*Collection             // the first is the one that the others are bound to
+	index   *siteIndex                // nil while they are few
+	records directory.Map[homeRecord] // at a home: sites elsewhere, and keys with parked messages
+	kept    map[uint64]*kept          // only for the keys that have something
 }
 
 // kept is what belongs to a key, not to an element. It is at the site, or at the home while the
@@ -51,7 +52,7 @@ func (s *sites) isSealed(key uint64) bool {
 
 // isAway reports, at a key's home, whether the key has a site on another PE.
 func (s *sites) isAway(key uint64) bool {
-	record := s.records[key]
+	record := s.records.Get(key)
 	return record != nil && record.Alive()
 }
 
@@ -59,18 +60,17 @@ func (s *sites) isAway(key uint64) bool {
 func (c *Collection) HasSite(key uint64) bool { return c.Find(key) != nil || c.sites.isAway(key) }
 
 func (s *sites) record(key uint64) *homeRecord {
-	record := s.records[key]
+	record := s.records.Get(key)
 	if record == nil {
 		record = s.pe.router.records.Get()
-		mapx.Put(&s.records, key, record)
+		s.records.Put(key, record)
 	}
 	return record
 }
 
 // forgetAway drops the home's record of a key whose site is here or nowhere.
 func (s *sites) forgetAway(key uint64) {
-	if record := s.records[key]; record != nil {
-		delete(s.records, key)
+	if record := s.records.Take(key); record != nil {
 		s.pe.retry(record.Died())
 		s.pe.router.records.Put(record)
 	}
@@ -134,7 +134,7 @@ func (s *sites) join(ch *Chare, at location.Version) {
 	if other := s.occupantBeside(ch, ch.Key); other != nil && other.flags&moving != 0 {
 		ch.aimAt(other.extra.destination)
 	}
-	if len(s.records) == 0 && len(s.kept) == 0 {
+	if s.records.Len() == 0 && len(s.kept) == 0 {
 		return
 	}
 	s.forgetAway(ch.Key)
@@ -181,7 +181,7 @@ func (pe *PE) onDied(m message.Message) {
 // allParked yields the messages that wait for an absent element, or for an index to be free.
 func (s *sites) allParked(yield func(message.Message) bool) {
 	var all []message.Message
-	for _, record := range mapx.Sorted(s.records) {
+	for _, record := range s.records.Sorted {
 		all = append(all, record.Parked...)
 	}
 	for _, k := range mapx.Sorted(s.kept) {

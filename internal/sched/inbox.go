@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/internal/base/spin"
 	"github.com/charmgo-hpc/charmgo/mempool"
@@ -62,6 +63,28 @@ type slot struct {
 	data       [slotBytes]byte
 }
 
+// fill copies as much of batch as s holds.
+func (s *slot) fill(batch []byte) {
+	if len(batch) >= slotBytes {
+		moveSlot(&s.data, (*[slotBytes]byte)(batch))
+	} else {
+		copy(s.data[:], batch)
+	}
+}
+
+// moveSlot is *to = *from in pieces that are short enough for the compiler to copy without a call.
+func moveSlot(to, from *[slotBytes]byte) {
+	type pieces [7][slotBytes / 7]byte
+	t, f := raw.View[pieces](to[:]), raw.View[pieces](from[:])
+	t[0] = f[0]
+	t[1] = f[1]
+	t[2] = f[2]
+	t[3] = f[3]
+	t[4] = f[4]
+	t[5] = f[5]
+	t[6] = f[6]
+}
+
 // writtenMark differs from lap to lap, and from the zero of a new slot.
 func writtenMark(position uint64) uint32 { return uint32(position + 1) }
 
@@ -117,10 +140,10 @@ func (in *inbox) putCopy(cache *mempool.Cache, batch []byte, priorities bool) {
 		if at, ok := in.claim(n); ok {
 			// The first slot is written last, since the PE is polling it.
 			for i := uint64(1); i < n; i++ {
-				copy(in.slot(at + i).data[:], batch[i*slotBytes:])
+				in.slot(at + i).fill(batch[i*slotBytes:])
 			}
 			s := in.slot(at)
-			copy(s.data[:], batch)
+			s.fill(batch)
 			s.size = uint16(len(batch))
 			s.priorities = priorities
 			spin.Signal32(&s.written, writtenMark(at))
@@ -208,10 +231,12 @@ func (in *inbox) takeLine(s *slot, line *ring.Line) int {
 // gather copies the batch that starts in the first unread slot.
 func (in *inbox) gather(batch []byte) {
 	spin.Fetch(in.stretch(in.head, slotsFor(len(batch))))
-	for at := in.head; len(batch) > 0; at++ {
-		n := copy(batch, in.slot(at).data[:])
-		batch = batch[n:]
+	at := in.head
+	for ; len(batch) > slotBytes; at++ {
+		moveSlot((*[slotBytes]byte)(batch), &in.slot(at).data)
+		batch = batch[slotBytes:]
 	}
+	copy(batch, in.slot(at).data[:])
 }
 
 // drain moves what has arrived to q: at most one lap of the ring, then the lists.

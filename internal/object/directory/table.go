@@ -1,13 +1,11 @@
 package directory
 
-import "github.com/charmgo-hpc/charmgo/internal/base/mapx"
-
 // Table holds the elements of one collection that are on this PE, by key. The zero
 // Table is empty.
 type Table[C any] struct {
 	first uint64 // the key of run[0]
 	run   []*C
-	other map[uint64]*C
+	other Map[C]
 }
 
 // NewTable returns a table that needs no map for the n keys from first.
@@ -18,10 +16,7 @@ func (t *Table[C]) Find(key uint64) *C {
 	if i := key - t.first; i < uint64(len(t.run)) {
 		return t.run[i]
 	}
-	if len(t.other) == 0 {
-		return nil
-	}
-	return t.other[key]
+	return t.other.Get(key)
 }
 
 // IsIndexed reports whether Find needs no map for a key.
@@ -33,8 +28,8 @@ func (t *Table[C]) Set(key uint64, element *C) {
 	case i < uint64(len(t.run)):
 		t.run[i] = element
 	case element == nil:
-		delete(t.other, key)
+		t.other.Take(key)
 	default:
-		mapx.Put(&t.other, key, element)
+		t.other.Put(key, element)
 	}
 }
