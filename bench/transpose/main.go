@@ -1,6 +1,6 @@
 // Transpose times the block transpose of docs/performance.md twice, and prints
-// the time of the second pass. The workload "transpose" is written as
-// docs/model.md advises, and "naive" as one might at first.
+// the time of the second pass. The workloads "paced" and "naive" do the same work
+// as "transpose", each written in another [Way].
 //
 //	charmrun +p2 ./bench/transpose transpose 50 8
 package main
@@ -21,8 +21,12 @@ func run(c *chare.Ctx, args []string) error {
 	if len(args) == 2 {
 		args = append([]string{"transpose"}, args...)
 	}
-	if len(args) != 3 || args[0] != "transpose" && args[0] != "naive" {
-		return errors.New("usage: transpose [transpose|naive] COUNT ELEMENTS_PER_PE")
+	if len(args) != 3 {
+		return errors.New("usage: transpose [transpose|paced|naive] COUNT ELEMENTS_PER_PE")
+	}
+	way, known := ways[args[0]]
+	if !known {
+		return fmt.Errorf("there is no workload %q", args[0])
 	}
 	count, err := strconv.Atoi(args[1])
 	if err != nil || count < 1 {
@@ -33,7 +37,7 @@ func run(c *chare.Ctx, args []string) error {
 		return fmt.Errorf("%q elements on each of %d PEs do not divide %d rows of tiles", args[2], c.NumPEs(), order/tile)
 	}
 	ready := chare.NewFuture[chare.None](c)
-	slabs := chare.NewArray(c, chare.Shape{perPE * c.NumPEs()}, (*Slab).Init, Setup{args[0] == "naive", ready.Callback()})
+	slabs := chare.NewArray(c, chare.Shape{perPE * c.NumPEs()}, (*Slab).Init, Setup{way, ready.Callback()})
 	ready.Get(c)
 	pass(c, slabs, count)
 	took := pass(c, slabs, count)

@@ -8,7 +8,7 @@ import (
 
 // The program checks the matrix itself.
 func TestEachWayTransposes(t *testing.T) {
-	for _, args := range [][]string{{"1", "1"}, {"naive", "1", "4"}} {
+	for _, args := range [][]string{{"1", "1"}, {"paced", "2", "4"}, {"naive", "1", "4"}} {
 		if err := chare.Run(chare.Config{PEs: 2}, func(c *chare.Ctx) error { return run(c, args) }); err != nil {
 			t.Errorf("%v: %v", args, err)
 		}

@@ -7,9 +7,20 @@ const (
 	tile  = 32
 )
 
+// Way is how the program is written.
+type Way int
+
+const (
+	plain Way = iota // as its Charm++ peer: a method sends all blocks from one slice, and receivers borrow them
+	paced            // likewise, but a method sends one block, as its MPI peer exchanges one at a time
+	naive            // a new slice for each block, which is held until its step and then copied
+)
+
+var ways = map[string]Way{"transpose": plain, "paced": paced, "naive": naive}
+
 // Setup is what a slab starts with.
 type Setup struct {
-	Naive bool
+	Way   Way
 	Ready chare.Callback[chare.None]
 }
 
@@ -29,7 +40,7 @@ type Block struct {
 type Slab struct {
 	all                chare.Array[Slab]
 	index, width, rows int
-	naive              bool
+	way                Way
 	matrices           [2][]float64
 	packed             []float64 // serves every send
 	step, steps        int
@@ -40,6 +51,7 @@ type Slab struct {
 func init() {
 	chare.Entry((*Slab).Init)
 	chare.Entry((*Slab).Start)
+	chare.Entry((*Slab).SendFrom)
 	chare.Entry((*Slab).Take).Borrowed()
 	chare.Entry((*Slab).TakeInTurn).WhenTag(func(s *Slab) int { return s.step }, func(b Block) int { return b.Step })
 	chare.Entry((*Slab).Check)
@@ -47,7 +59,7 @@ func init() {
 
 // Init gives each entry of the first matrix its own number.
 func (s *Slab) Init(c *chare.Ctx, setup Setup) {
-	s.all, s.index, s.naive = chare.ArrayOf[Slab](c), c.Index()[0], setup.Naive
+	s.all, s.index, s.way = chare.ArrayOf[Slab](c), c.Index()[0], setup.Way
 	s.width = s.all.Shape()[0]
 	s.rows = order / s.width
 	s.matrices = [2][]float64{make([]float64, s.rows*order), make([]float64, s.rows*order)}
@@ -62,40 +74,53 @@ func (s *Slab) Init(c *chare.Ctx, setup Setup) {
 func (s *Slab) Start(c *chare.Ctx, pass Pass) {
 	s.done = pass.Done
 	s.steps += pass.Count
-	s.sendBlocks(c)
-	s.advance(c)
+	s.SendFrom(c, 1)
 }
 
-func (s *Slab) sendBlocks(c *chare.Ctx) {
-	from := s.matrices[s.step&1]
-	for i := 1; i < s.width; i++ {
-		to := (s.index + i) % s.width
-		packed, take := s.packed, (*Slab).Take
-		if s.naive {
-			packed, take = make([]float64, s.rows*s.rows), (*Slab).TakeInTurn
+// SendFrom sends this step's blocks to the slabs from a distance on, and then places its own.
+func (s *Slab) SendFrom(c *chare.Ctx, distance int) {
+	for distance < s.width {
+		s.sendBlock(c, (s.index+distance)%s.width)
+		if distance++; s.way == paced { // the blocks that have come meanwhile run first
+			chare.Send(c, s.all.At(s.index), (*Slab).SendFrom, distance)
+			return
 		}
-		for row := range s.rows {
-			copy(packed[row*s.rows:][:s.rows], from[row*order+to*s.rows:])
-		}
-		chare.Send(c, s.all.At(to), take, Block{s.step, s.index, packed})
 	}
-	s.place(s.step, s.index, from[s.index*s.rows:], order)
+	s.place(c, s.step, s.index, s.matrices[s.step&1][s.index*s.rows:], order)
+}
+
+func (s *Slab) sendBlock(c *chare.Ctx, to int) {
+	packed, take := s.packed, (*Slab).Take
+	if s.way == naive {
+		packed, take = make([]float64, s.rows*s.rows), (*Slab).TakeInTurn
+	}
+	from := s.matrices[s.step&1][to*s.rows:]
+	for row := range s.rows {
+		copy(packed[row*s.rows:][:s.rows], from[row*order:])
+	}
+	chare.Send(c, s.all.At(to), take, Block{s.step, s.index, packed})
 }
 
 // Take stores a block. One that is a step early need not wait: its sender has had this
-// slab's block, so the matrix that it overwrites has been sent.
-func (s *Slab) Take(c *chare.Ctx, b Block) {
-	s.place(b.Step, b.From, b.Data, s.rows)
-	s.advance(c)
-}
+// slab's block, so the square that it overwrites has been sent.
+func (s *Slab) Take(c *chare.Ctx, b Block) { s.place(c, b.Step, b.From, b.Data, s.rows) }
 
 // TakeInTurn is Take for a copy of the block, which is held until its step.
 func (s *Slab) TakeInTurn(c *chare.Ctx, b Block) { s.Take(c, b) }
 
-// place writes the transpose of a slab's block, whose rows are stride apart.
-func (s *Slab) place(step, from int, block []float64, stride int) {
+// place writes the transpose of a slab's block, whose rows are stride apart. The last
+// of a step starts the next.
+func (s *Slab) place(c *chare.Ctx, step, from int, block []float64, stride int) {
 	transpose(s.matrices[(step+1)&1][from*s.rows:], block, s.rows, stride)
-	s.blocks[step&1]++
+	if s.blocks[step&1]++; s.blocks[step&1] < s.width {
+		return
+	}
+	s.blocks[step&1] = 0
+	if s.step++; s.step < s.steps {
+		s.SendFrom(c, 1)
+	} else {
+		chare.Arrive(c, s.done)
+	}
 }
 
 func transpose(dst, src []float64, n, stride int) {
@@ -112,17 +137,6 @@ func transpose(dst, src []float64, n, stride int) {
 func copyColumn(row *[tile]float64, src []float64, stride int) {
 	for j, at := 0, 0; j <= tile-4; j, at = j+4, at+4*stride {
 		row[j], row[j+1], row[j+2], row[j+3] = src[at], src[at+stride], src[at+2*stride], src[at+3*stride]
-	}
-}
-
-func (s *Slab) advance(c *chare.Ctx) {
-	for s.step < s.steps && s.blocks[s.step&1] == s.width {
-		s.blocks[s.step&1] = 0
-		if s.step++; s.step < s.steps {
-			s.sendBlocks(c)
-		} else {
-			chare.Arrive(c, s.done)
-		}
 	}
 }
 

@@ -129,7 +129,7 @@ func (pe *PE) depart(site []*Chare, to int) {
 
 func (ch *Chare) pack(wire []byte) []byte {
 	headerAt := len(wire)
-	wire = append(wire, make([]byte, raw.SizeOf[movedChare]())...)
+	wire = append(wire, raw.BytesOf(&movedChare{})...)
 	stateAt := len(wire)
 	wire, err := codec.AppendState(ch.coll.typ.Plan, wire, ch.state.At)
 	if err != nil {
