@@ -14,21 +14,21 @@ type pointerSlot struct {
 
 func (d *decoder) notePointer(slot *unsafe.Pointer, id int) {
 	if d.portable != nil {
-		d.extras.pointers = append(d.extras.pointers, pointerSlot{slot, id})
+		d.lists.pointers = append(d.lists.pointers, pointerSlot{slot, id})
 	}
 }
 
 func (d *decoder) aliases() {
-	n := d.arrayLen()
+	n, x := d.arrayLen(), d.lists
 	for i := 0; i < n && d.err == nil; i++ {
 		steps := d.arrayLen() - 3
 		id, host, index := d.number(), d.number(), d.number()
-		if !d.require(steps >= 0 && max(id, host) < len(d.objects) && d.objects[id].role == roleTarget &&
-			d.objects[host].role != roleMap && index < d.objects[host].count) {
+		if !d.require(steps >= 0 && max(id, host) < len(x.objects) && x.objects[id].role == roleTarget &&
+			x.objects[host].role != roleMap && index < x.objects[host].count) {
 			return
 		}
-		p := d.objects[host].plan
-		at := unsafe.Add(d.objects[host].at, index*p.Size)
+		p := x.objects[host].plan
+		at := unsafe.Add(x.objects[host].at, index*p.Size)
 		for range steps {
 			if index = d.number(); p.kind == kindArray && index < p.count && d.err == nil {
 				p, at = p.elem, unsafe.Add(at, index*p.elem.Size)
@@ -38,11 +38,11 @@ func (d *decoder) aliases() {
 				return
 			}
 		}
-		if d.require(p.Type == d.objects[id].plan.Type) {
-			d.objects[id].at = at
+		if d.require(p.Type == x.objects[id].plan.Type) {
+			x.objects[id].at = at
 		}
 	}
-	for i := 0; n > 0 && i < len(d.extras.pointers); i++ {
-		*d.extras.pointers[i].at = d.objects[d.extras.pointers[i].id].at
+	for i := 0; n > 0 && i < len(x.pointers); i++ {
+		*x.pointers[i].at = x.objects[x.pointers[i].id].at
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync"
 	"unsafe"
 )
 
@@ -38,9 +39,20 @@ type spanStart struct {
 // they use. A chare may have a few slices of a large array that is not its own, such as a Readonly.
 const idleBytes = 4 << 10
 
-func (b *backings) reset() {
+var idleBackings = sync.Pool{New: func() any { return new(backings) }}
+
+// explored returns the backings of the state at v. The caller releases them.
+func explored(p *Plan, v unsafe.Pointer) *backings {
+	b := idleBackings.Get().(*backings)
+	b.find(p, v)
+	return b
+}
+
+func (b *backings) release() {
 	b.explorer.reset()
-	*b = backings{explorer: b.explorer}
+	b.root, b.byStart, b.routes = backing{}, nil, nil
+	b.written, b.needed = 0, false
+	idleBackings.Put(b)
 }
 
 // plainlyApart reports whether the direct state at v has only a few full slices of flat values, of

@@ -46,11 +46,6 @@ func (e *encoder) block(p *Plan, v unsafe.Pointer, n int) {
 }
 
 func (e *encoder) text(s string) {
-	if len(s) < shortStrings {
-		e.code(msgpcode.FixedStrLow | byte(len(s)))
-		e.b = append(e.b, s...)
-		return
-	}
 	switch data := unsafe.Pointer(unsafe.StringData(s)); {
 	case e.isFar(len(s)):
 		e.number(len(s))
@@ -112,7 +107,7 @@ func (b *block) readInto(p *Plan, v unsafe.Pointer) {
 	if p.keepsBytes() {
 		b.read(bytesAt(v, b.count*size))
 	} else if size > 0 {
-		batch, x := max(1, scratchBytes/size), &d.extras
+		batch, x := max(1, scratchBytes/size), d.more()
 		for i := 0; i < b.count && d.err == nil; i += batch {
 			n := min(batch, b.count-i)
 			if cap(x.scratch) < n*size {
@@ -138,14 +133,10 @@ func (d *decoder) bytes() []byte {
 }
 
 func (d *decoder) text() string {
-	c := d.peek()
-	switch {
+	switch c := d.peek(); {
 	case isShortString(c) || c == msgpcode.Str8:
-		if n := d.bytesLen(); d.claim(1, n) {
-			b := d.take(n)
-			return d.slab.text(b, d.rest())
-		}
-		return ""
+		b := d.take(d.bytesLen())
+		return d.slab.text(b, len(d.in)-d.at)
 	case d.portable == nil && isNumber(c):
 		return string(d.farBlock(d.number()))
 	}

@@ -46,17 +46,24 @@ func Append[T any](p *Plan, dst []byte, v *T) ([]byte, error) {
 	if p.direct {
 		return appendDirect(p, dst, unsafe.Pointer(v)), nil
 	}
-	pieces, err := Split(p, dst, v)
+	pieces := Pieces{Head: dst, start: len(dst)}
+	err := split(p, &pieces, v)
 	return pieces.joined(), err
 }
 
 // Split is [Append] without the copy of large blocks, for a value whose size [Measure] does not know.
-func Split[T any](p *Plan, dst []byte, v *T) (Pieces, error) {
+func Split[T any](p *Plan, dst []byte, v *T) (pieces Pieces, err error) {
+	pieces.Head, pieces.start = dst, len(dst)
+	err = split(p, &pieces, v)
+	return pieces, err
+}
+
+func split[T any](p *Plan, to *Pieces, v *T) error {
 	if !p.exposed {
-		return splitGraph(p, dst, unwatched(unsafe.Pointer(v)))
+		return to.add(p, unwatched(unsafe.Pointer(v)), nil)
 	}
 	onHeap := *v // so that v itself does not escape. What it points at does, as unwatched needs
-	return splitGraph(p, dst, unsafe.Pointer(&onHeap))
+	return to.add(p, unsafe.Pointer(&onHeap), nil)
 }
 
 // Decode sets *v from src, which must be exactly one wire form. With borrow, slices of flat
@@ -92,15 +99,13 @@ func AppendState(p *Plan, dst []byte, v unsafe.Pointer) ([]byte, error) {
 	if p.direct && plainlyApart(p, v) {
 		return append(appendDirect(p, dst, v), directState), nil
 	}
-	e := wireEncoders.Get().(*encoder)
-	e.cyclic = true
-	e.backings.find(p, v)
-	if p.direct && !e.backings.needed {
-		e.release()
+	state := explored(p, v)
+	defer state.release()
+	if p.direct && !state.needed {
 		return append(appendDirect(p, dst, v), directState), nil
 	}
-	pieces, err := e.split(p, dst, v)
-	if err != nil {
+	pieces := Pieces{Head: dst, start: len(dst)}
+	if err := pieces.add(p, v, state); err != nil {
 		return dst, err
 	}
 	return append(pieces.joined(), graphState), nil
@@ -126,7 +131,8 @@ func AppendValue(p *Plan, dst []byte, v reflect.Value) ([]byte, error) {
 	if p.direct {
 		return appendDirect(p, dst, onHeap.UnsafePointer()), nil
 	}
-	pieces, err := splitGraph(p, dst, onHeap.UnsafePointer())
+	pieces := Pieces{Head: dst, start: len(dst)}
+	err := pieces.add(p, onHeap.UnsafePointer(), nil)
 	return pieces.joined(), err
 }
 
@@ -159,8 +165,8 @@ func decode(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
 }
 
 func decodeDirect(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
-	parts := partSource{borrow: borrow, onePart: p.onePart}
-	switch end := getDirect(p, v, src, 0, &parts); {
+	parts := slab{onePart: p.onePart}
+	switch end := getDirect(p, v, src, 0, &parts, borrow); {
 	case end == len(src):
 		return nil
 	case end < 0:

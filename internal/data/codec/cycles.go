@@ -3,6 +3,7 @@ package codec
 import (
 	"errors"
 	"slices"
+	"sync"
 )
 
 var errCyclic = errors.New("an argument cannot be cyclic, though chare state can: send what it holds in a slice, or give its type a marshaler or a codec")
@@ -15,9 +16,16 @@ type trail struct {
 	count  int      // of the mark's elements
 }
 
+// pass notes a pointer or a map, and returns what must be restored after its contents.
+func (t *trail) pass(object int) (owner, slices int) {
+	owner, slices = t.owner, t.slices
+	t.owner, t.slices = object, 0
+	return owner, slices
+}
+
 // enter notes a slice, and reports false if the trail has been there before.
 func (t *trail) enter(slice identity, count int) bool {
-	if slice == t.mark && count == t.count {
+	if t.slices > 0 && slice == t.mark && count == t.count {
 		return false
 	}
 	t.slices++
@@ -27,8 +35,9 @@ func (t *trail) enter(slice identity, count int) bool {
 	return true
 }
 
-// references lists which of an argument's objects refer to which.
+// references has the objects that an encoder has met, and for an argument which refer to which.
 type references struct {
+	seen   ledger // their numbers
 	edges  []edge
 	shared bool // whether any object has been met twice; if not, there is no cycle
 
@@ -43,11 +52,15 @@ type edge struct {
 
 type vertex struct{ lastEdge, referrers int }
 
-func (r *references) reset() {
+var idleReferences = sync.Pool{New: func() any { return new(references) }}
+
+func (r *references) release() {
 	if cap(r.edges) > maxKeptEntries || cap(r.nodes) > maxKeptEntries {
-		*r = references{}
+		return
 	}
+	r.seen.reset()
 	r.edges, r.shared = r.edges[:0], false
+	idleReferences.Put(r)
 }
 
 // hasCycle removes objects that nothing refers to, until none or only cycles are left.

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"reflect"
 	"sync"
@@ -10,34 +11,36 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// A decoder runs programs to read the graph form. After its first error nothing more is built.
+// A decoder runs programs to read the graph form. After its first error nothing more is built. On the
+// wire it lives on the stack.
 type decoder struct {
 	input
 	dialect  dialect
-	portable *Types // nil on the wire
 	numbered bool   // whether objects are listed
+	portable *Types // nil on the wire
 
 	// On the wire:
-	farStart int // of the large blocks that have been taken
 	borrow   bool
+	farStart int              // of the large blocks that have been taken
 	oldTypes map[uint64]*Plan // the registered ones, if the wire is of format 1
 
-	// budget is the input that no allocation has yet claimed. Whatever is allocated first claims
-	// the least input it can take, so memory stays proportional to the input however lengths lie.
+	// budget is the input that no allocation has yet claimed. Whatever is allocated before it has been
+	// read claims the least input it can take, so memory stays proportional to the input however lengths lie.
 	budget int64
 
-	slab     slab
-	onePart  bool // whether a slab would be wasted
-	depth    int
-	objects  []object
-	backings []span // empty for an argument, which has no views
-
-	hasExtras bool
-	extras    decoderExtras
+	slab  slab
+	depth int
+	state span          // the root, unless that is an argument, which has no views
+	lists *decoderLists // nil until it is needed
 }
 
-// decoderExtras is what most values do without.
-type decoderExtras struct {
+// lent is d, for a call through a func or an interface, which would otherwise move it to the heap.
+func (d *decoder) lent() *decoder { return (*decoder)(unwatched(unsafe.Pointer(d))) }
+
+// decoderLists is what many values do without.
+type decoderLists struct {
+	objects  []object
+	backings []span        // but for the root
 	pointers []pointerSlot // for aliases
 	later    []object
 	entries  []mapEntries
@@ -46,18 +49,27 @@ type decoderExtras struct {
 	scratch  []byte
 }
 
-func (d *decoder) more() *decoderExtras {
-	d.hasExtras = true
-	return &d.extras
+var idleLists = sync.Pool{New: func() any { return new(decoderLists) }}
+
+func (d *decoder) more() *decoderLists {
+	if d.lists == nil {
+		d.lists = idleLists.Get().(*decoderLists)
+	}
+	return d.lists
+}
+
+func (x *decoderLists) release() {
+	x.objects, x.backings, x.pointers = reuse(x.objects), reuse(x.backings), reuse(x.pointers)
+	x.entries, x.mendings, x.zones = reuse(x.entries), reuse(x.mendings), reuse(x.zones)
+	x.later = nil
+	idleLists.Put(x)
 }
 
 // mapEntries wait for the end of the value, because what they hold may change.
 type mapEntries struct {
 	object
-	keys, elems unsafe.Pointer
+	entries unsafe.Pointer
 }
-
-var wireDecoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // A rootKind says whether the parts of a value may point at the value itself.
 type rootKind bool
@@ -68,16 +80,13 @@ const (
 )
 
 func decodeGraph(p *Plan, src []byte, v unsafe.Pointer, kind rootKind, borrow bool) error {
-	d := wireDecoders.Get().(*decoder)
-	d.in, d.at, d.farStart = src, 0, len(src)
-	d.budget, d.borrow, d.onePart = int64(len(src)), borrow, p.onePart
-	err := d.root(p, v, kind)
-	if err == nil && !d.atEnd() {
-		err = errTrailing
+	var d decoder
+	d.in, d.farStart, d.budget = src, len(src), int64(len(src))
+	d.borrow, d.slab.onePart = borrow, p.onePart
+	if d.root(p, v, kind); d.err == nil && !d.atEnd() {
+		return errTrailing
 	}
-	d.in, d.slab = nil, slab{}
-	wireDecoders.Put(d)
-	return err
+	return d.err
 }
 
 // isSaved reports whether the input is from a checkpoint, which may have aliases.
@@ -94,34 +103,26 @@ func (d *decoder) claim(n, size int) bool {
 	return d.err == nil
 }
 
-func (d *decoder) root(p *Plan, v unsafe.Pointer, kind rootKind) error {
+func (d *decoder) root(p *Plan, v unsafe.Pointer, kind rootKind) {
 	d.numbered = p.repeats || p.refers && d.isSaved()
+	root := object{role: roleBox} // which no number can stand for
 	if kind == stateRoot {
-		d.backings = append(d.backings, spanOf(p, v, 1))
-		d.list(object{plan: p, at: v, count: 1})
-	} else {
-		d.list(object{role: roleBox}) // which no number can stand for
+		d.state, root = spanOf(p, v, 1), object{plan: p, at: v, count: 1}
+	}
+	if d.numbered {
+		d.more().objects = append(d.more().objects, root)
 	}
 	if d.claim(1, p.minGraph) {
 		d.value(p, v)
 	}
-	if d.hasExtras || d.isSaved() {
+	if d.lists != nil || d.portable != nil {
 		d.finish()
 	}
-	if d.numbered {
-		d.objects = reuse(d.objects)
-	}
-	if kind == stateRoot {
-		d.backings = reuse(d.backings)
-	}
-	err := d.err
-	d.err = nil
-	return err
 }
 
 // finish does what has waited for the end of the root's value.
 func (d *decoder) finish() {
-	x := &d.extras
+	x := d.more()
 	for len(x.later) > 0 && d.err == nil {
 		next := x.later[0]
 		x.later = x.later[1:]
@@ -134,96 +135,97 @@ func (d *decoder) finish() {
 	for _, m := range x.entries {
 		d.insert(m)
 	}
-	*x = decoderExtras{reuse(x.pointers), nil, reuse(x.entries), reuse(x.mendings), reuse(x.zones), x.scratch}
-	d.hasExtras = false
+	d.lists = nil
+	x.release()
 }
 
-// list gives o the next number.
-func (d *decoder) list(o object) {
+// list gives an object the next number.
+func (d *decoder) list(p *Plan, at unsafe.Pointer, count int, r role) {
 	if d.numbered {
-		d.objects = append(d.objects, o)
+		d.lists.objects = append(d.lists.objects, object{p, at, count, r})
 	}
 }
 
-// value runs p's program for the zero value at v.
-func (d *decoder) value(p *Plan, v unsafe.Pointer) {
+func (d *decoder) value(p *Plan, v unsafe.Pointer) { d.run(p, v, 1) }
+
+// run fills the n zero values at v by p's program.
+func (d *decoder) run(p *Plan, v unsafe.Pointer, n int) {
 	code := p.programs[d.dialect&1]
-	for i := 0; i < len(code) && d.err == nil; i++ {
-		ins := &code[i]
-		part := unsafe.Add(v, ins.offset)
-		switch ins.op {
-		case opOpen:
-			if ins.n >= shortCounts || !d.accept(msgpcode.FixedArrayLow|byte(ins.n)) {
+	for done := 0; done < n && d.err == nil; done++ {
+		at := unsafe.Add(v, done*p.Size)
+		for i := range code {
+			ins := &code[i]
+			part := unsafe.Add(at, ins.offset)
+			switch ins.op {
+			case opOpen:
+				if d.accept(msgpcode.FixedArrayLow | byte(ins.n)) {
+					continue
+				}
+				fallthrough
+			case opOpenWide:
 				d.arrayOf(ins.n)
+			case opWord:
+				if next := d.in[d.at:]; len(next) >= 8 {
+					binary.NativeEndian.PutUint64((*[8]byte)(part)[:], binary.NativeEndian.Uint64(next))
+					d.at += 8
+					continue
+				}
+				fallthrough
+			case opBytes:
+				d.read(bytesAt(part, ins.n))
+			case opString:
+				if next := d.in[d.at:]; len(next) > 0 && isShortString(next[0]) {
+					if size := int(next[0] - msgpcode.FixedStrLow); size < len(next) {
+						d.at += 1 + size
+						*(*string)(part) = stringAt(d.slab.clone(next[1:1+size], len(next)-1-size), size)
+						continue
+					}
+				}
+				*(*string)(part) = d.text()
+			case opFlatSlice:
+				if next := d.in[d.at:]; len(next) >= 2 && next[0] == msgpcode.Bin8 {
+					size, count := int(next[1]), int(uint32(next[1])/uint32(ins.n))
+					if size > 0 && size <= len(next)-2 && size == count*ins.n {
+						d.at += 2 + size
+						h := (*sliceHeader)(part)
+						h.len, h.cap = count, count
+						h.data = d.slab.clone(next[2:2+size], len(next)-2-size)
+						d.list(ins.plan.elem, h.data, h.len, roleSlice)
+						continue
+					}
+				}
+				fallthrough
+			case opSlice:
+				d.slice(ins.plan.elem, (*sliceHeader)(part))
+			case opPointer:
+				if d.accept(msgpcode.Nil) {
+					continue
+				}
+				d.pointer(ins.plan.elem, (*unsafe.Pointer)(part))
+			case opMap:
+				d.mapping(ins.plan, (*unsafe.Pointer)(part))
+			case opInterface:
+				d.dynamic(ins.plan, part)
+			case opArray:
+				d.run(ins.plan.elem, part, ins.plan.count)
+			case opScalar:
+				d.scalar(ins.plan, part)
+			case opBlock:
+				if b := d.openBlock(ins.plan.elem); d.require(b.count == ins.plan.count) {
+					b.readInto(ins.plan.elem, part)
+				}
+			case opForm:
+				ins.plan.form.read(d.lent(), ins.plan, part)
+			case opMend:
+				d.more().mendings = append(d.more().mendings, mending{p, at})
+			case opMended:
+				d.value(ins.plan, part)
 			}
-		case opBytes:
-			d.read(bytesAt(part, ins.n))
-		case opWord:
-			if len(d.in)-d.at < 8 {
-				d.fail(errShort)
+			if d.err != nil {
 				return
 			}
-			*(*[8]byte)(part) = [8]byte(d.in[d.at:])
-			d.at += 8
-		case opScalar:
-			d.scalar(ins.plan, part)
-		case opBlock:
-			if b := d.openBlock(ins.plan.elem); d.require(b.count == ins.plan.count) {
-				b.readInto(ins.plan.elem, part)
-			}
-		case opString:
-			*(*string)(part) = d.text()
-		case opFlatSlice:
-			d.flatSlice(ins.plan.elem, (*sliceHeader)(part))
-		case opSlice:
-			d.slice(ins.plan.elem, (*sliceHeader)(part))
-		case opArray:
-			d.elements(ins.plan.elem, part, ins.plan.count)
-		case opPointer:
-			d.pointer(ins.plan.elem, (*unsafe.Pointer)(part))
-		case opMap:
-			d.mapping(ins.plan, (*unsafe.Pointer)(part))
-		case opInterface:
-			d.dynamic(ins.plan, part)
-		case opForm:
-			ins.plan.form.read(d, ins.plan, part)
-		case opMend:
-			d.more().mendings = append(d.extras.mendings, mending{p, v})
-		case opMended:
-			d.value(ins.plan, part)
 		}
 	}
-}
-
-func (d *decoder) elements(p *Plan, v unsafe.Pointer, n int) {
-	for i := 0; i < n && d.err == nil; i++ {
-		d.value(p, unsafe.Add(v, i*p.Size))
-	}
-}
-
-// rest is the most that the strings and slices to come can take of a slab.
-func (d *decoder) rest() int {
-	if d.onePart {
-		return 0
-	}
-	return int(min(d.left(), slabBytes))
-}
-
-// flatSlice is slice, with a short cut for a few flat values.
-func (d *decoder) flatSlice(elem *Plan, h *sliceHeader) {
-	next := d.in[d.at:]
-	if len(next) < 2 || next[0] != msgpcode.Bin8 || next[1] == 0 || int(next[1]) > len(next)-2 || !elem.keepsBytes() {
-		d.slice(elem, h)
-		return
-	}
-	raw := next[2:][:next[1]]
-	n := int(uint32(len(raw)) / uint32(min(max(elem.Size, 1), maxBin8+1)))
-	if !d.require(n*elem.Size == len(raw)) || !d.claim(1, len(raw)) {
-		return
-	}
-	d.at += 2 + len(raw)
-	h.data, h.len, h.cap = d.slab.clone(raw, d.rest()), n, n
-	d.list(object{plan: elem, at: h.data, count: n, role: roleSlice})
 }
 
 func (d *decoder) slice(elem *Plan, h *sliceHeader) {
@@ -236,9 +238,9 @@ func (d *decoder) slice(elem *Plan, h *sliceHeader) {
 		data, n := d.flatSequence(elem, 0)
 		h.data, h.len, h.cap = data, n, n
 	default:
-		o, now := d.openSequence(elem, 0)
-		h.data, h.len, h.cap = o.at, o.count, o.count
-		d.descend(o, now)
+		data, n, now := d.openSequence(elem, 0)
+		h.data, h.len, h.cap = data, n, n
+		d.elements(elem, data, n, now)
 	}
 }
 
@@ -251,135 +253,167 @@ func (d *decoder) flatSequence(elem *Plan, spare int) (data unsafe.Pointer, n in
 		b.readInto(elem, data)
 	}
 	if n > 0 {
-		d.list(object{plan: elem, at: data, count: n, role: roleSlice})
+		d.list(elem, data, n, roleSlice)
 	}
 	return data, n
 }
 
 // openSequence makes a slice of values that are not flat, with room for spare more. After an error
 // that is empty. Its contents follow now, or have been put off.
-func (d *decoder) openSequence(elem *Plan, spare int) (o object, now bool) {
-	o = object{plan: elem, role: roleSlice}
-	n := 0
+func (d *decoder) openSequence(elem *Plan, spare int) (data unsafe.Pointer, n int, now bool) {
 	if now = isArray(d.peek()); now {
 		n = d.arrayLen()
 	} else {
 		n = d.number()
 	}
-	if d.claim(n, elem.minGraph) {
-		o.at, o.count = newElements(elem, n+spare), n
+	if !d.claim(n, elem.minGraph) {
+		return nil, 0, true
 	}
-	if o.count > 0 {
-		d.list(o)
+	if data = newElements(elem, n+spare); n > 0 {
+		d.list(elem, data, n, roleSlice)
 	}
-	return o, now
+	return data, n, now
 }
 
-// earlier reads the number of an object that was seen before.
-func (d *decoder) earlier(p *Plan, r role) (id int, ok bool) {
-	id = d.number()
-	return id, d.require(id < len(d.objects) && d.objects[id].role == r && d.objects[id].plan.typeWord == p.typeWord)
-}
-
-func (d *decoder) pointer(elem *Plan, slot *unsafe.Pointer) {
-	switch c := d.peek(); {
-	case c == msgpcode.Nil:
-		d.accept(c)
-	case isShortMap(c):
-		*slot = d.pointerView(elem)
-	case isNumber(c):
-		if id, ok := d.earlier(elem, roleTarget); ok {
-			*slot = d.objects[id].at
-			d.notePointer(slot, id)
-		}
-	default:
-		now := d.accept(msgpcode.FixedArrayLow | 1)
-		if !d.require(now || d.accept(msgpcode.FixedArrayLow)) || !d.claim(1, elem.minGraph) {
-			return
-		}
-		o := object{plan: elem, at: newElements(elem, 1), count: 1}
-		*slot = o.at
-		d.notePointer(slot, len(d.objects))
-		d.list(o)
-		d.descend(o, now)
-	}
-}
-
-func (d *decoder) mapping(p *Plan, slot *unsafe.Pointer) {
-	o, now := object{plan: p, role: roleMap}, true
-	switch c := d.peek(); {
-	case c == msgpcode.Nil:
-		d.accept(c)
-		return
-	case isNumber(c):
-		if id, ok := d.earlier(p, roleMap); ok {
-			*slot = d.objects[id].at
-		}
-		return
-	case isArray(c):
-		d.arrayOf(1)
-		o.count, now = d.number(), false
-	default:
-		o.count = d.mapLen()
-	}
-	least := p.key.minGraph + p.elem.minGraph
-	if !d.require(least > 0 || o.count <= 1) || !d.claim(o.count, least) {
-		return
-	}
-	o.at = p.entries.newMap(o.count)
-	*slot = o.at
-	d.list(o)
-	d.descend(o, now)
-}
-
-func (d *decoder) descend(o object, now bool) {
+func (d *decoder) elements(elem *Plan, data unsafe.Pointer, n int, now bool) {
 	if !now {
-		d.more().later = append(d.extras.later, o)
-	} else if d.require(d.depth < maxDepth) {
-		d.depth++
-		d.contents(o)
+		d.postpone(object{elem, data, n, roleSlice})
+	} else if d.enter() {
+		d.run(elem, data, n)
 		d.depth--
 	}
 }
 
-func (d *decoder) contents(o object) {
-	switch p := o.plan; {
-	case o.role == roleSlice:
-		d.elements(p, o.at, o.count)
-	case o.role == roleMap && d.entriesWait(p):
-		d.readEntries(o)
-	case o.role == roleMap:
-		p.entries.read(p, o.at, o.count, d)
-	case p.Flat && p.Size >= farBytes && !d.isSaved():
-		copy(bytesAt(o.at, p.Size), d.farBlock(p.Size))
+// earlier reads the number of an object that was seen before, and returns its address or nil.
+func (d *decoder) earlier(p *Plan, r role) (id int, at unsafe.Pointer) {
+	id, objects := d.number(), d.more().objects
+	if !d.require(id < len(objects) && objects[id].role == r && objects[id].plan.typeWord == p.typeWord) {
+		return 0, nil
+	}
+	return id, objects[id].at
+}
+
+func (d *decoder) pointer(elem *Plan, slot *unsafe.Pointer) {
+	c := d.peek()
+	switch {
+	case c&^1 == msgpcode.FixedArrayLow && d.claim(1, elem.minGraph):
+		d.at++
+	case c == msgpcode.Nil:
+		d.accept(c)
+		return
+	case isShortMap(c):
+		*slot = d.pointerView(elem)
+		return
 	default:
-		d.value(p, o.at)
+		if id, at := d.earlier(elem, roleTarget); at != nil {
+			*slot = at
+			d.notePointer(slot, id)
+		}
+		return
+	}
+	at := newElements(elem, 1)
+	*slot = at
+	if d.numbered {
+		d.notePointer(slot, len(d.lists.objects))
+		d.list(elem, at, 1, roleTarget)
+	}
+	if c == msgpcode.FixedArrayLow {
+		d.postpone(object{elem, at, 1, roleTarget})
+	} else if d.enter() {
+		d.target(elem, at)
+		d.depth--
 	}
 }
 
-// entriesWait reports whether an entry of the map may change after it has been read: by a mend, by
-// an alias, or because its key holds an interface, whose contents may have been put off.
-func (d *decoder) entriesWait(p *Plan) bool {
-	return p.looseKeys || p.key.exposed || p.elem.exposed || d.isSaved() && (p.key.refers || p.elem.refers)
+// target reads what a pointer or an interface leads to.
+func (d *decoder) target(p *Plan, at unsafe.Pointer) {
+	if p.Flat && p.Size >= farBytes && !d.isSaved() {
+		copy(bytesAt(at, p.Size), d.farBlock(p.Size))
+		return
+	}
+	d.value(p, at)
 }
 
-func (d *decoder) readEntries(o object) {
-	key, elem := o.plan.key, o.plan.elem
-	m := mapEntries{o, newElements(key, o.count), newElements(elem, o.count)}
-	for i := 0; i < o.count && d.err == nil; i++ {
-		d.value(key, unsafe.Add(m.keys, i*key.Size))
-		d.value(elem, unsafe.Add(m.elems, i*elem.Size))
+func (d *decoder) mapping(p *Plan, slot *unsafe.Pointer) {
+	n, now := 0, true
+	switch c := d.peek(); {
+	case isShortMap(c):
+		n = int(c - msgpcode.FixedMapLow)
+		d.at++
+	case c == msgpcode.Nil:
+		d.accept(c)
+		return
+	case isNumber(c):
+		_, *slot = d.earlier(p, roleMap)
+		return
+	case isArray(c):
+		d.arrayOf(1)
+		n, now = d.number(), false
+	default:
+		n = d.mapLen()
 	}
-	d.more().entries = append(d.extras.entries, m)
+	least := p.key.minGraph + p.elem.minGraph
+	if !d.require(least > 0 || n <= 1) || !d.claim(n, least) {
+		return
+	}
+	m := p.entries.newMap(n)
+	*slot = m
+	d.list(p, m, n, roleMap)
+	if !now {
+		d.postpone(object{p, m, n, roleMap})
+	} else if d.enter() {
+		d.entries(p, m, n)
+		d.depth--
+	}
+}
+
+// entries reads those of the map m. They wait if they may change after they have been read: by a
+// mend, by an alias, or because a key holds an interface, whose contents may have been put off.
+func (d *decoder) entries(p *Plan, m unsafe.Pointer, n int) {
+	wait := p.looseKeys || p.entry.exposed || d.isSaved() && (p.key.refers || p.elem.refers)
+	if !wait {
+		p.entries.read(p.entry, m, n, d.lent())
+		return
+	}
+	entries := newElements(p.entry, n)
+	d.run(p.entry, entries, n)
+	d.more().entries = append(d.more().entries, mapEntries{object{p, m, n, roleMap}, entries})
 }
 
 func (d *decoder) insert(m mapEntries) {
 	p := m.plan
 	for i := 0; i < m.count && d.err == nil; i++ {
-		key := unsafe.Add(m.keys, i*p.key.Size)
-		if d.require(!p.looseKeys || hashable(valueAt(p.key, key))) {
-			p.entries.put(m.at, key, unsafe.Add(m.elems, i*p.elem.Size))
+		entry := unsafe.Add(m.entries, i*p.entry.Size)
+		if d.require(!p.looseKeys || hashable(valueAt(p.key, entry))) {
+			p.entries.put(m.at, entry)
 		}
+	}
+}
+
+// enter goes one reference down, if the format allows that.
+func (d *decoder) enter() bool {
+	if d.depth == maxDepth {
+		d.fail(errMalformed)
+		return false
+	}
+	d.depth++
+	return true
+}
+
+// postpone leaves o's contents until the root's value has ended.
+func (d *decoder) postpone(o object) {
+	x := d.more()
+	x.later = append(x.later, o)
+}
+
+func (d *decoder) contents(o object) {
+	switch o.role {
+	case roleSlice:
+		d.run(o.plan, o.at, o.count)
+	case roleMap:
+		d.entries(o.plan, o.at, o.count)
+	default:
+		d.target(o.plan, o.at)
 	}
 }
 

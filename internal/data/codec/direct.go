@@ -210,22 +210,8 @@ func fits(n, size, room int) bool {
 	return room >= 0 && (size == 0 || n <= room/size)
 }
 
-// A partSource is where the strings and flat slices of a direct value get their memory.
-type partSource struct {
-	slab
-	borrow, onePart bool
-}
-
-// rest is the most that the parts after src[:at] can take of a slab.
-func (s *partSource) rest(src []byte, at int) int {
-	if s.onePart {
-		return 0
-	}
-	return len(src) - at
-}
-
 // getDirect fills the zero value at v from src[at:]. It returns where that ends, or -1.
-func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, parts *partSource) int {
+func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, parts *slab, borrow bool) int {
 	for i := range p.steps {
 		s := &p.steps[i]
 		part := unsafe.Add(v, s.offset)
@@ -249,7 +235,7 @@ func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, parts *partSource)
 			if n < 0 || n > len(src)-at {
 				return -1
 			}
-			*(*string)(part) = parts.text(src[at:at+n], parts.rest(src, at+n))
+			*(*string)(part) = parts.text(src[at:at+n], len(src)-at-n)
 			at += n
 		case stepFlatSlice:
 			at = alignUp(at, s.elem.align)
@@ -260,10 +246,10 @@ func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, parts *partSource)
 				raw := src[at : at+n*s.elem.Size]
 				at += len(raw)
 				h := (*sliceHeader)(part)
-				if h.len, h.cap = n, n; parts.borrow {
+				if h.len, h.cap = n, n; borrow {
 					h.data = adopt(raw, s.elem.align, true)
 				} else {
-					h.data = parts.clone(raw, parts.rest(src, at))
+					h.data = parts.clone(raw, len(src)-at)
 				}
 			}
 		default:
@@ -276,7 +262,7 @@ func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, parts *partSource)
 				part = data
 			}
 			for j := range n {
-				if at = getDirect(s.elem, unsafe.Add(part, j*s.elem.Size), src, at, parts); at < 0 {
+				if at = getDirect(s.elem, unsafe.Add(part, j*s.elem.Size), src, at, parts, borrow); at < 0 {
 					return -1
 				}
 			}

@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
@@ -43,23 +42,23 @@ type postponed struct {
 	trail trail
 }
 
-// An encoder runs programs to write the graph form.
+// An encoder runs programs to write one value in the graph form. It lives on the stack.
 type encoder struct {
 	output
 	dialect  dialect
-	portable *Writer // nil on the wire
 	cyclic   bool    // whether the value may be
-	repeats  bool    // whether it may refer to an object twice
+	portable *Writer // nil on the wire
 
 	depth      int
 	trail      trail
 	objects    int
-	seen       ledger // the objects' numbers
-	references references
-	backings   backings
-
-	rare *encoderExtras // nil until it is needed
+	references *references    // nil if the value cannot refer to an object twice
+	backings   *backings      // nil if it has no views
+	rare       *encoderExtras // nil until it is needed
 }
+
+// lent is e, for a call through a func or an interface, which would otherwise move it to the heap.
+func (e *encoder) lent() *encoder { return (*encoder)(unwatched(unsafe.Pointer(e))) }
 
 // encoderExtras is what most values do without.
 type encoderExtras struct {
@@ -78,33 +77,6 @@ func (e *encoder) more() *encoderExtras {
 	return e.rare
 }
 
-var wireEncoders = sync.Pool{New: func() any { return new(encoder) }}
-
-// split is the end of e's use.
-func (e *encoder) split(p *Plan, dst []byte, v unsafe.Pointer) (Pieces, error) {
-	e.b = dst
-	pieces := Pieces{Head: dst, start: len(dst)}
-	err := e.root(p, v)
-	if err == nil {
-		pieces.Head = e.b
-	}
-	if err == nil && e.rare != nil {
-		pieces.far = e.rare.far
-	}
-	e.release()
-	return pieces, err
-}
-
-func (e *encoder) release() {
-	e.b = nil
-	e.reset()
-	wireEncoders.Put(e)
-}
-
-func splitGraph(p *Plan, dst []byte, v unsafe.Pointer) (Pieces, error) {
-	return wireEncoders.Get().(*encoder).split(p, dst, v)
-}
-
 // reuse empties a scratch slice, and lets a large one go.
 func reuse[T any](s []T) []T {
 	if cap(s) > maxScratch {
@@ -116,42 +88,50 @@ func reuse[T any](s []T) []T {
 
 const maxScratch = 1 << 10
 
-func (e *encoder) reset() {
-	if e.cyclic {
-		e.backings.reset()
-	}
-	if e.repeats {
-		e.seen.reset()
-		e.references.reset()
-	}
-	e.cyclic, e.trail = false, trail{}
-	e.rare, e.err = nil, nil
-}
-
-// root writes a whole value. The caller resets e.
-func (e *encoder) root(p *Plan, v unsafe.Pointer) error {
+// root writes a whole value. state is nil unless that is a state.
+func (e *encoder) root(p *Plan, v unsafe.Pointer, state *backings) error {
 	if p.err != nil {
 		return p.err
 	}
-	e.objects, e.repeats = 1, p.repeats
-	if e.repeats && e.cyclic { // an argument is a copy, which nothing points at
-		e.seen.slot(identityOf(p, v))
+	if state != nil && state.needed {
+		e.backings = state
 	}
+	if p.repeats {
+		e.references = idleReferences.Get().(*references)
+	}
+	if p.repeats && e.cyclic { // an argument is a copy, which nothing points at
+		e.references.seen.slot(identityOf(p, v))
+	}
+	e.objects = 1
 	e.value(p, v)
-	for e.rare != nil && len(e.rare.later) > 0 && e.err == nil {
-		next := e.rare.later[0]
-		e.rare.later, e.trail = e.rare.later[1:], next.trail
+	if e.rare != nil {
+		e.catchUp()
+	}
+	runtime.KeepAlive(v) // for the ledger
+	if p.repeats {
+		if e.err == nil && e.references.hasCycle(e.objects) {
+			e.err = errCyclic
+		}
+		e.references.release()
+	}
+	if e.err != nil {
+		return e.failure(p)
+	}
+	return nil
+}
+
+// catchUp writes what has been put off.
+func (e *encoder) catchUp() {
+	for x := e.rare; len(x.later) > 0 && e.err == nil; {
+		next := x.later[0]
+		x.later, e.trail = x.later[1:], next.trail
 		if e.contents(next.object); e.err != nil {
 			e.failedIn("…")
 		}
 	}
-	runtime.KeepAlive(v) // for the ledger
-	if e.err == nil && e.repeats && e.references.hasCycle(e.objects) {
-		e.err = errCyclic
-	}
-	if e.err == nil {
-		return nil
-	}
+}
+
+func (e *encoder) failure(p *Plan) error {
 	path := e.more().path
 	if slices.Reverse(path); len(path) > 12 {
 		path = slices.Replace(path, 6, len(path)-6, "…")
@@ -161,68 +141,95 @@ func (e *encoder) root(p *Plan, v unsafe.Pointer) error {
 
 func (e *encoder) failedIn(path ...string) { e.more().path = append(e.more().path, path...) }
 
-// value runs p's program for the value at v.
-func (e *encoder) value(p *Plan, v unsafe.Pointer) {
-	if len(e.b) >= spillBytes && e.file != nil {
-		e.spill()
-	}
-	code := p.programs[e.dialect&1]
-	for i := range code {
-		ins := &code[i]
-		part := unsafe.Add(v, ins.offset)
-		switch ins.op {
-		case opOpen:
-			e.arrayOf(ins.n)
-		case opBytes:
-			e.b = append(e.b, bytesAt(part, ins.n)...)
-		case opWord:
-			e.b = binary.NativeEndian.AppendUint64(e.b, binary.NativeEndian.Uint64((*[8]byte)(part)[:]))
-		case opScalar:
-			e.scalar(ins.plan, part)
-		case opBlock:
-			e.block(ins.plan.elem, part, ins.plan.count)
-		case opString:
-			e.text(*(*string)(part))
-		case opFlatSlice:
-			e.flatSlice(ins.plan.elem, (*sliceHeader)(part))
-		case opSlice:
-			e.slice(ins.plan.elem, (*sliceHeader)(part))
-		case opArray:
-			e.elements(ins.plan.elem, part, ins.plan.count)
-		case opPointer:
-			e.pointer(ins.plan.elem, *(*unsafe.Pointer)(part))
-		case opMap:
-			e.mapping(ins.plan, *(*unsafe.Pointer)(part))
-		case opInterface:
-			e.dynamic(ins.plan, part)
-		case opForm:
-			ins.plan.form.write(e, ins.plan, part)
-		case opMend:
-			if p.matrix != nil && !e.cyclic { // only a state keeps a view joined
-				v = p.matrix.packed(p, v)
-			}
-		case opMended:
-			e.value(ins.plan, part)
-		}
-		if e.err != nil {
-			e.failedIn(ins.path...)
-			return
-		}
+func (e *encoder) value(p *Plan, v unsafe.Pointer) { e.run(p, v, 1) }
+
+func (e *encoder) elements(p *Plan, v unsafe.Pointer, n int) {
+	if done := e.run(p, v, n); done < n {
+		e.failedAt(done)
 	}
 }
 
-func (e *encoder) elements(p *Plan, v unsafe.Pointer, n int) {
-	for i := range n {
-		if e.value(p, unsafe.Add(v, i*p.Size)); e.err != nil {
-			e.failedIn(fmt.Sprintf("[%d]", i))
-			return
+func (e *encoder) failedAt(index int) { e.failedIn(fmt.Sprintf("[%d]", index)) }
+
+// run writes the n values at v by p's program, and returns how many it has finished.
+func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
+	code := p.programs[e.dialect&1]
+	for ; done < n; done++ {
+		if e.file != nil && len(e.b) >= spillBytes {
+			e.spill()
+		}
+		at := unsafe.Add(v, done*p.Size)
+		for i := range code {
+			ins := &code[i]
+			part := unsafe.Add(at, ins.offset)
+			switch ins.op {
+			case opOpen:
+				e.code(msgpcode.FixedArrayLow | byte(ins.n))
+				continue
+			case opWord:
+				e.b = binary.NativeEndian.AppendUint64(e.b, binary.NativeEndian.Uint64((*[8]byte)(part)[:]))
+				continue
+			case opBytes:
+				e.b = append(e.b, bytesAt(part, ins.n)...)
+				continue
+			case opString:
+				s := *(*string)(part)
+				if len(s) < shortStrings {
+					e.headed(msgpcode.FixedStrLow|byte(len(s)), s)
+					continue
+				}
+				e.text(s)
+			case opFlatSlice:
+				h := (*sliceHeader)(part)
+				if bytes := h.len * ins.n; bytes > 0 && bytes <= maxBin8 && e.backings == nil {
+					e.objects++
+					e.code(msgpcode.Bin8)
+					e.headed(byte(bytes), stringAt(h.data, bytes))
+					continue
+				}
+				fallthrough
+			case opSlice:
+				e.slice(ins.plan.elem, (*sliceHeader)(part))
+			case opPointer:
+				target := *(*unsafe.Pointer)(part)
+				if target == nil {
+					e.null()
+					continue
+				}
+				e.pointer(ins.plan.elem, target)
+			case opMap:
+				e.mapping(ins.plan, *(*unsafe.Pointer)(part))
+			case opInterface:
+				e.dynamic(ins.plan, part)
+			case opOpenWide:
+				e.arrayOf(ins.n)
+			case opArray:
+				e.elements(ins.plan.elem, part, ins.plan.count)
+			case opScalar:
+				e.scalar(ins.plan, part)
+			case opBlock:
+				e.block(ins.plan.elem, part, ins.plan.count)
+			case opForm:
+				ins.plan.form.write(e.lent(), ins.plan, part)
+			case opMend:
+				if p.matrix != nil && !e.cyclic { // only a state keeps a view joined
+					at = p.matrix.packed(p, at)
+				}
+			case opMended:
+				e.value(ins.plan, part)
+			}
+			if e.err != nil {
+				e.failedIn(ins.path...)
+				return done
+			}
 		}
 	}
+	return done
 }
 
 // isNew numbers a pointer's target or a map. If that has been seen before, it writes the number.
 func (e *encoder) isNew(p *Plan, at unsafe.Pointer) bool {
-	number, isNew := e.seen.slot(identityOf(p, at))
+	number, isNew := e.references.seen.slot(identityOf(p, at))
 	if isNew {
 		*number = uint64(e.objects)
 		e.objects++
@@ -243,20 +250,29 @@ func (e *encoder) isNew(p *Plan, at unsafe.Pointer) bool {
 }
 
 func (e *encoder) pointer(elem *Plan, at unsafe.Pointer) {
-	if at == nil {
-		e.null()
+	if e.backings != nil && e.view(elem, sliceHeader{at, 1, 1}) || e.references != nil && !e.isNew(elem, at) {
 		return
 	}
-	if e.backings.needed && e.view(elem, sliceHeader{at, 1, 1}) || e.repeats && !e.isNew(elem, at) {
-		return
-	}
-	now := e.depth < maxDepth
-	if now {
-		e.arrayOf(1)
+	owner, slices := e.trail.pass(e.objects - 1)
+	if e.depth < maxDepth {
+		e.code(msgpcode.FixedArrayLow | 1)
+		e.depth++
+		e.target(elem, at)
+		e.depth--
 	} else {
 		e.arrayOf(0)
+		e.postpone(object{plan: elem, at: at, count: 1})
 	}
-	e.own(object{plan: elem, at: at, count: 1}, now)
+	e.trail.owner, e.trail.slices = owner, slices
+}
+
+// target writes what a pointer or an interface leads to.
+func (e *encoder) target(p *Plan, at unsafe.Pointer) {
+	if p.Flat && e.isFar(p.Size) {
+		e.putOff(bytesAt(at, p.Size))
+		return
+	}
+	e.value(p, at)
 }
 
 func (e *encoder) mapping(p *Plan, m unsafe.Pointer) {
@@ -264,37 +280,28 @@ func (e *encoder) mapping(p *Plan, m unsafe.Pointer) {
 		e.null()
 		return
 	}
-	if e.repeats && !e.isNew(p, m) {
+	if e.references != nil && !e.isNew(p, m) {
 		return
 	}
-	now := e.depth < maxDepth
-	if now {
+	owner, slices := e.trail.pass(e.objects - 1)
+	if e.depth < maxDepth {
 		e.mapOf(mapLen(m))
+		e.depth++
+		p.entries.each(p.entry, m, e.lent())
+		e.depth--
 	} else {
 		e.arrayOf(1)
 		e.number(mapLen(m))
+		e.postpone(object{plan: p, at: m, role: roleMap})
 	}
-	e.own(object{plan: p, at: m, role: roleMap}, now)
+	e.trail.owner, e.trail.slices = owner, slices
 }
 
-// own is descend for the object that was numbered last, which owns what it leads to.
-func (e *encoder) own(o object, now bool) {
-	outer := e.trail
-	e.trail = trail{owner: e.objects - 1}
-	e.descend(o, now)
-	e.trail = outer
-}
-
-// flatSlice is slice, with a short cut for a few flat values.
-func (e *encoder) flatSlice(elem *Plan, h *sliceHeader) {
-	bytes := h.len * elem.Size
-	if bytes == 0 || bytes > maxBin8 || e.backings.needed || e.portable != nil {
-		e.slice(elem, h)
-		return
+func (e *encoder) visit(entry *Plan, at unsafe.Pointer, n int) bool {
+	if e.run(entry, at, n); e.err != nil {
+		e.failedIn("[]")
 	}
-	e.objects++
-	e.b = append(e.b, msgpcode.Bin8, byte(bytes))
-	e.b = append(e.b, bytesAt(h.data, bytes)...)
+	return e.err == nil
 }
 
 func (e *encoder) slice(elem *Plan, h *sliceHeader) {
@@ -302,7 +309,7 @@ func (e *encoder) slice(elem *Plan, h *sliceHeader) {
 		e.null()
 		return
 	}
-	isView := e.backings.needed && e.view(elem, *h)
+	isView := e.backings != nil && e.view(elem, *h)
 	if !isView {
 		e.sequence(elem, h.data, h.len)
 	}
@@ -323,50 +330,35 @@ func (e *encoder) sequence(elem *Plan, at unsafe.Pointer, n int) {
 		return
 	}
 	now := e.depth < maxDepth && n <= maxChunkBytes
-	if now {
-		e.arrayOf(n)
-	} else {
-		e.number(n)
-	}
 	outer := e.trail
-	if e.trail.enter(identityOf(elem, at), n) {
-		e.descend(object{plan: elem, at: at, count: n, role: roleSlice}, now)
-	} else {
+	switch {
+	case !elem.direct && !e.trail.enter(identityOf(elem, at), n):
 		e.check(fmt.Errorf("a slice contains itself: %w", errCyclic))
+	case now:
+		e.arrayOf(n)
+		e.depth++
+		e.elements(elem, at, n)
+		e.depth--
+	default:
+		e.number(n)
+		e.postpone(object{plan: elem, at: at, count: n, role: roleSlice})
 	}
 	e.trail = outer
 }
 
-// descend writes o's contents, now or when the root's value has ended.
-func (e *encoder) descend(o object, now bool) {
-	if !now {
-		e.more().later = append(e.more().later, postponed{o, e.trail})
-		return
-	}
-	e.depth++
-	e.contents(o)
-	e.depth--
+// postpone leaves o's contents until the root's value has ended.
+func (e *encoder) postpone(o object) {
+	x := e.more()
+	x.later = append(x.later, postponed{o, e.trail})
 }
 
 func (e *encoder) contents(o object) {
-	switch {
-	case o.role == roleSlice:
+	switch o.role {
+	case roleSlice:
 		e.elements(o.plan, o.at, o.count)
-	case o.role == roleMap:
-		o.plan.entries.each(o.plan, o.at, e)
-	case o.plan.Flat && e.isFar(o.plan.Size):
-		e.putOff(bytesAt(o.at, o.plan.Size))
+	case roleMap:
+		o.plan.entries.each(o.plan.entry, o.at, e.lent())
 	default:
-		e.value(o.plan, o.at)
+		e.target(o.plan, o.at)
 	}
-}
-
-func (e *encoder) entry(p *Plan, key, elem unsafe.Pointer) bool {
-	if e.value(p.key, key); e.err == nil {
-		e.value(p.elem, elem)
-	}
-	if e.err != nil {
-		e.failedIn("[]")
-	}
-	return e.err == nil
 }

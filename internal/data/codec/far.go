@@ -22,6 +22,20 @@ type Pieces struct {
 	far   [][]byte
 }
 
+// add appends the graph form of the value at v, which is an argument if state is nil. After an
+// error w is as it was.
+func (w *Pieces) add(p *Plan, v unsafe.Pointer, state *backings) error {
+	var e encoder
+	e.b, e.cyclic = w.Head, state != nil
+	if err := e.root(p, v, state); err != nil {
+		return err
+	}
+	if w.Head = e.b; e.rare != nil {
+		w.far = e.rare.far
+	}
+	return nil
+}
+
 // Len returns the size of the wire form.
 func (w *Pieces) Len() int {
 	n := len(w.Head) - w.start

@@ -132,7 +132,7 @@ type mending struct {
 
 // mendAll goes backwards, so that a value's parts are mended before it is.
 func (d *decoder) mendAll() {
-	for _, m := range slices.Backward(d.extras.mendings) {
+	for _, m := range slices.Backward(d.lists.mendings) {
 		if d.err == nil {
 			d.check(m.plan.mend(m.plan, m.at))
 		}

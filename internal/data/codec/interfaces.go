@@ -101,8 +101,12 @@ func (e *encoder) dynamic(slot *Plan, v unsafe.Pointer) {
 		e.value(p, unsafe.Pointer(new(words.data)))
 	case p.inWord:
 		e.value(p, contents(p, v))
+	case now:
+		e.depth++
+		e.target(p, words.data)
+		e.depth--
 	default:
-		e.descend(object{plan: p, at: words.data, count: 1, role: roleBox}, now)
+		e.postpone(object{plan: p, at: words.data, count: 1, role: roleBox})
 	}
 }
 
@@ -162,7 +166,12 @@ func (d *decoder) dynamic(slot *Plan, v unsafe.Pointer) {
 		d.value(p, unsafe.Pointer(&words.data))
 	default: // the value is private to this interface, so it may be filled in
 		words.data = newElements(p, 1)
-		d.descend(object{plan: p, at: words.data, count: 1, role: roleBox}, n == 2)
+		if n == 1 {
+			d.postpone(object{plan: p, at: words.data, count: 1, role: roleBox})
+		} else if d.enter() {
+			d.target(p, words.data)
+			d.depth--
+		}
 	}
 }
 

@@ -6,29 +6,44 @@ import (
 	"unsafe"
 )
 
-// entries makes, walks and fills the maps of one type. A map is passed as the pointer that it is.
+// entryOf returns the plan of a struct that has a key and an element of the map p, and no header.
+func entryOf(p *Plan) *Plan {
+	t := reflect.StructOf([]reflect.StructField{{Name: "Key", Type: p.Type.Key()}, {Name: "Elem", Type: p.Type.Elem()}})
+	entry := &Plan{Type: t, Size: int(t.Size()), typeWord: typeWordOf(t), kind: kindStruct, leads: p.key.leads || p.elem.leads}
+	entry.fields = []field{{plan: p.key}, {plan: p.elem, offset: int(t.Field(1).Offset)}}
+	entry.exposed = isExposed(entry)
+	for _, f := range entry.fields {
+		for _, d := range dialects {
+			entry.programs[d] = entry.programs[d].addPart(d, f.plan, f.offset, nil)
+		}
+	}
+	return entry
+}
+
+// entries makes, walks and fills the maps of one type. A map is passed as the pointer that it is,
+// and its entries as values of [entryOf].
 type entries interface {
 	newMap(n int) unsafe.Pointer
 
-	// each shows v a copy of each entry, until it returns false.
-	each(p *Plan, m unsafe.Pointer, v entryVisitor)
+	// each shows v copies of the entries, until it returns false.
+	each(entry *Plan, m unsafe.Pointer, v entryVisitor)
 
 	// read adds the next n entries of the input. Each must be whole as soon as it has been read.
-	read(p *Plan, m unsafe.Pointer, n int, d *decoder)
+	read(entry *Plan, m unsafe.Pointer, n int, d *decoder)
 
-	put(m, key, elem unsafe.Pointer)
+	put(m, entry unsafe.Pointer)
 }
 
-// An entryVisitor does not keep the addresses that it is given.
+// An entryVisitor is given n entries at a time, and does not keep their address.
 type entryVisitor interface {
-	entry(p *Plan, key, elem unsafe.Pointer) bool
+	visit(entry *Plan, at unsafe.Pointer, n int) bool
 }
 
 // entriesOf picks compiled code if some has the layout of p's map, and otherwise package reflect.
 func entriesOf(p *Plan) entries {
 	var typed entries
 	switch key := p.Type.Key(); {
-	case isExposed(p.key) || isExposed(p.elem): // compiled code has its entries on the stack
+	case p.entry.exposed: // compiled code has its entries on the stack
 	case key.Kind() == reflect.String:
 		typed = entriesByElem[string](p.Type.Elem())
 	case isInteger(key) && key.Size() == 8:
@@ -37,7 +52,7 @@ func entriesOf(p *Plan) entries {
 		typed = entriesByElem[uint32](p.Type.Elem())
 	}
 	if typed == nil {
-		return &anyEntries{typ: p.Type}
+		return &anyEntries{typ: p.Type, entry: p.entry.Type}
 	}
 	return typed
 }
@@ -86,81 +101,97 @@ func (typedEntries[K, V]) newMap(n int) unsafe.Pointer {
 	return *(*unsafe.Pointer)(unsafe.Pointer(&m))
 }
 
-func (typedEntries[K, V]) each(p *Plan, m unsafe.Pointer, v entryVisitor) {
-	left := mapLen(m)
+// An entryBatch is as many entries as one run of their program takes.
+type entryBatch[K comparable, V any] [4]typedEntry[K, V]
+
+type typedEntry[K comparable, V any] struct {
+	key  K
+	elem V
+}
+
+func (typedEntries[K, V]) each(entry *Plan, m unsafe.Pointer, v entryVisitor) {
+	var batch entryBatch[K, V]
+	n, left := 0, mapLen(m)
 	for key, elem := range asMap[K, V](m) {
-		left-- // finding that there is no more costs as much as an entry
-		if !v.entry(p, unwatched(unsafe.Pointer(&key)), unwatched(unsafe.Pointer(&elem))) || left == 0 {
+		batch[n].key, batch[n].elem = key, elem
+		n++
+		left--
+		if n < len(batch) && left > 0 {
+			continue
+		}
+		// To look for one more after the last would cost as much as an entry.
+		if !v.visit(entry, unwatched(unsafe.Pointer(&batch)), n) || left == 0 {
 			return
 		}
+		n = 0
 	}
 }
 
-func (typedEntries[K, V]) read(p *Plan, m unsafe.Pointer, n int, d *decoder) {
-	for ; n > 0 && d.err == nil; n-- {
-		var key K
-		var elem V
-		d.value(p.key, unwatched(unsafe.Pointer(&key)))
-		d.value(p.elem, unwatched(unsafe.Pointer(&elem)))
-		asMap[K, V](m)[key] = elem
+func (typedEntries[K, V]) read(entry *Plan, m unsafe.Pointer, n int, d *decoder) {
+	for n > 0 && d.err == nil {
+		var batch entryBatch[K, V]
+		some := batch[:min(n, len(batch))]
+		d.run(entry, unwatched(unsafe.Pointer(&batch)), len(some))
+		for i := range some {
+			asMap[K, V](m)[some[i].key] = some[i].elem
+		}
+		n -= len(some)
 	}
 }
 
-func (typedEntries[K, V]) put(m, key, elem unsafe.Pointer) { asMap[K, V](m)[*(*K)(key)] = *(*V)(elem) }
+func (typedEntries[K, V]) put(m, entry unsafe.Pointer) {
+	e := (*typedEntry[K, V])(entry)
+	asMap[K, V](m)[e.key] = e.elem
+}
 
 // anyEntries serves every map, since only package reflect can hash a key of any type.
 type anyEntries struct {
-	typ   reflect.Type
-	cells sync.Pool // of *entryCell
+	typ, entry reflect.Type
+	cells      sync.Pool // of *entryCell
 }
 
 // An entryCell has room for one entry. It is zero while it is not in use.
 type entryCell struct {
-	key, elem     reflect.Value
-	keyAt, elemAt unsafe.Pointer
+	at               unsafe.Pointer
+	whole, key, elem reflect.Value
 }
 
 func (a *anyEntries) cell() *entryCell {
 	if c, ok := a.cells.Get().(*entryCell); ok {
 		return c
 	}
-	key, elem := reflect.New(a.typ.Key()), reflect.New(a.typ.Elem())
-	return &entryCell{key.Elem(), elem.Elem(), key.UnsafePointer(), elem.UnsafePointer()}
-}
-
-func (c *entryCell) clear() {
-	c.key.SetZero()
-	c.elem.SetZero()
+	at := reflect.New(a.entry)
+	return &entryCell{at.UnsafePointer(), at.Elem(), at.Elem().Field(0), at.Elem().Field(1)}
 }
 
 func (a *anyEntries) newMap(n int) unsafe.Pointer {
 	return reflect.MakeMapWithSize(a.typ, n).UnsafePointer()
 }
 
-func (a *anyEntries) each(p *Plan, m unsafe.Pointer, v entryVisitor) {
+func (a *anyEntries) each(entry *Plan, m unsafe.Pointer, v entryVisitor) {
 	c := a.cell()
-	for it := valueInWord(a.typ, m).MapRange(); it.Next(); {
+	for it, left := valueInWord(a.typ, m).MapRange(), mapLen(m); left > 0 && it.Next(); left-- {
 		c.key.SetIterKey(it)
 		c.elem.SetIterValue(it)
-		if !v.entry(p, c.keyAt, c.elemAt) {
+		if !v.visit(entry, c.at, 1) {
 			break
 		}
 	}
-	c.clear()
+	c.whole.SetZero()
 	a.cells.Put(c)
 }
 
-func (a *anyEntries) read(p *Plan, m unsafe.Pointer, n int, d *decoder) {
+func (a *anyEntries) read(entry *Plan, m unsafe.Pointer, n int, d *decoder) {
 	c, to := a.cell(), valueInWord(a.typ, m)
 	for ; n > 0 && d.err == nil; n-- {
-		d.value(p.key, c.keyAt)
-		d.value(p.elem, c.elemAt)
+		d.value(entry, c.at)
 		to.SetMapIndex(c.key, c.elem)
-		c.clear()
+		c.whole.SetZero()
 	}
 	a.cells.Put(c)
 }
 
-func (a *anyEntries) put(m, key, elem unsafe.Pointer) {
-	valueInWord(a.typ, m).SetMapIndex(reflect.NewAt(a.typ.Key(), key).Elem(), reflect.NewAt(a.typ.Elem(), elem).Elem())
+func (a *anyEntries) put(m, entry unsafe.Pointer) {
+	e := reflect.NewAt(a.entry, entry).Elem()
+	valueInWord(a.typ, m).SetMapIndex(e.Field(0), e.Field(1))
 }

@@ -25,6 +25,8 @@ var nothing uint64
 
 func bytesAt(v unsafe.Pointer, n int) []byte { return unsafe.Slice((*byte)(v), n) }
 
+func stringAt(v unsafe.Pointer, n int) string { return unsafe.String((*byte)(v), n) }
+
 // valueAt returns the settable value at v, even if it is an unexported field.
 func valueAt(p *Plan, v unsafe.Pointer) reflect.Value { return reflect.NewAt(p.Type, v).Elem() }
 
@@ -52,9 +54,9 @@ func valueInWord(t reflect.Type, word unsafe.Pointer) reflect.Value {
 	return reflect.ValueOf(boxed)
 }
 
-// unwatched hides v from escape analysis, so that its value can stay on the stack while a program
-// runs over it. The value's plan must not be exposed, and what the value points at must be on the
-// heap. A program keeps the address of such a value only in its frames, where the runtime moves it.
+// unwatched hides v from escape analysis, so that its value can stay on the stack. Whoever gets the
+// result must keep it only in stack frames, where the runtime moves it with the stack, and what the
+// value points at must be on the heap. Programs do so for a value whose plan is not exposed.
 //
 //go:nosplit
 //go:nocheckptr

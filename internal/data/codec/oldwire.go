@@ -76,9 +76,8 @@ func FromOldWire(p *Plan, hash uint64, wire []byte) (_ []byte, ok bool, err erro
 
 func decodeOldGraph(p *Plan, types map[uint64]*Plan, wire []byte, v unsafe.Pointer) error {
 	d := decoder{input: input{in: wire}, budget: int64(len(wire)), oldTypes: types}
-	err := d.root(p, v, stateRoot)
-	if err == nil && d.left() > 0 {
+	if d.root(p, v, stateRoot); d.err == nil && d.left() > 0 {
 		return errTrailing
 	}
-	return err
+	return d.err
 }

@@ -49,14 +49,15 @@ type Plan struct {
 	leads     bool   // has such a value, or a slice, within its own bytes
 	inWord    bool   // an interface holds the value itself, not its address
 
-	programs  [2]program     // how to copy it in the graph form, by dialect
-	typeWord  unsafe.Pointer // Type, as the runtime knows it
-	exposed   bool           // see isExposed; such a value is never on a stack
-	repeats   bool           // may refer to one map or target twice
-	onePart   bool           // has at most one string or slice
-	entries   entries        // of a map
-	looseKeys bool           // of a map whose keys hold an interface, and so may not be hashable
-	tenants   tenants        // of an interface
+	programs  [len(dialects)]program // how to copy it in the graph form, by dialect
+	typeWord  unsafe.Pointer         // Type, as the runtime knows it
+	exposed   bool                   // see isExposed; such a value is never on a stack
+	repeats   bool                   // may refer to one map or target twice
+	onePart   bool                   // has at most one string or slice
+	entry     *Plan                  // of a map: a key and an element
+	entries   entries                // of a map
+	looseKeys bool                   // of a map whose keys hold an interface, and so may not be hashable
+	tenants   tenants                // of an interface
 
 	saved *savedLayout // only in plans bound to a checkpoint's types
 }

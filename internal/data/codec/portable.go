@@ -45,7 +45,8 @@ func (p *Plan) kindName() string {
 
 // A Writer streams values in the portable form, which a rebuilt program can read.
 type Writer struct {
-	enc     encoder
+	file    *bufio.Writer
+	buffer  []byte
 	table   []description
 	places  map[*Plan]int
 	gaps    map[*Plan][][2]int
@@ -54,9 +55,7 @@ type Writer struct {
 
 // NewWriter returns a Writer to w, which the caller flushes. Large slices pass straight through.
 func NewWriter(w *bufio.Writer) *Writer {
-	pw := &Writer{table: []description{}, places: map[*Plan]int{}, gaps: map[*Plan][][2]int{}}
-	pw.enc = encoder{output: output{file: w}, dialect: inFile, portable: pw}
-	return pw
+	return &Writer{file: w, table: []description{}, places: map[*Plan]int{}, gaps: map[*Plan][][2]int{}}
 }
 
 // State is [Writer.Value] for a chare's state: slices and pointers that overlap stay joined.
@@ -64,8 +63,9 @@ func (w *Writer) State(p *Plan, v unsafe.Pointer) error {
 	if p.err != nil {
 		return p.err
 	}
-	w.enc.backings.find(p, v)
-	return w.Value(p, v)
+	state := explored(p, v)
+	defer state.release()
+	return w.write(p, v, state)
 }
 
 // Value writes the value at v. After an error the stream is of no use.
@@ -73,15 +73,19 @@ func (w *Writer) Value(p *Plan, v unsafe.Pointer) error {
 	if p.err != nil {
 		return p.err
 	}
-	defer w.enc.reset()
-	w.enc.cyclic = true
-	w.enc.number(w.describe(p))
-	if err := w.enc.root(p, v); err != nil {
+	return w.write(p, v, nil)
+}
+
+func (w *Writer) write(p *Plan, v unsafe.Pointer, state *backings) error {
+	e := encoder{output: output{b: w.buffer, file: w.file}, dialect: inFile, portable: w, cyclic: true}
+	e.number(w.describe(p))
+	if err := e.root(p, v, state); err != nil {
 		return err
 	}
-	w.enc.arrayOf(0) // no aliases
-	w.enc.spill()
-	return w.enc.err
+	e.arrayOf(0) // no aliases
+	e.spill()
+	w.buffer = e.b
+	return e.err
 }
 
 // Types returns the table of the types written so far, for [LoadTypes].
@@ -174,7 +178,8 @@ func (r *Reader) Value(p *Plan, v unsafe.Pointer) error {
 	if err != nil {
 		return err
 	}
-	return decodeError(p, r.dec.root(bound, v, stateRoot))
+	r.dec.root(bound, v, stateRoot)
+	return decodeError(p, r.dec.err)
 }
 
 // End fails unless all of the input has been read.

@@ -12,7 +12,7 @@ type program []instruction
 type instruction struct {
 	op     opcode
 	offset int
-	n      int      // bytes for opBytes, items for opOpen
+	n      int      // bytes for opBytes, items for opOpen, and the size of an element for opFlatSlice
 	plan   *Plan    // of the part
 	path   []string // of the part's field, innermost first
 }
@@ -20,13 +20,14 @@ type instruction struct {
 type opcode uint8
 
 const (
-	opOpen   opcode = iota // the header of a struct or an array
-	opBytes                // flat fields, on the wire
-	opWord                 // opBytes for eight bytes
-	opScalar               // in the portable form
-	opBlock                // a flat array, in the portable form
+	opOpen     opcode = iota // the header of a struct or an array, in one byte
+	opOpenWide               // in more
+	opBytes                  // flat fields, on the wire
+	opWord                   // opBytes for eight bytes
+	opScalar                 // in a file
+	opBlock                  // a flat array, in a file
 	opString
-	opFlatSlice
+	opFlatSlice // opSlice for elements that are copied as their bytes
 	opSlice
 	opArray
 	opPointer
@@ -45,9 +46,11 @@ const (
 	inFile
 )
 
+var dialects = [...]dialect{onWire, inFile}
+
 // compile makes p's programs. The plans that p leads to must be linked, and know whether they are flat.
 func (p *Plan) compile() {
-	for _, d := range []dialect{onWire, inFile} {
+	for _, d := range dialects {
 		var code program
 		if p.mend != nil {
 			code = program{{op: opMend, plan: p}}
@@ -59,7 +62,8 @@ func (p *Plan) compile() {
 	p.repeats = p.refers && (&census{}).repeats(p, p, false)
 	p.onePart = countParts(p) <= 1
 	if p.kind == kindMap {
-		p.entries, p.looseKeys = entriesOf(p), holdsInterface(p.Type.Key())
+		p.entry, p.looseKeys = entryOf(p), holdsInterface(p.Type.Key())
+		p.entries = entriesOf(p)
 	}
 }
 
@@ -69,23 +73,18 @@ func (code program) add(d dialect, p *Plan, offset int, path []string) program {
 	case p.Flat && d == onWire:
 		return code.addBytes(offset, p.Size)
 	case p.kind == kindStruct:
-		code = append(code, instruction{op: opOpen, n: len(p.fields)})
+		code = code.addHeader(len(p.fields))
 		for _, f := range p.fields {
-			inner := slices.Concat([]string{"." + f.name}, path)
-			if f.plan.mend != nil {
-				code = append(code, instruction{op: opMended, offset: offset + f.offset, plan: f.plan, path: inner})
-			} else {
-				code = code.add(d, f.plan, offset+f.offset, inner)
-			}
+			code = code.addPart(d, f.plan, offset+f.offset, slices.Concat([]string{"." + f.name}, path))
 		}
 		return code
 	case p.kind == kindArray && p.Flat:
 		part.op = opBlock
 	case p.kind == kindArray:
-		code = append(code, instruction{op: opOpen, n: p.count})
+		code = code.addHeader(p.count)
 		part.op = opArray
-	case p.kind == kindSlice && p.elem.Flat:
-		part.op = opFlatSlice
+	case p.kind == kindSlice && p.elem.Flat && p.elem.Size > 0 && p.elem.Size <= maxBin8 && (d == onWire || isDense(p.elem)):
+		part.op, part.n = opFlatSlice, p.elem.Size
 	case p.kind == kindUnsupported: // the plan has an error, so it never runs
 		return code
 	default:
@@ -97,6 +96,30 @@ func (code program) add(d dialect, p *Plan, offset int, path []string) program {
 var opcodes = [...]opcode{
 	kindScalar: opScalar, kindString: opString, kindSlice: opSlice, kindPointer: opPointer,
 	kindMap: opMap, kindInterface: opInterface, kindMarshaler: opForm,
+}
+
+// addPart is add for a value within another.
+func (code program) addPart(d dialect, p *Plan, offset int, path []string) program {
+	if p.mend != nil {
+		return append(code, instruction{op: opMended, offset: offset, plan: p, path: path})
+	}
+	return code.add(d, p, offset, path)
+}
+
+func (code program) addHeader(items int) program {
+	if items < shortCounts {
+		return append(code, instruction{op: opOpen, n: items})
+	}
+	return append(code, instruction{op: opOpenWide, n: items})
+}
+
+// isDense reports whether a file has a flat value as it lies in memory, with no padding to zero.
+func isDense(p *Plan) bool {
+	bytes := 0
+	for _, r := range runsOf(nil, p, 0) {
+		bytes += r.Bytes()
+	}
+	return p.keepsBytes() && bytes == p.Size
 }
 
 // addBytes joins flat fields that are adjacent.

@@ -58,7 +58,7 @@ func (x *explorer) explore(s span) {
 		x.pending = x.pending[:len(x.pending)-1]
 		switch o.role {
 		case roleMap:
-			o.plan.entries.each(o.plan, o.at, x)
+			o.plan.entries.each(o.plan.entry, o.at, x)
 		case roleBox:
 			x.value(o.plan, o.at, true)
 		default:
@@ -83,9 +83,10 @@ func (x *explorer) newValues(s span) {
 	}
 }
 
-func (x *explorer) entry(p *Plan, key, elem unsafe.Pointer) bool {
-	x.value(p.key, key, true)
-	x.value(p.elem, elem, true)
+func (x *explorer) visit(entry *Plan, at unsafe.Pointer, n int) bool {
+	for i := range n {
+		x.value(entry, unsafe.Add(at, i*entry.Size), true)
+	}
 	return true
 }
 

@@ -8,6 +8,8 @@ import "unsafe"
 type slab struct {
 	base unsafe.Pointer
 	free int // parts are cut from the end
+
+	onePart bool // whether the value has no more, so that a slab would be wasted
 }
 
 const (
@@ -16,32 +18,23 @@ const (
 	partAlign    = 8
 )
 
-// cut returns room for n > 0 bytes. rest is the most that later parts can take.
-func (s *slab) cut(n, rest int) unsafe.Pointer {
+// clone returns a copy of the bytes of flat values. rest is the most that later parts can take.
+func (s *slab) clone(b []byte, rest int) unsafe.Pointer {
+	n := len(b)
+	if n == 0 {
+		return unsafe.Pointer(&nothing)
+	}
 	if n > s.free {
-		size := min(alignUp(n+rest, partAlign), slabBytes)
-		s.base, s.free = unsafe.Pointer(unsafe.SliceData(make([]byte, size))), size
+		if n > maxPartBytes || s.onePart || rest == 0 {
+			return cloneFlat(b)
+		}
+		s.free = min(alignUp(n+rest, partAlign), slabBytes)
+		s.base = unsafe.Pointer(unsafe.SliceData(make([]byte, s.free)))
 	}
 	s.free = (s.free - n) &^ ((n - 1) &^ n & (partAlign - 1)) // aligned as its size demands, as by the allocator
-	return unsafe.Add(s.base, s.free)
-}
-
-// clone returns a copy of the bytes of flat values.
-func (s *slab) clone(b []byte, rest int) unsafe.Pointer {
-	switch n := len(b); {
-	case n == 0:
-		return unsafe.Pointer(&nothing)
-	case n > maxPartBytes || n > s.free && rest == 0:
-		return cloneFlat(b)
-	}
-	part := s.cut(len(b), rest)
-	copy(bytesAt(part, len(b)), b)
+	part := unsafe.Add(s.base, s.free)
+	copy(bytesAt(part, n), b)
 	return part
 }
 
-func (s *slab) text(b []byte, rest int) string {
-	if len(b) <= 1 {
-		return string(b) // which does not allocate
-	}
-	return unsafe.String((*byte)(s.clone(b, rest)), len(b))
-}
+func (s *slab) text(b []byte, rest int) string { return stringAt(s.clone(b, rest), len(b)) }

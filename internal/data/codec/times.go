@@ -98,8 +98,8 @@ func (d *decoder) zone() *time.Location {
 		return time.UTC
 	case n == zoneLocal:
 		return time.Local
-	case d.require(n-firstDescribedZone < len(d.extras.zones)):
-		return d.extras.zones[n-firstDescribedZone]
+	case d.require(n-firstDescribedZone < len(d.more().zones)):
+		return d.more().zones[n-firstDescribedZone]
 	}
 	return nil
 }
@@ -117,7 +117,7 @@ func (d *decoder) describedZone() *time.Location {
 	}
 	loc, err := zones.locate(z)
 	d.check(err)
-	d.more().zones = append(d.extras.zones, loc)
+	d.more().zones = append(d.more().zones, loc)
 	return loc
 }
 

@@ -64,21 +64,25 @@ func (e *encoder) backing(b *backing, viewUnit *Plan) {
 
 // view reads a slice of elem, or a pointer as a slice of one.
 func (d *decoder) view(elem *Plan) sliceHeader {
-	if !d.require(d.mapLen() == 1 && len(d.backings) > 0) {
+	if !d.require(d.mapLen() == 1 && d.state.unit != nil) {
 		return sliceHeader{}
 	}
 	one, number := spanOf(elem, nil, 1), d.number()
-	if number == len(d.backings) {
+	x := d.more()
+	if number == 1+len(x.backings) {
 		d.arrayOf(backingItems + viewItems)
 		d.backing(one.unit)
 	} else {
 		d.arrayOf(viewItems)
 	}
 	length, capacity, steps := d.number(), d.number(), d.arrayLen()
-	if !d.require(number < len(d.backings) && steps%2 == 1 && length <= capacity) {
+	if !d.require(number <= len(x.backings) && steps%2 == 1 && length <= capacity) {
 		return sliceHeader{}
 	}
-	s := d.backings[number]
+	s := d.state
+	if number > 0 {
+		s = x.backings[number-1]
+	}
 	for step := range steps {
 		switch i := d.number(); {
 		case step%2 == 0 && d.require(i < s.count && s.unit.Size > 0):
@@ -106,12 +110,12 @@ func (d *decoder) backing(unit *Plan) {
 	}
 	if unit.Flat {
 		data, n := d.flatSequence(unit, spare)
-		d.backings = append(d.backings, span{unit, data, n + spare})
+		d.lists.backings = append(d.lists.backings, span{unit, data, n + spare})
 		return
 	}
-	o, now := d.openSequence(unit, spare)
-	d.backings = append(d.backings, span{unit, o.at, o.count + spare})
-	d.descend(o, now)
+	data, n, now := d.openSequence(unit, spare)
+	d.lists.backings = append(d.lists.backings, span{unit, data, n + spare})
+	d.elements(unit, data, n, now)
 }
 
 // A view may be the first of a backing of another type, as a pointer to a field is. A route then
@@ -174,7 +178,7 @@ func (e *encoder) route(to *Plan) {
 
 func (d *decoder) route() *Plan {
 	steps := d.arrayLen() - 1
-	p := d.backings[0].unit
+	p := d.state.unit
 	if d.require(steps >= 0) && !d.isNil() {
 		p = d.concreteType()
 	}
