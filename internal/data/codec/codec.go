@@ -18,7 +18,7 @@ func Measure[T any](p *Plan, v *T) (n int, ok bool) {
 	if !p.direct {
 		return 0, false
 	}
-	return measureDirect(p, unsafe.Pointer(v), 0), true
+	return measureDirect(p, unsafe.Pointer(v), 1, 0), true
 }
 
 // Put writes v's wire form to dst, whose length [Measure] gave.
@@ -27,7 +27,7 @@ func Put[T any](p *Plan, dst []byte, v *T) {
 		copy(dst, bytesAt(unsafe.Pointer(v), int(unsafe.Sizeof(*v))))
 		return
 	}
-	putDirect(p, unsafe.Pointer(v), dst, 0)
+	putDirect(p, unsafe.Pointer(v), 1, dst, 0)
 }
 
 // Tail returns the memory of the flat slice that ends v's wire form, if one does. [Measure] must
@@ -146,9 +146,9 @@ func appendDirect(p *Plan, dst []byte, v unsafe.Pointer) []byte {
 	if p.Flat {
 		return append(dst, bytesAt(v, p.Size)...)
 	}
-	n := measureDirect(p, v, 0)
+	n := measureDirect(p, v, 1, 0)
 	dst = slices.Grow(dst, n+1) // a state has one more byte
-	putDirect(p, v, dst[len(dst):len(dst)+n], 0)
+	putDirect(p, v, 1, dst[len(dst):len(dst)+n], 0)
 	return dst[:len(dst)+n]
 }
 
@@ -165,8 +165,9 @@ func decode(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
 }
 
 func decodeDirect(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
-	parts := slab{onePart: p.onePart}
-	switch end := getDirect(p, v, src, 0, &parts, borrow); {
+	var d directDecoder
+	d.src, d.borrow, d.slab.onePart = src, borrow, p.onePart
+	switch end := d.get(p, v, 1, 0); {
 	case end == len(src):
 		return nil
 	case end < 0:

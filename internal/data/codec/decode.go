@@ -161,18 +161,12 @@ func (d *decoder) run(p *Plan, v unsafe.Pointer, n int) {
 				if d.accept(msgpcode.FixedArrayLow | byte(ins.n)) {
 					continue
 				}
-				fallthrough
-			case opOpenWide:
-				d.arrayOf(ins.n)
 			case opWord:
 				if next := d.in[d.at:]; len(next) >= 8 {
 					binary.NativeEndian.PutUint64((*[8]byte)(part)[:], binary.NativeEndian.Uint64(next))
 					d.at += 8
 					continue
 				}
-				fallthrough
-			case opBytes:
-				d.read(bytesAt(part, ins.n))
 			case opString:
 				if next := d.in[d.at:]; len(next) > 0 && isShortString(next[0]) {
 					if size := int(next[0] - msgpcode.FixedStrLow); size < len(next) {
@@ -181,7 +175,6 @@ func (d *decoder) run(p *Plan, v unsafe.Pointer, n int) {
 						continue
 					}
 				}
-				*(*string)(part) = d.text()
 			case opFlatSlice:
 				if next := d.in[d.at:]; len(next) >= 2 && next[0] == msgpcode.Bin8 {
 					size, count := int(next[1]), int(uint32(next[1])/uint32(ins.n))
@@ -194,37 +187,48 @@ func (d *decoder) run(p *Plan, v unsafe.Pointer, n int) {
 						continue
 					}
 				}
-				fallthrough
-			case opSlice:
-				d.slice(ins.plan.elem, (*sliceHeader)(part))
 			case opPointer:
 				if d.accept(msgpcode.Nil) {
 					continue
 				}
-				d.pointer(ins.plan.elem, (*unsafe.Pointer)(part))
-			case opMap:
-				d.mapping(ins.plan, (*unsafe.Pointer)(part))
-			case opInterface:
-				d.dynamic(ins.plan, part)
-			case opArray:
-				d.run(ins.plan.elem, part, ins.plan.count)
-			case opScalar:
-				d.scalar(ins.plan, part)
-			case opBlock:
-				if b := d.openBlock(ins.plan.elem); d.require(b.count == ins.plan.count) {
-					b.readInto(ins.plan.elem, part)
-				}
-			case opForm:
-				ins.plan.form.read(d.lent(), ins.plan, part)
-			case opMend:
-				d.more().mendings = append(d.more().mendings, mending{p, at})
-			case opMended:
-				d.value(ins.plan, part)
 			}
-			if d.err != nil {
+			if d.part(ins, part); d.err != nil {
 				return
 			}
 		}
+	}
+}
+
+// part runs an instruction, without run's short cuts.
+func (d *decoder) part(ins *instruction, v unsafe.Pointer) {
+	switch p := ins.plan; ins.op {
+	case opOpen, opOpenWide:
+		d.arrayOf(ins.n)
+	case opBytes, opWord:
+		d.read(bytesAt(v, ins.n))
+	case opScalar:
+		d.scalar(p, v)
+	case opBlock:
+		if b := d.openBlock(p.elem); d.require(b.count == p.count) {
+			b.readInto(p.elem, v)
+		}
+	case opString:
+		*(*string)(v) = d.text()
+	case opSlice, opFlatSlice:
+		d.slice(p.elem, (*sliceHeader)(v))
+	case opArray:
+		d.run(p.elem, v, p.count)
+	case opPointer:
+		d.pointer(p.elem, (*unsafe.Pointer)(v))
+	case opMap:
+		d.mapping(p, (*unsafe.Pointer)(v))
+	case opInterface:
+		d.dynamic(p, v)
+	case opForm:
+		p.form.read(d.lent(), p, v)
+	case opMended:
+		d.more().mendings = append(d.more().mendings, mending{p, v})
+		d.value(p.unmended, v)
 	}
 }
 

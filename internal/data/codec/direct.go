@@ -29,7 +29,7 @@ var (
 type step struct {
 	op     stepOp
 	offset int
-	n      int   // bytes for stepBytes, elements for stepArray
+	n      int   // bytes for stepBytes and stepFiller, elements for stepArray
 	elem   *Plan // for slices and arrays
 }
 
@@ -71,7 +71,7 @@ func compileSteps(p *Plan) (steps []step, least int) {
 			fallthrough
 		default:
 			least++
-			steps = append(steps, step{op: oneByteOp(p), offset: offset, elem: p.elem})
+			steps = append(steps, step{oneByteOp(p), offset, 1, p.elem})
 		}
 	}
 	add(p, 0)
@@ -127,30 +127,27 @@ func getLength(src []byte, at int) (n, next int) {
 	return 0, -1
 }
 
-// measureDirect returns where the value at v ends if it starts at at.
-func measureDirect(p *Plan, v unsafe.Pointer, at int) int {
-	for i := range p.steps {
-		s := &p.steps[i]
-		part := unsafe.Add(v, s.offset)
-		switch s.op {
-		case stepBytes:
-			at += s.n
-		case stepFiller:
-			at++
-		case stepString:
-			n := len(*(*string)(part))
-			at += lengthBytes(n) + n
-		case stepFlatSlice:
-			n := (*sliceHeader)(part).len
-			at = alignUp(at+lengthBytes(n), s.elem.align) + n*s.elem.Size
-		default:
-			n := s.n
-			if s.op == stepSlice {
+// measureDirect returns where the count values at v end if they start at at.
+func measureDirect(p *Plan, v unsafe.Pointer, count, at int) int {
+	for j := range count {
+		value := unsafe.Add(v, j*p.Size)
+		for i := range p.steps {
+			s := &p.steps[i]
+			part := unsafe.Add(value, s.offset)
+			switch s.op {
+			case stepBytes, stepFiller:
+				at += s.n
+			case stepString:
+				n := len(*(*string)(part))
+				at += lengthBytes(n) + n
+			case stepFlatSlice:
+				n := (*sliceHeader)(part).len
+				at = alignUp(at+lengthBytes(n), s.elem.align) + n*s.elem.Size
+			case stepSlice:
 				h := (*sliceHeader)(part)
-				part, n, at = h.data, h.len, at+lengthBytes(h.len)
-			}
-			for j := range n {
-				at = measureDirect(s.elem, unsafe.Add(part, j*s.elem.Size), at)
+				at = measureDirect(s.elem, h.data, h.len, at+lengthBytes(h.len))
+			case stepArray:
+				at = measureDirect(s.elem, part, s.n, at)
 			}
 		}
 	}
@@ -165,41 +162,54 @@ func putSliceLength(dst []byte, at int, h *sliceHeader) int {
 	return putLength(dst, at, h.len)
 }
 
-// putDirect writes the value at v to dst[at:] and returns where it ends.
-func putDirect(p *Plan, v unsafe.Pointer, dst []byte, at int) int {
-	for i := range p.steps {
-		s := &p.steps[i]
-		part := unsafe.Add(v, s.offset)
-		switch s.op {
-		case stepBytes:
-			at += copy(dst[at:at+s.n], bytesAt(part, s.n))
-		case stepFiller:
-			dst[at] = 0
-			at++
-		case stepString:
-			text := *(*string)(part)
-			at = putLength(dst, at, len(text))
-			at += copy(dst[at:at+len(text)], text)
-		case stepFlatSlice:
-			h := (*sliceHeader)(part)
-			for at = putSliceLength(dst, at, h); at&(s.elem.align-1) != 0; at++ {
+// putDirect writes the count values at v to dst[at:] and returns where they end.
+func putDirect(p *Plan, v unsafe.Pointer, count int, dst []byte, at int) int {
+	for j := range count {
+		value := unsafe.Add(v, j*p.Size)
+		for i := range p.steps {
+			s := &p.steps[i]
+			part := unsafe.Add(value, s.offset)
+			switch s.op {
+			case stepBytes:
+				copyFields(dst[at:at+s.n], bytesAt(part, s.n))
+				at += s.n
+			case stepFiller:
 				dst[at] = 0
-			}
-			n := h.len * s.elem.Size
-			bulk.Copy(dst[at:], bytesAt(h.data, n)) // dst may end here: see Tail
-			at += n
-		default:
-			n := s.n
-			if s.op == stepSlice {
+				at++
+			case stepString:
+				text := *(*string)(part)
+				at = putLength(dst, at, len(text))
+				at += copy(dst[at:at+len(text)], text)
+			case stepFlatSlice:
 				h := (*sliceHeader)(part)
-				part, n, at = h.data, h.len, putSliceLength(dst, at, h)
-			}
-			for j := range n {
-				at = putDirect(s.elem, unsafe.Add(part, j*s.elem.Size), dst, at)
+				for at = putSliceLength(dst, at, h); at&(s.elem.align-1) != 0; at++ {
+					dst[at] = 0
+				}
+				elems := bytesAt(h.data, h.len*s.elem.Size)
+				if len(elems) < farBytes { // dst may end here: see Tail
+					copy(dst[at:], elems)
+				} else {
+					bulk.Copy(dst[at:], elems)
+				}
+				at += len(elems)
+			case stepSlice:
+				h := (*sliceHeader)(part)
+				at = putDirect(s.elem, h.data, h.len, dst, putSliceLength(dst, at, h))
+			case stepArray:
+				at = putDirect(s.elem, part, s.n, dst, at)
 			}
 		}
 	}
 	return at
+}
+
+// copyFields is copy for equal lengths, without a call for the most common one.
+func copyFields(dst, src []byte) {
+	if len(src) == 8 {
+		binary.NativeEndian.PutUint64(dst, binary.NativeEndian.Uint64(src))
+		return
+	}
+	copy(dst, src)
 }
 
 // fits reports whether n things of the given size fit in room bytes.
@@ -210,65 +220,86 @@ func fits(n, size, room int) bool {
 	return room >= 0 && (size == 0 || n <= room/size)
 }
 
-// getDirect fills the zero value at v from src[at:]. It returns where that ends, or -1.
-func getDirect(p *Plan, v unsafe.Pointer, src []byte, at int, parts *slab, borrow bool) int {
-	for i := range p.steps {
-		s := &p.steps[i]
-		part := unsafe.Add(v, s.offset)
-		n := s.n
-		if s.op >= stepString && s.op <= stepSlice {
-			if n, at = getLength(src, at); at < 0 {
-				return -1
-			}
-		}
-		switch s.op {
-		case stepBytes:
-			if n > len(src)-at {
-				return -1
-			}
-			at += copy(bytesAt(part, n), src[at:])
-		case stepFiller:
-			if at++; at > len(src) {
-				return -1
-			}
-		case stepString:
-			if n < 0 || n > len(src)-at {
-				return -1
-			}
-			*(*string)(part) = parts.text(src[at:at+n], len(src)-at-n)
-			at += n
-		case stepFlatSlice:
-			at = alignUp(at, s.elem.align)
-			if !fits(max(n, 0), s.elem.Size, len(src)-at) {
-				return -1
-			}
-			if n >= 0 {
-				raw := src[at : at+n*s.elem.Size]
-				at += len(raw)
-				h := (*sliceHeader)(part)
-				if h.len, h.cap = n, n; borrow {
-					h.data = adopt(raw, s.elem.align, true)
-				} else {
-					h.data = parts.clone(raw, len(src)-at)
-				}
-			}
-		default:
-			if s.op == stepSlice && n >= 0 {
-				if !fits(n, s.elem.minDirect, len(src)-at) {
+// A directDecoder reads the direct form.
+type directDecoder struct {
+	src    []byte
+	slab   slab
+	borrow bool
+}
+
+// get fills the count zero values at v from src[at:]. It returns where they end, or -1.
+func (d *directDecoder) get(p *Plan, v unsafe.Pointer, count, at int) int {
+	for j := range count {
+		value := unsafe.Add(v, j*p.Size)
+		for i := range p.steps {
+			s := &p.steps[i]
+			part := unsafe.Add(value, s.offset)
+			switch s.op {
+			case stepBytes, stepFiller:
+				if s.n > len(d.src)-at {
 					return -1
 				}
-				data := newElements(s.elem, n)
-				*(*sliceHeader)(part) = sliceHeader{data, n, n}
-				part = data
-			}
-			for j := range n {
-				if at = getDirect(s.elem, unsafe.Add(part, j*s.elem.Size), src, at, parts, borrow); at < 0 {
-					return -1
+				if s.op == stepBytes {
+					copyFields(bytesAt(part, s.n), d.src[at:at+s.n])
 				}
+				at += s.n
+			case stepString:
+				at = d.text((*string)(part), at)
+			case stepFlatSlice:
+				at = d.flatSlice(s.elem, (*sliceHeader)(part), at)
+			case stepSlice:
+				at = d.slice(s.elem, (*sliceHeader)(part), at)
+			case stepArray:
+				at = d.get(s.elem, part, s.n, at)
+			}
+			if at < 0 {
+				return -1
 			}
 		}
 	}
 	return at
+}
+
+func (d *directDecoder) text(s *string, at int) int {
+	n, at := getLength(d.src, at)
+	if at < 0 || n < 0 || n > len(d.src)-at {
+		return -1
+	}
+	*s = d.slab.text(d.src[at:at+n], len(d.src)-at-n)
+	return at + n
+}
+
+func (d *directDecoder) flatSlice(elem *Plan, h *sliceHeader, at int) int {
+	n, at := getLength(d.src, at)
+	if at < 0 {
+		return -1
+	}
+	if at = alignUp(at, elem.align); !fits(max(n, 0), elem.Size, len(d.src)-at) {
+		return -1
+	}
+	if n < 0 {
+		return at
+	}
+	end := at + n*elem.Size
+	h.len, h.cap = n, n
+	if d.borrow {
+		h.data = adopt(d.src[at:end], elem.align, true)
+	} else {
+		h.data = d.slab.clone(d.src[at:end], len(d.src)-end)
+	}
+	return end
+}
+
+func (d *directDecoder) slice(elem *Plan, h *sliceHeader, at int) int {
+	n, at := getLength(d.src, at)
+	if at < 0 || n < 0 {
+		return at
+	}
+	if !fits(n, elem.minDirect, len(d.src)-at) {
+		return -1
+	}
+	h.data, h.len, h.cap = newElements(elem, n), n, n
+	return d.get(elem, h.data, n, at)
 }
 
 // adopt returns raw itself if it may be borrowed and is aligned, or else a copy.

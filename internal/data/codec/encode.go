@@ -169,9 +169,6 @@ func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
 			case opWord:
 				e.b = binary.NativeEndian.AppendUint64(e.b, binary.NativeEndian.Uint64((*[8]byte)(part)[:]))
 				continue
-			case opBytes:
-				e.b = append(e.b, bytesAt(part, ins.n)...)
-				continue
 			case opString:
 				s := *(*string)(part)
 				if len(s) < shortStrings {
@@ -187,9 +184,7 @@ func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
 					e.headed(byte(bytes), stringAt(h.data, bytes))
 					continue
 				}
-				fallthrough
-			case opSlice:
-				e.slice(ins.plan.elem, (*sliceHeader)(part))
+				e.slice(ins.plan.elem, h)
 			case opPointer:
 				target := *(*unsafe.Pointer)(part)
 				if target == nil {
@@ -197,26 +192,8 @@ func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
 					continue
 				}
 				e.pointer(ins.plan.elem, target)
-			case opMap:
-				e.mapping(ins.plan, *(*unsafe.Pointer)(part))
-			case opInterface:
-				e.dynamic(ins.plan, part)
-			case opOpenWide:
-				e.arrayOf(ins.n)
-			case opArray:
-				e.elements(ins.plan.elem, part, ins.plan.count)
-			case opScalar:
-				e.scalar(ins.plan, part)
-			case opBlock:
-				e.block(ins.plan.elem, part, ins.plan.count)
-			case opForm:
-				ins.plan.form.write(e.lent(), ins.plan, part)
-			case opMend:
-				if p.matrix != nil && !e.cyclic { // only a state keeps a view joined
-					at = p.matrix.packed(p, at)
-				}
-			case opMended:
-				e.value(ins.plan, part)
+			default:
+				e.part(ins, part)
 			}
 			if e.err != nil {
 				e.failedIn(ins.path...)
@@ -225,6 +202,35 @@ func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
 		}
 	}
 	return done
+}
+
+// part runs an instruction for which run has no short cut.
+func (e *encoder) part(ins *instruction, v unsafe.Pointer) {
+	switch p := ins.plan; ins.op {
+	case opOpenWide:
+		e.arrayOf(ins.n)
+	case opBytes:
+		e.b = append(e.b, bytesAt(v, ins.n)...)
+	case opScalar:
+		e.scalar(p, v)
+	case opBlock:
+		e.block(p.elem, v, p.count)
+	case opSlice:
+		e.slice(p.elem, (*sliceHeader)(v))
+	case opArray:
+		e.elements(p.elem, v, p.count)
+	case opMap:
+		e.mapping(p, *(*unsafe.Pointer)(v))
+	case opInterface:
+		e.dynamic(p, v)
+	case opForm:
+		p.form.write(e.lent(), p, v)
+	case opMended:
+		if p.matrix != nil && !e.cyclic { // only a state keeps a view joined
+			v = p.matrix.packed(p, v)
+		}
+		e.value(p.unmended, v)
+	}
 }
 
 // isNew numbers a pointer's target or a map. If that has been seen before, it writes the number.

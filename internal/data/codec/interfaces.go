@@ -146,22 +146,17 @@ func (d *decoder) dynamic(slot *Plan, v unsafe.Pointer) {
 		return
 	}
 	n := d.arrayLen()
-	p := d.concreteType()
+	p, word := d.tenant(slot)
 	if d.err != nil || !d.require(n == 2 || n == 1 && !p.inWord) || !d.claim(1, p.minGraph) {
 		return
 	}
-	t := tenantOf(slot, p)
-	if t == nil {
-		d.fail(fmt.Errorf("%v does not implement %v", p.Type, slot.Type))
-		return
-	}
 	words := (*interfaceWords)(v)
-	words.typ = t.word
+	words.typ = word
 	switch {
 	case p.inWord && p.exposed && !d.isSaved(): // v may be on a stack
-		word := new(unsafe.Pointer)
-		d.value(p, unsafe.Pointer(word))
-		words.data = *word
+		onHeap := new(unsafe.Pointer)
+		d.value(p, unsafe.Pointer(onHeap))
+		words.data = *onHeap
 	case p.inWord:
 		d.value(p, unsafe.Pointer(&words.data))
 	default: // the value is private to this interface, so it may be filled in
@@ -184,8 +179,28 @@ func (d *decoder) sentinel(slot *Plan, v unsafe.Pointer) {
 	}
 }
 
-func (d *decoder) concreteType() *Plan {
+// tenant reads the type that an interface holds, and returns its plan and the interface's first word.
+func (d *decoder) tenant(slot *Plan) (p *Plan, word unsafe.Pointer) {
 	id := d.unsigned()
+	if known := slot.tenants.all(); !d.isSaved() {
+		for i := range known {
+			if t := &known[i]; t.id == id && t.plan.err == nil {
+				return t.plan, t.word
+			}
+		}
+	}
+	if p = d.concreteType(id); d.err != nil {
+		return nil, nil
+	}
+	t := tenantOf(slot, p)
+	if t == nil {
+		d.fail(fmt.Errorf("%v does not implement %v", p.Type, slot.Type))
+		return nil, nil
+	}
+	return p, t.word
+}
+
+func (d *decoder) concreteType(id uint64) *Plan {
 	if d.err != nil {
 		return nil
 	}

@@ -50,6 +50,7 @@ type Plan struct {
 	inWord    bool   // an interface holds the value itself, not its address
 
 	programs  [len(dialects)]program // how to copy it in the graph form, by dialect
+	unmended  *Plan                  // has only the programs for the parts of a type that has a mend
 	typeWord  unsafe.Pointer         // Type, as the runtime knows it
 	exposed   bool                   // see isExposed; such a value is never on a stack
 	repeats   bool                   // may refer to one map or target twice

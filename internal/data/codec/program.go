@@ -34,8 +34,7 @@ const (
 	opMap
 	opInterface
 	opForm
-	opMend   // starts the program of a type that has a mend
-	opMended // a part of such a type
+	opMended // a value that has a mend
 )
 
 // A dialect is one of the two variants of the graph form.
@@ -50,12 +49,14 @@ var dialects = [...]dialect{onWire, inFile}
 
 // compile makes p's programs. The plans that p leads to must be linked, and know whether they are flat.
 func (p *Plan) compile() {
+	if p.mend != nil {
+		p.unmended = &Plan{Size: p.Size}
+	}
 	for _, d := range dialects {
-		var code program
+		p.programs[d] = program(nil).addPart(d, p, 0, nil)
 		if p.mend != nil {
-			code = program{{op: opMend, plan: p}}
+			p.unmended.programs[d] = program(nil).add(d, p, 0, nil)
 		}
-		p.programs[d] = code.add(d, p, 0, nil)
 	}
 	p.typeWord = typeWordOf(p.Type)
 	p.exposed = isExposed(p)
@@ -98,7 +99,7 @@ var opcodes = [...]opcode{
 	kindMap: opMap, kindInterface: opInterface, kindMarshaler: opForm,
 }
 
-// addPart is add for a value within another.
+// addPart is add, but for a value that has a mend.
 func (code program) addPart(d dialect, p *Plan, offset int, path []string) program {
 	if p.mend != nil {
 		return append(code, instruction{op: opMended, offset: offset, plan: p, path: path})

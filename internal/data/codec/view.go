@@ -180,7 +180,7 @@ func (d *decoder) route() *Plan {
 	steps := d.arrayLen() - 1
 	p := d.state.unit
 	if d.require(steps >= 0) && !d.isNil() {
-		p = d.concreteType()
+		p = d.concreteType(d.unsigned())
 	}
 	for i := 0; i < steps && d.err == nil; i++ {
 		p = p.part(d.number())
