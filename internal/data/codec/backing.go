@@ -49,7 +49,7 @@ func explored(p *Plan, v unsafe.Pointer) *backings {
 }
 
 func (b *backings) release() {
-	b.explorer.reset()
+	b.reset()
 	b.root, b.byStart, b.routes = backing{}, nil, nil
 	b.written, b.needed = 0, false
 	idleBackings.Put(b)

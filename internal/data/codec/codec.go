@@ -119,7 +119,7 @@ func DecodeState(p *Plan, src []byte, v unsafe.Pointer) error {
 	case last >= 0 && src[last] == directState && p.direct:
 		return decodeDirect(p, src[:last], v, false)
 	case last >= 0 && src[last] == graphState:
-		return decodeError(p, decodeGraph(p, src[:last], v, stateRoot, false))
+		return decodeGraph(p, src[:last], v, stateRoot, false)
 	}
 	return decodeError(p, errMalformed)
 }
@@ -161,12 +161,12 @@ func decode(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
 	case p.direct:
 		return decodeDirect(p, src, v, borrow)
 	}
-	return decodeError(p, decodeGraph(p, src, v, argumentRoot, borrow))
+	return decodeGraph(p, src, v, argumentRoot, borrow)
 }
 
 func decodeDirect(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
 	var d directDecoder
-	d.src, d.borrow, d.slab.onePart = src, borrow, p.onePart
+	d.src, d.borrow, d.slab.fewParts = src, borrow, p.fewParts
 	switch end := d.get(p, v, 1, 0); {
 	case end == len(src):
 		return nil
@@ -180,5 +180,8 @@ func decodeError(p *Plan, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("decoding %v: %w", p.Type, err)
+	return decodeFailure(p, err)
 }
+
+//go:noinline
+func decodeFailure(p *Plan, err error) error { return fmt.Errorf("decoding %v: %w", p.Type, err) }

@@ -82,24 +82,31 @@ const (
 func decodeGraph(p *Plan, src []byte, v unsafe.Pointer, kind rootKind, borrow bool) error {
 	var d decoder
 	d.in, d.farStart, d.budget = src, len(src), int64(len(src))
-	d.borrow, d.slab.onePart = borrow, p.onePart
+	d.borrow, d.slab.fewParts = borrow, p.fewParts
 	if d.root(p, v, kind); d.err == nil && !d.atEnd() {
-		return errTrailing
+		d.err = errTrailing
 	}
-	return d.err
+	return decodeError(p, d.err)
 }
 
 // isSaved reports whether the input is from a checkpoint, which may have aliases.
 func (d *decoder) isSaved() bool { return d.portable != nil || d.oldTypes != nil }
 
-// claim reserves input for n things of at least size bytes.
-func (d *decoder) claim(n, size int) bool {
+// spend reserves input for n things of at least size bytes, if that much is left.
+func (d *decoder) spend(n, size int) bool {
 	over, bytes := bits.Mul64(uint64(n), uint64(size))
 	if over != 0 || bytes > uint64(d.budget) {
-		d.fail(errShort)
 		return false
 	}
 	d.budget -= int64(bytes)
+	return true
+}
+
+// claim is spend, and fails if that does.
+func (d *decoder) claim(n, size int) bool {
+	if !d.spend(n, size) {
+		d.fail(errShort)
+	}
 	return d.err == nil
 }
 
@@ -112,8 +119,10 @@ func (d *decoder) root(p *Plan, v unsafe.Pointer, kind rootKind) {
 	if d.numbered {
 		d.more().objects = append(d.more().objects, root)
 	}
-	if d.claim(1, p.minGraph) {
+	if d.spend(1, p.minGraph) {
 		d.value(p, v)
+	} else {
+		d.fail(errShort)
 	}
 	if d.lists != nil || d.portable != nil {
 		d.finish()
@@ -152,78 +161,80 @@ func (d *decoder) value(p *Plan, v unsafe.Pointer) { d.run(p, v, 1) }
 func (d *decoder) run(p *Plan, v unsafe.Pointer, n int) {
 	code := p.programs[d.dialect&1]
 	for done := 0; done < n && d.err == nil; done++ {
-		at := unsafe.Add(v, done*p.Size)
+		value := unsafe.Add(v, done*p.Size)
 		for i := range code {
 			ins := &code[i]
-			part := unsafe.Add(at, ins.offset)
+			part := unsafe.Add(value, ins.offset)
 			switch ins.op {
 			case opOpen:
 				if d.accept(msgpcode.FixedArrayLow | byte(ins.n)) {
 					continue
 				}
+				d.arrayOf(ins.n)
 			case opWord:
-				if next := d.in[d.at:]; len(next) >= 8 {
-					binary.NativeEndian.PutUint64((*[8]byte)(part)[:], binary.NativeEndian.Uint64(next))
+				if len(d.in)-d.at >= 8 {
+					binary.NativeEndian.PutUint64((*[8]byte)(part)[:], binary.NativeEndian.Uint64(d.in[d.at:]))
 					d.at += 8
 					continue
 				}
+				fallthrough
+			case opBytes:
+				d.read(bytesAt(part, ins.n))
 			case opString:
-				if next := d.in[d.at:]; len(next) > 0 && isShortString(next[0]) {
-					if size := int(next[0] - msgpcode.FixedStrLow); size < len(next) {
-						d.at += 1 + size
-						*(*string)(part) = stringAt(d.slab.clone(next[1:1+size], len(next)-1-size), size)
-						continue
-					}
+				if size := d.shortString(); size > 0 && size <= d.slab.free {
+					text := d.slab.cut(size)
+					*(*string)(part) = stringAt(text, size)
+					d.at += 1 + size
+					copy(bytesAt(text, size), d.in[d.at-size:d.at])
+					continue
 				}
+				*(*string)(part) = d.text()
 			case opFlatSlice:
-				if next := d.in[d.at:]; len(next) >= 2 && next[0] == msgpcode.Bin8 {
-					size, count := int(next[1]), int(uint32(next[1])/uint32(ins.n))
-					if size > 0 && size <= len(next)-2 && size == count*ins.n {
-						d.at += 2 + size
-						h := (*sliceHeader)(part)
-						h.len, h.cap = count, count
-						h.data = d.slab.clone(next[2:2+size], len(next)-2-size)
-						d.list(ins.plan.elem, h.data, h.len, roleSlice)
-						continue
-					}
+				size := d.shortBin()
+				count := int(uint32(size) / uint32(ins.n))
+				if size == 0 || size != count*ins.n {
+					d.slice(ins.plan.elem, (*sliceHeader)(part))
+					break
 				}
+				h := (*sliceHeader)(part)
+				h.len, h.cap = count, count
+				d.at += 2 + size
+				h.data = d.slab.clone(d.in[d.at-size:d.at], len(d.in)-d.at)
+				d.list(ins.plan.elem, h.data, h.len, roleSlice)
+				continue
+			case opSlice:
+				d.slice(ins.plan.elem, (*sliceHeader)(part))
 			case opPointer:
 				if d.accept(msgpcode.Nil) {
 					continue
 				}
+				d.pointer(ins.plan.elem, (*unsafe.Pointer)(part))
+			case opMap:
+				d.mapping(ins.plan, (*unsafe.Pointer)(part))
+			case opInterface:
+				d.dynamic(ins.plan, part)
+			default:
+				d.rarePart(ins, part)
 			}
-			if d.part(ins, part); d.err != nil {
+			if d.err != nil {
 				return
 			}
 		}
 	}
 }
 
-// part runs an instruction, without run's short cuts.
-func (d *decoder) part(ins *instruction, v unsafe.Pointer) {
+func (d *decoder) rarePart(ins *instruction, v unsafe.Pointer) {
 	switch p := ins.plan; ins.op {
-	case opOpen, opOpenWide:
+	case opOpenWide:
 		d.arrayOf(ins.n)
-	case opBytes, opWord:
-		d.read(bytesAt(v, ins.n))
 	case opScalar:
 		d.scalar(p, v)
 	case opBlock:
 		if b := d.openBlock(p.elem); d.require(b.count == p.count) {
 			b.readInto(p.elem, v)
 		}
-	case opString:
-		*(*string)(v) = d.text()
-	case opSlice, opFlatSlice:
-		d.slice(p.elem, (*sliceHeader)(v))
 	case opArray:
 		d.run(p.elem, v, p.count)
-	case opPointer:
-		d.pointer(p.elem, (*unsafe.Pointer)(v))
-	case opMap:
-		d.mapping(p, (*unsafe.Pointer)(v))
-	case opInterface:
-		d.dynamic(p, v)
 	case opForm:
 		p.form.read(d.lent(), p, v)
 	case opMended:
@@ -234,6 +245,14 @@ func (d *decoder) part(ins *instruction, v unsafe.Pointer) {
 
 func (d *decoder) slice(elem *Plan, h *sliceHeader) {
 	switch c := d.peek(); {
+	case isShortArray(c) && c != msgpcode.FixedArrayLow && !elem.Flat && d.depth < maxDepth && d.spend(int(c%shortCounts), elem.minGraph): // a short cut
+		d.at++
+		n := int(c % shortCounts)
+		h.data, h.len, h.cap = newElements(elem, n), n, n
+		d.list(elem, h.data, n, roleSlice)
+		d.depth++
+		d.run(elem, h.data, n)
+		d.depth--
 	case c == msgpcode.Nil:
 		d.accept(c)
 	case isShortMap(c):
@@ -300,7 +319,7 @@ func (d *decoder) earlier(p *Plan, r role) (id int, at unsafe.Pointer) {
 func (d *decoder) pointer(elem *Plan, slot *unsafe.Pointer) {
 	c := d.peek()
 	switch {
-	case c&^1 == msgpcode.FixedArrayLow && d.claim(1, elem.minGraph):
+	case c&^1 == msgpcode.FixedArrayLow:
 		d.at++
 	case c == msgpcode.Nil:
 		d.accept(c)
@@ -313,6 +332,10 @@ func (d *decoder) pointer(elem *Plan, slot *unsafe.Pointer) {
 			*slot = at
 			d.notePointer(slot, id)
 		}
+		return
+	}
+	if !d.spend(1, elem.minGraph) {
+		d.fail(errShort)
 		return
 	}
 	at := newElements(elem, 1)
@@ -339,7 +362,8 @@ func (d *decoder) target(p *Plan, at unsafe.Pointer) {
 }
 
 func (d *decoder) mapping(p *Plan, slot *unsafe.Pointer) {
-	n, now := 0, true
+	var n int
+	now := true
 	switch c := d.peek(); {
 	case isShortMap(c):
 		n = int(c - msgpcode.FixedMapLow)

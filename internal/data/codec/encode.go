@@ -158,10 +158,10 @@ func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
 		if e.file != nil && len(e.b) >= spillBytes {
 			e.spill()
 		}
-		at := unsafe.Add(v, done*p.Size)
+		value := unsafe.Add(v, done*p.Size)
 		for i := range code {
 			ins := &code[i]
-			part := unsafe.Add(at, ins.offset)
+			part := unsafe.Add(value, ins.offset)
 			switch ins.op {
 			case opOpen:
 				e.code(msgpcode.FixedArrayLow | byte(ins.n))
@@ -169,10 +169,14 @@ func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
 			case opWord:
 				e.b = binary.NativeEndian.AppendUint64(e.b, binary.NativeEndian.Uint64((*[8]byte)(part)[:]))
 				continue
+			case opBytes:
+				e.b = append(e.b, bytesAt(part, ins.n)...)
+				continue
 			case opString:
 				s := *(*string)(part)
 				if len(s) < shortStrings {
-					e.headed(msgpcode.FixedStrLow|byte(len(s)), s)
+					e.code(msgpcode.FixedStrLow | byte(len(s)))
+					e.b = append(e.b, s...)
 					continue
 				}
 				e.text(s)
@@ -180,11 +184,13 @@ func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
 				h := (*sliceHeader)(part)
 				if bytes := h.len * ins.n; bytes > 0 && bytes <= maxBin8 && e.backings == nil {
 					e.objects++
-					e.code(msgpcode.Bin8)
-					e.headed(byte(bytes), stringAt(h.data, bytes))
+					e.b = append(e.b, msgpcode.Bin8, byte(bytes))
+					e.b = append(e.b, bytesAt(h.data, bytes)...)
 					continue
 				}
 				e.slice(ins.plan.elem, h)
+			case opSlice:
+				e.slice(ins.plan.elem, (*sliceHeader)(part))
 			case opPointer:
 				target := *(*unsafe.Pointer)(part)
 				if target == nil {
@@ -192,8 +198,12 @@ func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
 					continue
 				}
 				e.pointer(ins.plan.elem, target)
+			case opMap:
+				e.mapping(ins.plan, *(*unsafe.Pointer)(part))
+			case opInterface:
+				e.dynamic(ins.plan, part)
 			default:
-				e.part(ins, part)
+				e.rarePart(ins, part)
 			}
 			if e.err != nil {
 				e.failedIn(ins.path...)
@@ -204,25 +214,16 @@ func (e *encoder) run(p *Plan, v unsafe.Pointer, n int) (done int) {
 	return done
 }
 
-// part runs an instruction for which run has no short cut.
-func (e *encoder) part(ins *instruction, v unsafe.Pointer) {
+func (e *encoder) rarePart(ins *instruction, v unsafe.Pointer) {
 	switch p := ins.plan; ins.op {
 	case opOpenWide:
 		e.arrayOf(ins.n)
-	case opBytes:
-		e.b = append(e.b, bytesAt(v, ins.n)...)
 	case opScalar:
 		e.scalar(p, v)
 	case opBlock:
 		e.block(p.elem, v, p.count)
-	case opSlice:
-		e.slice(p.elem, (*sliceHeader)(v))
 	case opArray:
 		e.elements(p.elem, v, p.count)
-	case opMap:
-		e.mapping(p, *(*unsafe.Pointer)(v))
-	case opInterface:
-		e.dynamic(p, v)
 	case opForm:
 		p.form.write(e.lent(), p, v)
 	case opMended:
@@ -311,12 +312,19 @@ func (e *encoder) visit(entry *Plan, at unsafe.Pointer, n int) bool {
 }
 
 func (e *encoder) slice(elem *Plan, h *sliceHeader) {
-	if h.data == nil {
+	switch {
+	case h.data == nil:
 		e.null()
-		return
-	}
-	isView := e.backings != nil && e.view(elem, *h)
-	if !isView {
+	case e.backings != nil && e.view(elem, *h):
+	case elem.direct && !elem.Flat && h.len > 0 && h.len < shortCounts && e.depth < maxDepth: // a short cut
+		e.objects++
+		e.code(msgpcode.FixedArrayLow | byte(h.len))
+		e.depth++
+		if done := e.run(elem, h.data, h.len); e.err != nil {
+			e.failedAt(done)
+		}
+		e.depth--
+	default:
 		e.sequence(elem, h.data, h.len)
 	}
 }
@@ -338,7 +346,7 @@ func (e *encoder) sequence(elem *Plan, at unsafe.Pointer, n int) {
 	now := e.depth < maxDepth && n <= maxChunkBytes
 	outer := e.trail
 	switch {
-	case !elem.direct && !e.trail.enter(identityOf(elem, at), n):
+	case !e.trail.enter(identityOf(elem, at), n):
 		e.check(fmt.Errorf("a slice contains itself: %w", errCyclic))
 	case now:
 		e.arrayOf(n)

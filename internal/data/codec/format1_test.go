@@ -130,3 +130,18 @@ func TestWireFormsOfFormat1Open(t *testing.T) {
 		t.Error("an old wire form would pass for today's")
 	}
 }
+
+// The file in testdata/format2 has the same values, as MessagePack's library wrote them. A checkpoint
+// of format 2 may hold such a wire form, so one that changes needs a new graphVersion and a migration.
+func TestWireFormsOfFormat2Open(t *testing.T) {
+	handleCodec[image.Point](t)
+	p, file := For[oldValues](), must(os.ReadFile("testdata/format2/wire"))
+	if hash := binary.LittleEndian.Uint64(file); hash != p.Hash {
+		t.Fatalf("the hash was %#x, and is %#x", hash, p.Hash)
+	}
+	var got oldValues
+	if err := Decode(p, file[8:], &got, false); err != nil {
+		t.Fatal(err)
+	}
+	checkOldValues(t, got)
+}

@@ -3,8 +3,10 @@ package codec
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 	"unique"
@@ -53,21 +55,47 @@ func frugal(t *testing.T, n int, decode func()) {
 	}
 }
 
-// decodeEveryWay reports which of the types of wireSamples accept data.
-func decodeEveryWay(data []byte) (accepted [3]bool) {
+// plain has no part whose address a form sees, so as an argument it is decoded on the stack.
+type plain struct {
+	Parcel parcel
+	Tree   *branch
+	Twins  [2]*branch
+	People map[string]person
+	Lists  map[int][]string
+	Shapes []shape
+	Any    map[string]any
+	Large  []int16
+}
+
+func plainSample() *plain {
+	twin := newBranch(1)
+	return &plain{
+		newParcel(), newBranch(2), [2]*branch{twin, twin}, byName(newPeople(2)), map[int][]string{1: {"a", ""}, 2: nil}, newShapes()[:3],
+		map[string]any{"a": []any{1.5, errFirst}, "b": time.Unix(1, 0)}, make([]int16, farBytes/2),
+	}
+}
+
+// decodeEveryWay reports which of the types of wireSamples accept data. It walks all of what it gets.
+func decodeEveryWay(data []byte) (accepted [4]bool) {
+	data = slices.Clip(data) // so that a read beyond it panics
 	v := new(everything)
 	if accepted[0] = DecodeState(For[everything](), data, unsafe.Pointer(v)) == nil; accepted[0] {
-		_, _ = AppendState(For[everything](), nil, unsafe.Pointer(v)) // walks all of it
+		_, _ = AppendState(For[everything](), nil, unsafe.Pointer(v))
 	}
 	accepted[1] = Decode(For[Direct](), data, new(Direct), true) == nil
 	accepted[2] = Decode(For[[]Direct](), data, new([]Direct), false) == nil
+	var arg plain
+	if accepted[3] = Decode(For[plain](), data, &arg, len(data)%2 == 0) == nil; accepted[3] {
+		_, _ = Append(For[plain](), nil, &arg)
+	}
 	return accepted
 }
 
 func wireSamples() [][]byte {
 	v := sample()
 	direct := must(Append(For[Direct](), nil, &v.Direct))
-	return [][]byte{must(AppendState(For[everything](), nil, unsafe.Pointer(v))), direct, Join(0, [][]byte{direct, direct})}
+	state := must(AppendState(For[everything](), nil, unsafe.Pointer(v)))
+	return [][]byte{state, direct, Join(0, [][]byte{direct, direct}), must(Append(For[plain](), nil, plainSample()))}
 }
 
 func FuzzDecode(f *testing.F) {
@@ -86,6 +114,53 @@ func FuzzPortable(f *testing.F) {
 				_, _, _ = save(v) // walks all of it
 			}
 		})
+	})
+}
+
+// damaged returns b after a few changes, most of which keep its length and so its later structure.
+func damaged(r *rand.Rand, b []byte) []byte {
+	b = bytes.Clone(b)
+	for range 1 + r.IntN(3) {
+		switch at := r.IntN(len(b)); r.IntN(6) {
+		case 0:
+			b = slices.Delete(b, at, at+1)
+		case 1:
+			b = slices.Insert(b, at, byte(r.Uint32()))
+		case 2:
+			b[at] ^= 1 << r.IntN(8)
+		case 3:
+			b[at] = byte(r.IntN(8)) // a count, or the number of an object
+		default:
+			b[at] = byte(0x80 + r.IntN(0x60)) // a header
+		}
+	}
+	return b
+}
+
+func TestDamagedInputNeverPanics(t *testing.T) {
+	const rounds = 2000
+	r := rand.New(rand.NewPCG(1, 2))
+	survivors := func(honest []byte, accepts func([]byte) bool) {
+		n := 0
+		frugal(t, rounds*len(honest)/20, func() {
+			for range rounds {
+				if accepts(damaged(r, honest)) {
+					n++
+				}
+			}
+		})
+		if n == 0 || n == rounds {
+			t.Errorf("%d of %d were accepted, so the damage is too heavy or goes unseen", n, rounds)
+		}
+	}
+	for i, wire := range wireSamples() {
+		survivors(wire, func(b []byte) bool { return decodeEveryWay(b)[i] })
+	}
+	table, data, _ := save(sample())
+	reader := must(LoadTypes(table)).NewReader()
+	survivors(data, func(b []byte) bool {
+		reader.Reset(bytes.NewReader(b), int64(len(b)))
+		return reader.Value(For[everything](), unsafe.Pointer(new(everything))) == nil
 	})
 }
 

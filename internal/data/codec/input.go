@@ -124,6 +124,24 @@ func (r *input) accept(c byte) bool {
 	return false
 }
 
+// shortString returns the length of the next item, if that is a short string within the window, or else 0.
+func (r *input) shortString() int {
+	if r.at < len(r.in) {
+		if n := int(r.in[r.at] - msgpcode.FixedStrLow); n < shortStrings && n < len(r.in)-r.at {
+			return n
+		}
+	}
+	return 0
+}
+
+// shortBin is shortString for a bin whose header has two bytes.
+func (r *input) shortBin() int {
+	if next := r.in[r.at:]; len(next) >= 2 && next[0] == msgpcode.Bin8 && int(next[1]) <= len(next)-2 {
+		return int(next[1])
+	}
+	return 0
+}
+
 // isNil consumes a nil. It is also true after an error.
 func (r *input) isNil() bool {
 	if r.peek() != msgpcode.Nil {

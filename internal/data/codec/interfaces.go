@@ -12,9 +12,8 @@ import (
 // A tenant is a type that the interfaces of one type have held.
 type tenant struct {
 	registration
-	typeWord unsafe.Pointer // of the type
-	word     unsafe.Pointer // the first of such an interface value
-	isError  bool           // so a value may be a sentinel
+	word    unsafe.Pointer // the first of such an interface value
+	isError bool           // so a value may be a sentinel
 }
 
 // tenants saves reflection for all but the first value of each type. A registration is never
@@ -29,11 +28,8 @@ func (ts *tenants) all() []tenant {
 }
 
 // add may lose a tenant that is added at the same time, which is then found again.
-func (ts *tenants) add(slot reflect.Type, r registration) *tenant {
-	t := r.plan.Type
-	sample := reflect.New(slot)
-	sample.Elem().Set(reflect.Zero(t))
-	known := append(slices.Clip(ts.all()), tenant{r, typeWordOf(t), (*interfaceWords)(sample.UnsafePointer()).typ, t.Implements(errorType)})
+func (ts *tenants) add(r registration, word unsafe.Pointer) *tenant {
+	known := append(slices.Clip(ts.all()), tenant{r, word, r.plan.Type.Implements(errorType)})
 	ts.known.Store(&known)
 	return &known[len(known)-1]
 }
@@ -53,21 +49,23 @@ func tenantAt(slot *Plan, v unsafe.Pointer) *tenant {
 	if !ok {
 		return nil
 	}
-	return slot.tenants.add(slot.Type, r)
+	return slot.tenants.add(r, word)
 }
 
 // tenantOf returns nil if the registered type p does not implement the interface.
 func tenantOf(slot, p *Plan) *tenant {
 	known := slot.tenants.all()
 	for i := range known {
-		if known[i].typeWord == p.typeWord {
+		if known[i].plan.typeWord == p.typeWord {
 			return &known[i]
 		}
 	}
 	if !p.Type.Implements(slot.Type) {
 		return nil
 	}
-	return slot.tenants.add(slot.Type, registered.Load().byType[p.Type])
+	sample := reflect.New(slot.Type)
+	sample.Elem().Set(reflect.Zero(p.Type))
+	return slot.tenants.add(registered.Load().byType[p.Type], (*interfaceWords)(sample.UnsafePointer()).typ)
 }
 
 // dynamic writes an interface value.

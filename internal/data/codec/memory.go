@@ -7,7 +7,8 @@ import (
 
 // Throughout the package an unsafe.Pointer goes with a Plan, and points at a live value of the
 // plan's Type. Offsets come from package reflect and never from the input. Bytes from the input
-// are copied only over memory that holds no pointers.
+// are copied only over memory that holds no pointers. A value's memory comes from newElements, by
+// its type, unless that is flat.
 
 // sliceHeader has the layout of every slice.
 type sliceHeader struct {

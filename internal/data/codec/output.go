@@ -42,12 +42,6 @@ func (o *output) write(b []byte) {
 
 func (o *output) code(c byte) { o.b = append(o.b, c) }
 
-// headed writes c and then s.
-func (o *output) headed(c byte, s string) {
-	o.b = append(o.b, c)
-	o.b = append(o.b, s...)
-}
-
 func (o *output) null() { o.code(msgpcode.Nil) }
 
 func (o *output) number(n int) { o.unsigned(uint64(n)) }

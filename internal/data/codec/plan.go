@@ -54,7 +54,7 @@ type Plan struct {
 	typeWord  unsafe.Pointer         // Type, as the runtime knows it
 	exposed   bool                   // see isExposed; such a value is never on a stack
 	repeats   bool                   // may refer to one map or target twice
-	onePart   bool                   // has at most one string or slice
+	fewParts  bool                   // has too few strings and slices for a slab
 	entry     *Plan                  // of a map: a key and an element
 	entries   entries                // of a map
 	looseKeys bool                   // of a map whose keys hold an interface, and so may not be hashable

@@ -9,7 +9,7 @@ type slab struct {
 	base unsafe.Pointer
 	free int // parts are cut from the end
 
-	onePart bool // whether the value has no more, so that a slab would be wasted
+	fewParts bool // whether each part gets an allocation of its own instead
 }
 
 const (
@@ -18,6 +18,12 @@ const (
 	partAlign    = 8
 )
 
+// cut returns room for n bytes, which must be from 1 to s.free.
+func (s *slab) cut(n int) unsafe.Pointer {
+	s.free = (s.free - n) &^ ((n - 1) &^ n & (partAlign - 1)) // aligned as its size demands, as by the allocator
+	return unsafe.Add(s.base, s.free)
+}
+
 // clone returns a copy of the bytes of flat values. rest is the most that later parts can take.
 func (s *slab) clone(b []byte, rest int) unsafe.Pointer {
 	n := len(b)
@@ -25,14 +31,13 @@ func (s *slab) clone(b []byte, rest int) unsafe.Pointer {
 		return unsafe.Pointer(&nothing)
 	}
 	if n > s.free {
-		if n > maxPartBytes || s.onePart || rest == 0 {
+		if n > maxPartBytes || s.fewParts || rest == 0 {
 			return cloneFlat(b)
 		}
 		s.free = min(alignUp(n+rest, partAlign), slabBytes)
 		s.base = unsafe.Pointer(unsafe.SliceData(make([]byte, s.free)))
 	}
-	s.free = (s.free - n) &^ ((n - 1) &^ n & (partAlign - 1)) // aligned as its size demands, as by the allocator
-	part := unsafe.Add(s.base, s.free)
+	part := s.cut(n)
 	copy(bytesAt(part, n), b)
 	return part
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math"
 	"runtime"
 	"testing"
 	"unsafe"
@@ -47,9 +48,10 @@ type person struct {
 	Tags []int32
 }
 
-func newPeople(n int) (people []person) {
-	for i := range n {
-		people = append(people, person{fmt.Sprint("person ", i), i, []int32{1, 2}})
+func newPeople(n int) []person {
+	people := make([]person, n)
+	for i := range people {
+		people[i] = person{fmt.Sprint("person ", i), i, []int32{1, 2}}
 	}
 	return people
 }
@@ -120,6 +122,39 @@ func commonTrips() []trip {
 		newTrip("document", map[string]any{"a": 1.5, "b": "text", "c": []any{1000, true}}),
 		newTrip("wanderer", wanderer{Data: make([]byte, 1024)}),
 	}
+}
+
+// What is left is a slab, the arrays and targets that hold pointers, and two for each small map.
+func TestCommonShapesAllocateLittle(t *testing.T) {
+	want := map[string]struct{ send, move, save, reload float64 }{
+		"parcel":   {4, 4, 0, 4},
+		"tree":     {63, 63, 0, 63},
+		"people":   {2, 2, 0, 2},
+		"byName":   {3, 3, 0, 3},
+		"shapes":   {9, 9, 0, 9},
+		"document": {9, 9, 0, 10},
+		"wanderer": {1, 1, 0, 1},
+	}
+	for _, trip := range commonTrips() {
+		w := want[trip.name]
+		for way, c := range map[string]struct {
+			want float64
+			run  func()
+		}{"send": {w.send, trip.send}, "move": {w.move, trip.move}, "save": {w.save, trip.save}, "reload": {w.reload, trip.reload}} {
+			if got := leastAllocations(c.run); got > c.want {
+				t.Errorf("%s, %s: %v allocations, want %v", trip.name, way, got, c.want)
+			}
+		}
+	}
+}
+
+// leastAllocations takes the best of many runs, since under the race detector a pool drops things at random.
+func leastAllocations(run func()) float64 {
+	least := math.Inf(1)
+	for range 200 {
+		least = min(least, testing.AllocsPerRun(1, run))
+	}
+	return least
 }
 
 func BenchmarkShapes(b *testing.B) {
