@@ -58,8 +58,10 @@ func (b *backings) release() {
 // plainlyApart reports whether the direct state at v has only a few full slices of flat values, of
 // which none overlaps another or the state. Most states do, and need no search.
 func plainlyApart(p *Plan, v unsafe.Pointer) bool {
-	var room [8]span
-	seen := append(room[:0], span{p, v, 1})
+	type extent struct{ start, end uintptr }
+	var seen [8]extent
+	seen[0] = extent{uintptr(v), uintptr(v) + uintptr(p.Size)}
+	n := 1
 	for i := range p.steps {
 		switch s := &p.steps[i]; s.op {
 		case stepBytes, stepString, stepFiller:
@@ -67,11 +69,17 @@ func plainlyApart(p *Plan, v unsafe.Pointer) bool {
 			return false
 		case stepFlatSlice:
 			h := (*sliceHeader)(unsafe.Add(v, s.offset))
-			next := span{s.elem, h.data, h.cap}
-			if h.len < h.cap || len(seen) == len(room) || slices.ContainsFunc(seen, next.overlaps) {
+			if h.len < h.cap || n == len(seen) {
 				return false
 			}
-			seen = append(seen, next)
+			next := extent{uintptr(h.data), uintptr(h.data) + uintptr(h.cap*s.elem.Size)}
+			for _, other := range seen[:n] {
+				if next.start < other.end && other.start < next.end {
+					return false
+				}
+			}
+			seen[n] = next
+			n++
 		}
 	}
 	return true

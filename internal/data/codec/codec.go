@@ -76,6 +76,9 @@ func Decode[T any](p *Plan, src []byte, v *T, borrow bool) error {
 	if !p.exposed {
 		var zero T
 		*v = zero
+		if p.direct && !isJoined(p, src) {
+			return decodeDirect(p, src, unsafe.Pointer(v), borrow)
+		}
 		return decode(p, src, unwatched(unsafe.Pointer(v)), borrow)
 	}
 	onHeap := new(T)
@@ -146,8 +149,14 @@ func appendDirect(p *Plan, dst []byte, v unsafe.Pointer) []byte {
 	if p.Flat {
 		return append(dst, bytesAt(v, p.Size)...)
 	}
+	if p.short != nil {
+		n := p.short.Measure(v)
+		dst = slices.Grow(dst, n+1) // a state has one more byte
+		p.short.Put(dst[len(dst):len(dst)+n], v)
+		return dst[:len(dst)+n]
+	}
 	n := measureDirect(p, v, 1, 0)
-	dst = slices.Grow(dst, n+1) // a state has one more byte
+	dst = slices.Grow(dst, n+1)
 	putDirect(p, v, 1, dst[len(dst):len(dst)+n], 0)
 	return dst[:len(dst)+n]
 }
@@ -165,6 +174,9 @@ func decode(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
 }
 
 func decodeDirect(p *Plan, src []byte, v unsafe.Pointer, borrow bool) error {
+	if p.short != nil && p.short.Decode(src, v, borrow) {
+		return nil
+	}
 	var d directDecoder
 	d.src, d.borrow, d.slab.fewParts = src, borrow, p.fewParts
 	switch end := d.get(p, v, 1, 0); {

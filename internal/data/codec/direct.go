@@ -246,7 +246,22 @@ func (d *directDecoder) get(p *Plan, v unsafe.Pointer, count, at int) int {
 			case stepString:
 				at = d.text((*string)(part), at)
 			case stepFlatSlice:
-				at = d.flatSlice(s.elem, (*sliceHeader)(part), at)
+				n, next := getLength(d.src, at)
+				at = alignUp(next, s.elem.align)
+				if next < 0 || !fits(max(n, 0), s.elem.Size, len(d.src)-at) {
+					return -1
+				}
+				if n < 0 {
+					continue
+				}
+				raw, h := d.src[at:at+n*s.elem.Size], (*sliceHeader)(part)
+				at += len(raw)
+				h.len, h.cap = n, n
+				if d.borrow || d.slab.fewParts {
+					h.data = adopt(raw, s.elem.align, d.borrow)
+				} else {
+					h.data = d.slab.clone(raw, len(d.src)-at)
+				}
 			case stepSlice:
 				at = d.slice(s.elem, (*sliceHeader)(part), at)
 			case stepArray:
@@ -267,27 +282,6 @@ func (d *directDecoder) text(s *string, at int) int {
 	}
 	*s = d.slab.text(d.src[at:at+n], len(d.src)-at-n)
 	return at + n
-}
-
-func (d *directDecoder) flatSlice(elem *Plan, h *sliceHeader, at int) int {
-	n, at := getLength(d.src, at)
-	if at < 0 {
-		return -1
-	}
-	if at = alignUp(at, elem.align); !fits(max(n, 0), elem.Size, len(d.src)-at) {
-		return -1
-	}
-	if n < 0 {
-		return at
-	}
-	end := at + n*elem.Size
-	h.len, h.cap = n, n
-	if d.borrow {
-		h.data = adopt(d.src[at:end], elem.align, true)
-	} else {
-		h.data = d.slab.clone(d.src[at:end], len(d.src)-end)
-	}
-	return end
 }
 
 func (d *directDecoder) slice(elem *Plan, h *sliceHeader, at int) int {

@@ -43,6 +43,7 @@ type Plan struct {
 
 	direct    bool   // has the direct form, as flat types do
 	steps     []step // how to copy it in that form
+	short     *Short // the same, for some shapes
 	minDirect int    // the fewest bytes that a value takes in it
 	minGraph  int    // the same for the graph form
 	refers    bool   // may hold a pointer, a map or an interface value

@@ -56,6 +56,7 @@ func (p *Plan) compile() {
 		}
 	}
 	p.typeWord = typeWordOf(p.Type)
+	p.short = shortOf(p)
 	p.exposed = isExposed(p)
 	p.repeats = p.refers && (&census{}).repeats(p, p, false)
 	p.fewParts = countParts(p) < manyParts

@@ -14,7 +14,9 @@ type Short struct {
 }
 
 // Short returns nil for a type of any other shape.
-func (p *Plan) Short() *Short {
+func (p *Plan) Short() *Short { return p.short }
+
+func shortOf(p *Plan) *Short {
 	n := len(p.steps)
 	if !p.direct || n == 0 || n > 2 || p.steps[n-1].op != stepFlatSlice {
 		return nil

@@ -10,8 +10,8 @@ import (
 func checkShort[T any](t *testing.T, v T) {
 	t.Helper()
 	p := For[T]()
-	want, err := Append(p, nil, &v)
-	s := p.Short()
+	s, steps := p.Short(), &Plan{Type: p.Type, Size: p.Size, direct: true, steps: p.steps}
+	want, err := Append(steps, nil, &v)
 	if err != nil || s == nil {
 		t.Fatalf("%T: short form %v, error %v", v, s, err)
 	}
@@ -22,7 +22,7 @@ func checkShort[T any](t *testing.T, v T) {
 	for n := range len(want) + 2 {
 		var short, general T
 		wire := append(bytes.Clone(want), 0)[:n]
-		ok, err := s.Decode(wire, unsafe.Pointer(&short), n%2 == 0), Decode(p, wire, &general, false)
+		ok, err := s.Decode(wire, unsafe.Pointer(&short), n%2 == 0), Decode(steps, wire, &general, false)
 		if ok && (err != nil || !reflect.DeepEqual(short, general)) {
 			t.Fatalf("%T: read %v from %x, want %v, %v", v, short, wire, general, err)
 		}

@@ -26,8 +26,6 @@ func (s span) bytes() int     { return s.count * s.unit.Size }
 func (s span) start() uintptr { return uintptr(s.at) }
 func (s span) end() uintptr   { return s.start() + uintptr(s.bytes()) }
 
-func (s span) overlaps(other span) bool { return s.start() < other.end() && other.start() < s.end() }
-
 // unitsTo returns how many units start before an address.
 func (s span) unitsTo(address uintptr) int {
 	return (int(address-s.start()) + s.unit.Size - 1) / s.unit.Size
