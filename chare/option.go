@@ -114,11 +114,18 @@ func (c *Ctx) settings(call string, allowed optionKind, opts []Option) settings 
 }
 
 func (c *Ctx) priority(call string, opts []Option) int64 {
-	if len(opts) == 0 {
-		return 0
+	var p int64
+	for i := range opts {
+		if opts[i].kind != priority {
+			c.refuseOptions(call, opts)
+		}
+		p = opts[i].n
 	}
-	return c.settings(call, priority, opts).priority
+	return p
 }
+
+//go:noinline
+func (c *Ctx) refuseOptions(call string, opts []Option) { c.settings(call, priority, opts) }
 
 // Placement maps each index of an array to a PE.
 type Placement struct{ number ident.Placement } // one more than the core's, so that the zero Placement is none

@@ -28,9 +28,11 @@ type Spec struct {
 // type, have one that stands in, with a zero Spec: it has only their type and observers.
 type Collection struct {
 	Spec
-	pe        *PE
-	typ       *Type // nil for the body
-	observers []*Observer
+	pe          *PE
+	typ         *Type // nil for the body
+	observers   []*Observer
+	passer      *Observer // the only one, if it has Pass
+	countsSends bool      // one has Sent
 
 	homes    directory.Homes
 	elements directory.Table[Chare]

@@ -20,11 +20,13 @@ type Context struct {
 	s       *sched.PE             // the PE's, copied here to save each send a load
 	entries registry.Table[Entry] // the program's, for the same reason
 
-	live      bool        // the method has the PE, so the program may use this Context
-	observers []*Observer // those that were told of its Enter
-	chare     *Chare
-	entry     *Entry
-	reply     ident.Ref // the future of a Call
+	live        bool        // the method has the PE, so the program may use this Context
+	observers   []*Observer // those that were told of its Enter
+	passer      *Observer   // the only one, if it can be told of a run
+	countsSends bool        // one of them has Sent
+	chare       *Chare
+	entry       *Entry
+	reply       ident.Ref // the future of a Call
 
 	run    run    // of a method that cannot wait
 	thread thread // of one that can

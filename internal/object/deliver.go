@@ -15,7 +15,7 @@ type sendRecord struct {
 
 const sendRecordBytes = message.WordBytes + addressBytes
 
-// receive delivers the messages at the front of a batch whose chares are here. It leaves
+// receive delivers the messages at the front of a batch whose chares or futures are here. It leaves
 // any other to the scheduler, which gives it to [PE.route].
 func (pe *PE) receive(batch *sched.Cursor) {
 	for {
@@ -26,7 +26,13 @@ func (pe *PE) receive(batch *sched.Cursor) {
 		record := raw.View[sendRecord](rest)
 		label, n, ok := record.header.Plain()
 		size := message.WordBytes + message.Padded(n)
-		if !ok || n < addressBytes || size > len(rest) {
+		if n < addressBytes || size > len(rest) {
+			return
+		}
+		if !ok {
+			if pe.receiveOther(batch, size) {
+				continue
+			}
 			return
 		}
 		ch := pe.here(record.to.ref())
@@ -48,6 +54,30 @@ func (pe *PE) receive(batch *sched.Cursor) {
 			return
 		}
 	}
+}
+
+// receiveOther is one turn of receive, for a call or the value of a future. It reports whether
+// the burst may go on.
+func (pe *PE) receiveOther(batch *sched.Cursor, size int) bool {
+	rest := batch.Data[batch.At:]
+	record := raw.View[sendRecord](rest)
+	label, n, _ := record.header.Plain()
+	switch after := rest[sendRecordBytes : message.WordBytes+n]; {
+	case record.header.Is(kindCall) && len(after) >= replyBytes:
+		ch := pe.here(record.to.ref())
+		if ch == nil {
+			return false
+		}
+		batch.At += size
+		pe.deliver(ch, pe.program.entries[label], after[replyBytes:], raw.Load[ident.Ref](after))
+	case record.header.Is(kindControl) && label == labelFuture && pe.s.Priority() == 0:
+		batch.At += size
+		pe.s.Label(sched.Head(kindControl, labelFuture))
+		pe.futures.complete(raw.Load[ident.Ref](rest[message.WordBytes:]).Key, after, nil)
+	default:
+		return false
+	}
+	return !pe.s.Ran(1)
 }
 
 // deliver runs a message on its chare, or holds it. Every message to a chare ends here, by itself
@@ -126,7 +156,8 @@ func (pe *PE) leave(c, outer *Context) {
 }
 
 func (c *Context) tellEnter() {
-	c.observers = c.chare.coll.observers
+	coll := c.chare.coll
+	c.observers, c.passer, c.countsSends = coll.observers, coll.passer, coll.countsSends
 	for _, o := range c.observers {
 		if o.Enter != nil {
 			o.Enter(c)
@@ -140,7 +171,7 @@ func (c *Context) tellLeave() {
 			o.Leave(c)
 		}
 	}
-	c.observers = nil
+	c.observers, c.passer, c.countsSends = nil, nil, false
 }
 
 // A run is calls of one entry, on chare after chare, between which the PE stays in the entry's
@@ -159,8 +190,8 @@ type run struct {
 	arg      []byte
 }
 
-// canRun reports whether e can be called on ch with nothing to check or to tell first.
-func (ch *Chare) canRun(e *Entry) bool { return e.simple && ch.flags&(blocked|observed) == 0 }
+// canRun reports whether e can be called on ch with nothing to check first.
+func (ch *Chare) canRun(e *Entry) bool { return e.simple && ch.flags&blocked == 0 }
 
 // Call is one call of a method: its chare's state, and its argument in wire form.
 type Call struct {
@@ -173,7 +204,8 @@ type Call struct {
 func (c *Context) Next() Call {
 	return func() Call {
 		run := &c.run
-		if run.calls >= run.limit || c.chare.flags != 0 {
+		watched := c.chare.flags
+		if run.calls >= run.limit || watched != 0 && (watched != observed || c.passer == nil) {
 			return Call{}
 		}
 		if c.s.Called() { // apart, since the compiler would make a bool of all three
@@ -191,13 +223,13 @@ func (c *Context) Next() Call {
 				return Call{}
 			}
 			ch = c.pe.here(record.to.ref())
-			if ch == nil || ch.flags&(blocked|observed) != 0 {
+			if ch == nil || ch.flags&(blocked|observed) != watched || watched != 0 && ch.coll.passer != c.passer {
 				return Call{}
 			}
 			batch.At = at + run.size
 			arg = raw.Span(batch.Data, at+run.argAt, run.argBytes)
 		} else {
-			ch = run.sweeping.takeIfAt(run.cursor)
+			ch = run.sweeping.takeIfAt(run.cursor, watched)
 			if ch == nil {
 				return Call{}
 			}
@@ -205,6 +237,9 @@ func (c *Context) Next() Call {
 		}
 		run.calls++
 		c.chare = ch
+		if watched != 0 {
+			c.passer.Pass(c)
+		}
 		return Call{ch.state, arg}
 	}()
 }

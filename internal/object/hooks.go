@@ -81,6 +81,9 @@ func (h *hookLists) tellArrived(ch *Chare) {
 type Observer struct {
 	// Enter is told that a method starts or goes on, and Leave that it returns or waits.
 	Enter, Leave func(*Context)
+	// Pass is told in place of a Leave and an Enter, when a method returns and the same entry starts at
+	// once on the Context's new chare. Without it, or beside another Observer, there are no such runs.
+	Pass func(*Context)
 	// Thread is called on the coroutine of a threaded method, before the method.
 	Thread func()
 	// Sent is told of each message that a method sends to one chare, and its argument's size.
@@ -99,6 +102,11 @@ func (c *Collection) Observe(o *Observer) {
 		return
 	}
 	c.observers = append(c.observers, o)
+	c.countsSends = c.countsSends || o.Sent != nil
+	c.passer = nil
+	if len(c.observers) == 1 && o.Pass != nil {
+		c.passer = o
+	}
 	for _, ch := range c.live {
 		ch.flags |= observed
 	}

@@ -55,7 +55,7 @@ func (c *Context) Frame(to ident.Ref, e *Entry, n int, how *Manner, fill func(ar
 			dest = pe.id
 		}
 		var room []byte
-		if how != nil || len(c.observers) > 0 || pe.port.HasNewGroups() {
+		if how != nil || c.countsSends || pe.port.HasNewGroups() {
 			room = c.frameElsewhere(dest, to, e, n, how)
 		} else if batch := s.Room(dest, addressBytes+n); batch != nil {
 			fill(pe.address(to).putIn(s.Append(batch, e.header, addressBytes+n)))
@@ -89,33 +89,48 @@ func (c *Context) frameElsewhere(dest int, to ident.Ref, e *Entry, n int, how *M
 	if dest == unknownPE {
 		dest = pe.locate(to)
 	}
+	if c.countsSends {
+		c.tellSent(to, n)
+	}
+	if how == nil {
+		how = &usual
+	}
+	kind, size := kindSend, addressBytes+len(how.Prefix)+n
+	if how.Reply.ID != 0 {
+		kind, size = kindCall, size+replyBytes
+	}
+	var body []byte
+	switch header := sched.Head(kind, e.label); {
+	case pe.port.HasNewGroups():
+		body = pe.port.Reserve(message.Envelope{To: dest, Kind: kind, Label: e.label, Priority: how.Priority}, size)
+	case how.Priority != 0:
+		body = c.s.ReserveAt(dest, header, size, how.Priority)
+	case how.tail > 0 && c.s.Remote(dest) && c.s.Plain():
+		how.tailDest = dest
+		body = c.s.ReserveHead(header, size-how.tail, how.tail)
+	default:
+		body = c.s.Reserve(dest, header, size)
+	}
+	rest := pe.address(to).putIn(body)
+	if kind == kindCall {
+		raw.Store(rest, how.Reply)
+		rest = rest[replyBytes:]
+	}
+	if len(how.Prefix) > 0 {
+		rest = rest[copy(rest, how.Prefix):]
+	}
+	return rest
+}
+
+// usual stands for a nil Manner. Nobody writes it.
+var usual Manner
+
+func (c *Context) tellSent(to ident.Ref, n int) {
 	for _, o := range c.observers {
 		if o.Sent != nil {
 			o.Sent(c.chare, to, n)
 		}
 	}
-	if how == nil && !pe.port.HasNewGroups() {
-		return pe.address(to).putIn(c.s.Reserve(dest, e.header, addressBytes+n))
-	}
-	if how == nil {
-		how = new(Manner)
-	}
-	var reply []byte
-	envelope := message.Envelope{To: dest, Kind: kindSend, Label: e.label, Priority: how.Priority}
-	if how.Reply.ID != 0 {
-		envelope.Kind = kindCall
-		reply = raw.BytesOf(&how.Reply)
-	}
-	var body []byte
-	if how.tail > 0 && c.s.Remote(dest) && c.s.Plain() && !pe.port.HasNewGroups() {
-		how.tailDest = dest
-		body = c.s.ReserveHead(e.header, addressBytes+n-how.tail, how.tail)
-	} else {
-		body = pe.port.Reserve(envelope, addressBytes+len(reply)+len(how.Prefix)+n)
-	}
-	rest := pe.address(to).putIn(body)
-	rest = rest[copy(rest, reply):]
-	return rest[copy(rest, how.Prefix):]
 }
 
 // openAddressed is the inverse of Frame, for a kindSend or a kindCall.
@@ -131,6 +146,10 @@ func addressOf(m message.Message) address { return raw.Load[address](m.Body) }
 // Send sends *arg to a chare. Where the size of its wire form is cheap to know, it is encoded
 // straight into the message.
 func Send[A any](c *Context, to ident.Ref, e *Entry, arg *A, how *Manner) {
+	if e.flat {
+		c.Frame(to, e, raw.SizeOf[A](), how, func(room []byte) { raw.Copy(room, arg) })
+		return
+	}
 	if e.short != nil {
 		if n := e.short.Measure(raw.PointerTo(arg).At); n <= sched.StreamBytes {
 			c.Frame(to, e, n, how, func(room []byte) { e.short.Put(room, raw.PointerTo(arg).At) })

@@ -115,7 +115,11 @@ func (c *Collection) sweepSome(limit int) (visited int) {
 	if open := c.broadcasts.open(); open > log.First() {
 		newest := open - 1
 		if next := log.At(newest); next.kind == logMethod && next.entry.simple {
-			ch := c.takeIfAt(newest)
+			watched := flags(0)
+			if c.passer != nil {
+				watched = observed
+			}
+			ch := c.takeIfAt(newest, watched)
 			if ch != nil {
 				run := &pe.plain.run
 				run.calls, run.limit = 1, limit
@@ -134,10 +138,10 @@ func (c *Collection) sweepSome(limit int) (visited int) {
 }
 
 // takeIfAt returns the sweep's next element if the broadcast at cursor is all that it needs, and
-// moves both on. Otherwise it returns nil.
-func (c *Collection) takeIfAt(cursor uint64) *Chare {
+// moves both on. Otherwise it returns nil. watched is observed if the run is, and else 0.
+func (c *Collection) takeIfAt(cursor uint64, watched flags) *Chare {
 	if i := uint(c.broadcasts.swept); i < uint(len(c.live)) {
-		if ch := c.live[i]; ch.Cursor == cursor && ch.flags&^holding == 0 && !ch.IsGuest() {
+		if ch := c.live[i]; ch.Cursor == cursor && ch.flags&^holding == watched && !ch.IsGuest() {
 			c.broadcasts.swept++
 			ch.Cursor++
 			return ch

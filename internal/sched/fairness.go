@@ -84,6 +84,9 @@ func (p *PE) interruptUrgent() (ran bool) {
 	return false
 }
 
+// urgentAllowed returns how many urgent messages may run at a step that interruptUrgent has counted as one.
+func (f *fairness) urgentAllowed() int { return urgentPerTask - int((f.urgentRun-1)%urgentPerTask) }
+
 // runStarved runs a task, and if asked a creation and spare work. It reports whether there was any.
 func (p *PE) runStarved(creations bool) (ran bool) {
 	q := &p.queue

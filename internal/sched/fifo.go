@@ -23,6 +23,8 @@ type fifo struct {
 	before int64 // all the bytes ever added, apart from those in tail
 	taken  int64 // all the bytes ever moved to run or batch
 
+	pe         int
+	pacer      *pacer
 	cache      *mempool.Cache
 	chunkBytes int
 	growing    func() // called before the queue takes another chunk
@@ -51,11 +53,21 @@ func (q *fifo) ran() int64 { return q.taken - int64(len(q.run.rest())+len(q.batc
 
 // room returns the end of the queue, with n bytes free.
 func (q *fifo) room(n int) *Writer {
+	if q.tail.to == closed {
+		q.cancelInterruptOnAdd()
+		q.pacer.interrupted = true
+	}
 	if q.tail.used+n > len(q.tail.data) {
 		q.grow(n)
 	}
 	return &q.tail
 }
+
+// interruptOnAdd has the next message that is added end the running burst. It closes tail, so that
+// a send checks nothing more than it would.
+func (q *fifo) interruptOnAdd() { q.tail.to = closed }
+
+func (q *fifo) cancelInterruptOnAdd() { q.tail.to = q.pe }
 
 // extend returns n bytes at the end of the queue, for records that are framed already.
 func (q *fifo) extend(n int) []byte {

@@ -8,7 +8,7 @@ type idleClock struct {
 	tell      func(busy time.Duration) // nil until TimeIdling
 	idleTime  time.Duration
 	countedTo time.Duration // the last reading of the current spell
-	clock     func() time.Duration
+	stopwatch stopwatch
 }
 
 // TimeIdling turns on, for good, the accounting that BusyTime needs. tell is given that time
@@ -19,11 +19,11 @@ func (c *idleClock) TimeIdling(tell func(busy time.Duration)) { c.tell = tell }
 // BusyTime returns the clock less the time that the PE has spent with no work since
 // TimeIdling. Only differences matter. About a microsecond of each idle spell counts
 // as busy.
-func (c *idleClock) BusyTime() time.Duration { return c.clock() - c.idleTime }
+func (c *idleClock) BusyTime() time.Duration { return c.stopwatch.now() - c.idleTime }
 
 func (c *idleClock) beginSpell() {
 	if c.tell != nil {
-		c.countedTo = c.clock()
+		c.countedTo = c.stopwatch.clock()
 		c.stillBusy(c.countedTo)
 	}
 }

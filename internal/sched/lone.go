@@ -3,7 +3,7 @@ package sched
 import "github.com/charmgo-hpc/charmgo/mempool"
 
 // loneMessage is a reserved message that no batch takes: it is large, it is not for
-// one given PE, or it has a priority and is for the PE itself.
+// one given PE, or it has a priority and a stamp and is for the PE itself.
 type loneMessage struct {
 	Writer
 	hasPriority bool

@@ -21,6 +21,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/charmgo-hpc/charmgo/broadcast"
+	"github.com/charmgo-hpc/charmgo/internal/base/spin"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
@@ -72,6 +73,7 @@ type Node struct {
 	nearLanes       []*PE         // those that a message reaches without Network
 	pollInterval    time.Duration // of a busy PE, while messages come
 	pollsPerClock   int           // an idle PE reads the clock once in this many polls; a power of two
+	ticks           func() uint64 // nil unless the clock is real time
 	shareProcs      bool          // PEs may be waiting for one of Go's processors
 	bubbled         bool          // they were started in a bubble of testing/synctest
 	ended           atomic.Bool
@@ -86,6 +88,10 @@ type Node struct {
 
 // NewNode makes the PEs of a process, and starts nothing.
 func NewNode(cfg Config) *Node {
+	var ticks func() uint64
+	if cfg.Clock == nil && !InBubble() {
+		ticks = spin.Ticks
+	}
 	if cfg.Clock == nil {
 		start := time.Now()
 		cfg.Clock = func() time.Duration { return time.Since(start) }
@@ -103,6 +109,7 @@ func NewNode(cfg Config) *Node {
 	n := &Node{
 		cfg: cfg, first: cfg.Rank * cfg.PPN, ppn: cfg.PPN, pes: cfg.Nodes * cfg.PPN,
 		pollsPerClock: 256,
+		ticks:         ticks,
 		shareProcs:    cfg.PPN >= runtime.GOMAXPROCS(0),
 		done:          make(chan struct{}),
 		lending:       lending{lanes: make([]auditor, cfg.PPN)},

@@ -20,7 +20,7 @@ const (
 // their number to how long the last ones took.
 type pacer struct {
 	budget      int  // steps until the next service
-	interrupted bool // an outbox was opened, or a message with a priority came
+	interrupted bool // an outbox was opened, or work came that may outrank what runs
 
 	stride       int           // steps between services
 	servedAt     time.Duration // 0 if the PE has been idle since

@@ -17,8 +17,8 @@ func (f Func) Run() { f() }
 
 // Hooks are how the layer above takes part in scheduling. Any may be nil.
 type Hooks struct {
-	// Burst runs messages of FirstObjectKind from the front of a batch, in a
-	// loop of its own, and counts them with Ran, until that says to stop.
+	// Burst runs messages that it knows from the front of a batch, in a loop
+	// of its own, and counts them with Ran, until that says to stop.
 	Burst func(batch *Cursor)
 	// Spare runs one piece of work that ranks below the messages of default priority, and
 	// reports whether it had any.
@@ -85,11 +85,11 @@ func newPE(n *Node, lane int) *PE {
 	p.step.count = cfg.Origin
 	p.router.init(n, &p.queue)
 	p.pacer.init(n.pollInterval)
-	p.queue.init(p.id, p.Cache(), sizes.ChunkBytes, &p.pacer, queueLimit{bytes: cfg.QueueLimit, name: n.name}, n.Fail)
+	p.queue.init(p.id, p.Cache(), sizes, &p.pacer, queueLimit{bytes: cfg.QueueLimit, name: n.name}, n.Fail)
 	p.out.init(&p.router, sizes, n.pes)
 	p.inbox.init(sizes.InboxSlots, cfg.Origin)
 	p.initWaking()
-	p.idleClock.clock = cfg.Clock
+	p.stopwatch = stopwatch{clock: cfg.Clock, ticks: n.ticks}
 	p.timers = timers{clock: cfg.Clock, counts: &p.messageCounts}
 	p.threadPool.guard = p.Guard
 	p.writing = &p.queue.tail
@@ -133,7 +133,13 @@ func (p *PE) Trace(t Tracer) {
 }
 
 // Defer queues t, ahead of the messages of default priority.
-func (p *PE) Defer(t Task) { p.queue.tasks.PushBack(t) }
+func (p *PE) Defer(t Task) {
+	p.queue.tasks.PushBack(t)
+	p.queue.outrank(0)
+}
+
+// NoteSpare says that [Hooks.Spare] has new work.
+func (p *PE) NoteSpare() { p.queue.outrank(0) }
 
 // Post has the PE run f. Any goroutine may call it.
 func (p *PE) Post(f func()) { p.inbox.post(f) }

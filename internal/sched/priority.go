@@ -21,6 +21,9 @@ func (p *PE) Outranked(priority int64) bool {
 	if q.byPriority.Len() > 0 && q.byPriority.Min() < priority {
 		return true
 	}
+	if q.front.priority < priority && len(q.frontRest()) > 0 {
+		return true
+	}
 	return priority > 0 && (!q.empty() || q.tasks.Len() > 0)
 }
 
@@ -33,7 +36,7 @@ func (p *PE) DeferFirst(priority int64, t Task) {
 // DeferAs queues t in place of a message that has come, with a priority and n bytes. It counts as that
 // message would towards back-pressure and the queue's limit.
 func (p *PE) DeferAs(h Header, n int, priority int64, t Task) {
-	p.queue.push(priority, prioritized{header: h | Header(n), task: t, owed: true})
+	p.queue.push(priority, prioritized{header: h | Header(n), task: t, owed: n + entryBytes})
 	p.queue.checkLimit()
 }
 
@@ -42,9 +45,11 @@ func (p *PE) runByPriority() bool {
 	q := &p.queue
 	switch first := q.byPriority.Min(); {
 	case first < 0:
-		if p.interruptUrgent() {
-			return true
+		if !p.interruptUrgent() {
+			f := &p.step.fairness
+			f.urgentRun += uint64(p.runPrioritized(f.urgentAllowed()) - 1)
 		}
+		return true
 	case first == 0: // older than anything in the fifo
 		if p.step.count >= p.step.nextLook && p.runSpareIfDue() {
 			return true
@@ -58,14 +63,18 @@ func (p *PE) runByPriority() bool {
 	case p.runSpare():
 		return true
 	}
-	p.runPrioritized()
+	p.runPrioritized(maxStride)
 	return true
 }
 
-func (p *PE) runPrioritized() {
-	priority, m := p.queue.pop()
-	p.step.priority = priority
-	if m.task != nil {
+// runPrioritized runs what is first in the heap. If that is messages, it runs at most limit.
+// It returns how many it ran, or 1.
+func (p *PE) runPrioritized(limit int) (ran int) {
+	p.step.priority = p.queue.byPriority.Min()
+	ran = 1
+	if p.queue.byPriority.First().isRecords() {
+		ran = p.runRecords(limit)
+	} else if _, m := p.queue.pop(); m.task != nil {
 		p.runTask(m.task)
 	} else {
 		p.step.buf = m.buf
@@ -74,4 +83,5 @@ func (p *PE) runPrioritized() {
 		p.Cache().Put(m.buf)
 	}
 	p.step.priority = 0
+	return ran
 }

@@ -75,7 +75,7 @@ func (q *runQueue) recount() {
 		why = fmt.Sprintf("; %d of them cannot run until a guard, an init, an Insert or a Recv takes them", fullest.kept)
 	}
 	err := fmt.Errorf("PE %d has %d bytes of messages queued, over the limit of %d (+queue-limit); the fullest is %s, with %d messages of %d bytes in all%s",
-		q.tail.to, total, limit.bytes, limit.name(all.fullest), fullest.messages, fullest.bytes, why)
+		q.pe, total, limit.bytes, limit.name(all.fullest), fullest.messages, fullest.bytes, why)
 	limit.bytes = 0 // the running method may go on sending, and counting is slow
 	q.fail(err)
 }
@@ -93,10 +93,14 @@ func (q *runQueue) eachQueued(visit func(Header)) {
 		}
 	}
 	q.each(visitBatch)
+	visitBatch(q.frontRest())
 	for i := range q.byPriority.Len() {
-		m := q.byPriority.At(i)
-		visit(m.header)
-		visitTask(m.task)
+		if m := q.byPriority.At(i); m.isRecords() {
+			visitBatch(m.records())
+		} else {
+			visit(m.header)
+			visitTask(m.task)
+		}
 	}
 	for i := range q.tasks.Len() {
 		visitTask(q.tasks.At(i))

@@ -72,11 +72,13 @@ func padded(n int) int { return (n + wordBytes - 1) &^ (wordBytes - 1) }
 // span returns the bytes that a record takes with a body of n.
 func span(n int) int { return (n + 2*wordBytes - 1) &^ (wordBytes - 1) }
 
-// Plain returns the label and the payload's length, if h is of FirstObjectKind
-// and has neither priority nor stamp.
+// Plain returns the label and the body's length, and reports whether h [Header.Is] of FirstObjectKind.
 func (h Header) Plain() (label uint16, n int, ok bool) {
 	return h.label(), h.size(), h>>kindShift == Header(FirstObjectKind)
 }
+
+// Is reports whether h is of a kind, and has neither priority nor stamp.
+func (h Header) Is(k Kind) bool { return h>>kindShift == Header(k) }
 
 // Word reads the ith 64-bit word of a payload.
 func Word(b []byte, i int) uint64 { return binary.LittleEndian.Uint64(b[i*wordBytes:]) }

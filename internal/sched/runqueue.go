@@ -13,32 +13,39 @@ type runQueue struct {
 	fifo          // messages of default priority
 	tasks         deque.Deque[Task]
 	byPriority    minheap.Heap[prioritized] // equal priorities run in order of arrival
-	creations     deque.Deque[*stretch]     // those in byPriority that are of that Class
-	priorityBytes int64                     // in byPriority, and in stretches
-	siftedBytes   int64                     // in the stretches in byPriority
+	levels        *[openLevels]level        // by the low bits of their priorities; nil until one is needed
+	front         front
+	creations     deque.Deque[*stretch] // those in byPriority that are of that Class
+	priorityBytes int64                 // in byPriority, and in stretches
+	siftedBytes   int64                 // in the stretches in byPriority
 	backlog       backlog
 
-	pacer *pacer // is interrupted by a message with a priority
-	limit queueLimit
-	fail  func(error)
+	smallBytes int // the longest record that a level takes
+	limit      queueLimit
+	fail       func(error)
 }
 
-// prioritized is a message with a priority, or a task.
+// prioritized is a task, a large message with a priority, or the records of some small ones.
 type prioritized struct {
-	header Header          // of a task: the message that it stands for, or zero
-	body   []byte          // without the priority
+	header Header          // of a task: the message that it stands for, or zero. Zero for records
+	body   []byte          // without the priority; or the records, unless a level has them
 	buf    *mempool.Buffer // owns body
+	level  *level
 	task   Task
-	owed   bool // it is part of the backlog
+	owed   int // its part of the backlog
 }
 
-func (q *runQueue) init(pe int, cache *mempool.Cache, chunkBytes int, pacer *pacer, limit queueLimit, fail func(error)) {
-	*q = runQueue{pacer: pacer, limit: limit, fail: fail}
-	q.fifo = fifo{tail: Writer{to: pe}, cache: cache, chunkBytes: chunkBytes, growing: q.checkLimit}
+func (m *prioritized) isRecords() bool { return m.header == 0 && m.task == nil }
+
+func (q *runQueue) init(pe int, cache *mempool.Cache, sizes *Sizes, pacer *pacer, limit queueLimit, fail func(error)) {
+	*q = runQueue{smallBytes: sizes.SmallBytes, limit: limit, fail: fail}
+	q.fifo = fifo{tail: Writer{to: pe}, pe: pe, pacer: pacer, cache: cache, chunkBytes: sizes.ChunkBytes, growing: q.checkLimit}
 }
 
 // pending reports whether there is any work.
-func (q *runQueue) pending() bool { return !q.fifo.empty() || q.tasks.Len()|q.byPriority.Len() != 0 }
+func (q *runQueue) pending() bool {
+	return !q.fifo.empty() || q.tasks.Len()|q.byPriority.Len() != 0 || !q.front.done()
+}
 
 func (q *runQueue) bytes() int64 { return q.fifo.bytes() + q.priorityBytes }
 
@@ -81,9 +88,21 @@ func (q *runQueue) sort(batch []byte, buf *mempool.Buffer) {
 }
 
 func (q *runQueue) pushPrioritized(h Header, body []byte, buf *mempool.Buffer) {
-	m := prioritized{header: h, owed: !q.backlog.local}
-	m.body, m.buf = q.own(body[wordBytes:], buf)
-	q.push(int64(Word(body, 0)), m)
+	priority, owed := int64(Word(body, 0)), h.size()+entryBytes
+	body = body[wordBytes:]
+	if q.backlog.local {
+		owed = 0
+	}
+	if span(len(body)) > q.smallBytes || priority == 0 {
+		m := prioritized{header: h, owed: owed}
+		m.body, m.buf = q.own(body, buf)
+		q.push(priority, m)
+		return
+	}
+	l := q.roomAt(priority, span(len(body)))
+	copy(l.frame(h&^(hasPriority|sizeMask), len(body)), body)
+	q.byPriority.Ref(l.place).owed += owed
+	q.backlog.add(owed)
 }
 
 // own returns data, with a count of a buffer that holds it. buf, if not nil, holds it now.
@@ -97,22 +116,21 @@ func (q *runQueue) own(data []byte, buf *mempool.Buffer) ([]byte, *mempool.Buffe
 }
 
 func (q *runQueue) push(priority int64, m prioritized) {
+	q.closeLevel(priority)
 	q.byPriority.Push(priority, m)
 	q.priorityBytes += int64(m.header.size())
 	q.limit.taken += int64(m.header.size())
-	if m.owed {
-		q.backlog.add(m.header.size() + entryBytes)
-	}
+	q.backlog.add(m.owed)
 	q.pacer.interrupted = true
 }
 
 func (q *runQueue) pop() (priority int64, m prioritized) {
 	priority, m = q.byPriority.Pop()
 	q.priorityBytes -= int64(m.header.size())
-	if m.owed {
-		q.backlog.remove(m.header.size() + entryBytes)
+	if m.owed > 0 {
+		q.backlog.remove(m.owed)
 	}
 	return priority, m
 }
 
-func (q *runQueue) malformed() { q.fail(fmt.Errorf("PE %d got a malformed message", q.tail.to)) }
+func (q *runQueue) malformed() { q.fail(fmt.Errorf("PE %d got a malformed message", q.pe)) }

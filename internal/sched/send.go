@@ -10,8 +10,9 @@ import (
 // Reserve starts a message to a PE and returns its n bytes of payload, 8-byte
 // aligned. The caller fills them and calls Commit before it sends again.
 func (p *PE) Reserve(to int, h Header, n int) []byte {
-	var w *Writer
+	w := p.Room(to, n)
 	switch {
+	case w != nil:
 	case n > p.plainBytes:
 		return p.ReserveAt(to, h, n, 0)
 	case p.atOnce.ready() && to != p.id && !p.queue.pending(): // so there is no open batch to overtake
@@ -86,6 +87,9 @@ func (p *PE) makeRoom(to, n int) *Writer {
 
 // ReserveAt is Reserve with a priority. Lower runs first, and 0 is the default.
 func (p *PE) ReserveAt(to int, h Header, n int, priority int64) []byte {
+	if to == p.id && priority != 0 && n <= p.plainBytes {
+		return p.begin(&p.queue.roomAt(priority, span(n)).Writer, h, n)
+	}
 	x := p.prefix(to, h, n, priority)
 	n += x.bytes
 	var w *Writer

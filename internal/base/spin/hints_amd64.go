@@ -16,3 +16,7 @@ func claim(at unsafe.Pointer, n int)
 //
 //go:noescape
 func fetch(at unsafe.Pointer, n int)
+
+// Ticks returns the processor's count of time, in a third of the time that a clock takes. Its rate
+// is unknown, and it may jump when the caller changes cores.
+func Ticks() uint64

@@ -26,3 +26,11 @@ next:
 	SUBQ $64, CX
 	JG   next
 	RET
+
+// func Ticks() uint64
+TEXT ·Ticks(SB), NOSPLIT|NOFRAME, $0-8
+	RDTSC
+	SHLQ $32, DX
+	ORQ  DX, AX
+	MOVQ AX, ret+0(FP)
+	RET

@@ -9,3 +9,6 @@ func Relax() {}
 
 func claim(unsafe.Pointer, int) {}
 func fetch(unsafe.Pointer, int) {}
+
+// Ticks returns the processor's count of time. On this processor it stands still.
+func Ticks() uint64 { return 0 }

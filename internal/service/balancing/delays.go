@@ -34,6 +34,13 @@ func (d *delays) carryOver(before *delays, ch *object.Chare) (stuck bool) {
 
 // noteEnter is told when a method of ch starts or goes on.
 func (d *delays) noteEnter(ch *object.Chare) {
+	if len(d.ordered)+len(d.pinned) > 0 {
+		d.review(ch)
+	}
+}
+
+// review forgets what no longer holds of ch's site.
+func (d *delays) review(ch *object.Chare) {
 	if len(d.ordered) > 0 && !ch.Moving() { // MigrateTo has called it off, or this is a new element
 		delete(d.ordered, siteOf(ch))
 	}

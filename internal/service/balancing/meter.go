@@ -50,7 +50,7 @@ type link struct {
 }
 
 func (m *meter) init(s *Service, period time.Duration) {
-	*m = meter{s: s, period: period, next: 1, observer: object.Observer{Enter: m.enter, Leave: m.leave, Occupied: m.list}}
+	*m = meter{s: s, period: period, next: 1, observer: object.Observer{Enter: m.enter, Leave: m.leave, Pass: m.pass, Occupied: m.list}}
 	if period > 0 {
 		m.observer.Moved = s.delays.noteMove
 	}
@@ -98,20 +98,39 @@ func (m *meter) leave(c *object.Context) {
 	m.running = m.running[:last]
 }
 
+// pass needs one reading of the clock, where a leave and an enter would take two.
+func (m *meter) pass(c *object.Context) {
+	running := &m.running[len(m.running)-1]
+	now := m.s.pe.Sched().BusyTime()
+	addLoad(*running, m.lap(now))
+	*running = c.Chare()
+	m.s.delays.noteEnter(c.Chare())
+}
+
 func (m *meter) charge() { m.chargeUntil(m.s.pe.Sched().BusyTime()) }
 
 // chargeUntil accounts for the PE's busy time since the last charge.
 func (m *meter) chargeUntil(now time.Duration) {
-	turns := m.s.pe.Turns()
-	seconds := max(now-m.since, 0).Seconds()
+	turns, seconds := m.s.pe.Turns(), m.lap(now)
 	if len(m.running) > 0 {
-		if ch := m.running[len(m.running)-1]; !math.Signbit(ch.Load) {
-			ch.Load += seconds
-		}
+		addLoad(m.running[len(m.running)-1], seconds)
 	} else if turns != m.turns {
 		m.background += seconds
 	}
-	m.since, m.turns = now, turns
+	m.turns = turns
+}
+
+// lap returns the seconds since the last charge, and makes now the time of that.
+func (m *meter) lap(now time.Duration) float64 {
+	took := max(now-m.since, 0)
+	m.since += took
+	return float64(took) * 1e-9
+}
+
+func addLoad(ch *object.Chare, seconds float64) {
+	if !math.Signbit(ch.Load) {
+		ch.Load += seconds
+	}
 }
 
 // noteActive tells the leader, by way of the tree and once a step, that there is work to balance.

@@ -132,6 +132,7 @@ func (s *Service) enqueue(sd *seed) {
 	}
 	s.plain.PushBack(sd)
 	s.plain.untaken++
+	s.pe.Sched().NoteSpare()
 }
 
 func (s *Service) dropTaken() {
