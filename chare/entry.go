@@ -124,10 +124,11 @@ func (m *Method[T, A]) Borrowed() *Method[T, A] {
 // neither change nor keep its arguments.
 func (m *Method[T, A]) When(ready func(*T, A) bool) *Method[T, A] {
 	m.entry.Change(func(e *object.Entry) {
-		plan := e.Arg
 		e.When = func(c *object.Context, state raw.Pointer, wire []byte) bool {
 			var arg A
-			object.Decode(c, plan, wire, &arg, true)
+			if !c.BorrowForGuard(wire, raw.PointerTo(&arg)) {
+				object.Peek(c, wire, &arg)
+			}
 			return ready(raw.As[T](state), arg)
 		}
 	})
@@ -138,11 +139,12 @@ func (m *Method[T, A]) When(ready func(*T, A) bool) *Method[T, A] {
 // [Method.When], its cost does not grow with the number of held messages.
 func (m *Method[T, A]) WhenTag(want func(*T) int, tag func(A) int) *Method[T, A] {
 	m.entry.Change(func(e *object.Entry) {
-		plan := e.Arg
 		e.Want = func(state raw.Pointer) int { return want(raw.As[T](state)) }
 		e.Tag = func(c *object.Context, wire []byte) int {
 			var arg A
-			object.Decode(c, plan, wire, &arg, true)
+			if !c.BorrowForGuard(wire, raw.PointerTo(&arg)) {
+				object.Peek(c, wire, &arg)
+			}
 			return tag(arg)
 		}
 	})

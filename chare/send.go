@@ -20,7 +20,7 @@ func Send[T, A any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A), arg A, opts ...Opt
 	}
 	if !e.Flat() {
 		copied := arg // so that arg itself can stay in registers
-		object.Send(core, to.ref, e, &copied, nil)
+		object.Send(core, to.ref, e, e.Arg, &copied, nil)
 		return
 	}
 	// A flat argument needs no encoding, so it goes from its registers into the message.
@@ -34,14 +34,14 @@ func sendWithOptions[T, A any](c *Ctx, to ident.Ref, m func(*T, *Ctx, A), e *obj
 	if e == nil {
 		refuseEntry[T, A](c, m)
 	}
-	object.Send(c.core(), to, e, &arg, &object.Manner{Priority: c.priority("Send", opts)})
+	object.Send(c.core(), to, e, e.Arg, &arg, &object.Manner{Priority: c.priority("Send", opts)})
 }
 
 // Call is [Send] for a method registered with [Callable]. It returns the future
 // of the method's result.
 func Call[T, A, R any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A) R, arg A, opts ...Option) Future[R] {
 	e, reply := entryOf[T, A](c, m), c.core().NewFuture()
-	object.Send(c.core(), to.ref, e, &arg, &object.Manner{Reply: reply, Priority: c.priority("Call", opts)})
+	object.Send(c.core(), to.ref, e, e.Arg, &arg, &object.Manner{Reply: reply, Priority: c.priority("Call", opts)})
 	return Future[R]{reply}
 }
 
@@ -143,10 +143,11 @@ func NewChannel[V, T any](c *Ctx, peer Proxy[T], tag int) Channel[V] {
 
 // Send sends a copy of v. It never waits.
 func (ch Channel[V]) Send(c *Ctx, v V) {
-	c.services().Channels.Send(c.core(), ch.end, codec.For[V](), encode(c, &v))
+	channel.Send(c.services().Channels, c.core(), &ch.end, &v)
 }
 
 // Recv returns the next value. The caller must be threaded.
-func (ch Channel[V]) Recv(c *Ctx) V {
-	return decode[V](c, c.services().Channels.Recv(c.core(), ch.end, codec.For[V]()))
+func (ch Channel[V]) Recv(c *Ctx) (v V) {
+	channel.Recv(c.services().Channels, c.core(), &ch.end, &v)
+	return v
 }

@@ -58,8 +58,7 @@ type Entry struct {
 	guarded bool         // by When or Tag
 	simple  bool         // neither guarded nor threaded
 	flat    bool         // the argument's bytes are its wire form
-	short   *codec.Short // nil unless the argument has that form
-	lent    *codec.Short // short, but nil unless Borrowed
+	lent    *codec.Short // the argument's, but nil unless Borrowed
 	header  sched.Header // of a kindSend
 	label   uint16
 }

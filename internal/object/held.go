@@ -5,14 +5,10 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
-	"github.com/charmgo-hpc/charmgo/internal/object/message"
 )
 
-const (
-	keptHeld      = 4096    // heldMessages that a PE keeps for reuse
-	keptHeldBytes = 8 << 20 // in their arguments
-	heldSlack     = 1 << 10 // bytes that a reused argument may waste, beyond its own size
-)
+// keptHeld is how many heldMessages a PE keeps for reuse.
+const keptHeld = 4096
 
 // heldMessage is a message that its chare is not ready for.
 type heldMessage struct {
@@ -58,7 +54,8 @@ func (ch *Chare) enterGuard(e *Entry) *Context {
 
 func (c *Context) leaveGuard() { c.pe.current = nil }
 
-// hold keeps the message that is being handled, and returns it, or nil if the chare is ready for it.
+// hold keeps the message that is being handled, and returns it, or nil if the chare is ready for
+// it. The caller must then invoke it at once.
 func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
 	pe := ch.coll.pe
 	var m *heldMessage
@@ -69,10 +66,13 @@ func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
 		m = pe.heldPool.get(e, arg, reply, pe.s.Priority())
 		ch.holdUnchecked(m)
 	} else {
+		pe.peeked.wanted = e.guarded && e.worthKeeping(arg)
 		ready, tag := ch.isReadyFor(e, arg)
+		pe.peeked.wanted = false
 		if ready {
 			return nil
 		}
+		pe.peeked.drop()
 		m = pe.heldPool.get(e, arg, reply, pe.s.Priority())
 		m.tag = tag
 		ch.countHeld(m).queue(e).add(m)
@@ -188,30 +188,21 @@ func (h *heldSet) all() (all []heldMessage) {
 
 // heldPool keeps the heldMessages that have run, for reuse.
 type heldPool struct {
-	free  freelist.List[heldMessage]
-	bytes int
+	free freelist.List[heldMessage]
+	args freelist.Bytes
 }
 
 func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref, priority int64) *heldMessage {
 	m := p.free.Take()
-	if m != nil {
-		p.bytes -= cap(m.Arg)
-		if cap(m.Arg) > 2*len(arg)+heldSlack {
-			m.Arg = nil // a small message may be held for long
-		}
-	} else {
-		m = &heldMessage{Arg: make([]byte, 0, 4*message.WordBytes)}
+	if m == nil {
+		m = new(heldMessage)
 	}
-	*m = heldMessage{Label: e.label, Reply: reply, Priority: priority, Arg: append(m.Arg[:0], arg...)}
+	*m = heldMessage{Label: e.label, Reply: reply, Priority: priority, Arg: p.args.Clone(arg)}
 	return m
 }
 
 func (p *heldPool) put(m *heldMessage) {
-	if p.bytes+cap(m.Arg) > keptHeldBytes {
-		return
-	}
-	kept := p.free.Keep(m, keptHeld)
-	if kept {
-		p.bytes += cap(m.Arg)
-	}
+	p.args.Put(m.Arg)
+	m.Arg = nil
+	p.free.Keep(m, keptHeld)
 }

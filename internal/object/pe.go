@@ -59,6 +59,7 @@ type PE struct {
 	futures     futures
 	callbacks   callbacks
 	heldPool    heldPool
+	peeked      peeked
 	extras      spare[extra]
 	combiner    reduction.Combiner
 	allreduces  map[reduction.Round][]*Context // the methods that wait for each result

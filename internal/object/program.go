@@ -93,9 +93,9 @@ func (p *Program) adoptEntry(original *Entry) *Entry {
 	e.Type = p.adoptType(e.Type)
 	e.guarded = e.When != nil || e.Tag != nil
 	e.simple = !e.guarded && !e.Threaded
-	e.flat, e.short = e.Arg.Flat, e.Arg.Short()
+	e.flat = e.Arg.Flat
 	if e.Borrowed {
-		e.lent = e.short
+		e.lent = e.Arg.Short()
 	}
 	return e
 }

@@ -143,33 +143,33 @@ func openAddressed(m message.Message) (arg []byte, reply ident.Ref) {
 
 func addressOf(m message.Message) address { return raw.Load[address](m.Body) }
 
-// Send sends *arg to a chare. Where the size of its wire form is cheap to know, it is encoded
+// Send sends *arg, whose plan is given, to a chare. Where the size of its wire form is cheap to know, it is encoded
 // straight into the message.
-func Send[A any](c *Context, to ident.Ref, e *Entry, arg *A, how *Manner) {
-	if e.flat {
+func Send[A any](c *Context, to ident.Ref, e *Entry, plan *codec.Plan, arg *A, how *Manner) {
+	if plan.Flat {
 		c.Frame(to, e, raw.SizeOf[A](), how, func(room []byte) { raw.Copy(room, arg) })
 		return
 	}
-	if e.short != nil {
-		if n := e.short.Measure(raw.PointerTo(arg).At); n <= sched.StreamBytes {
-			c.Frame(to, e, n, how, func(room []byte) { e.short.Put(room, raw.PointerTo(arg).At) })
+	if short := plan.Short(); short != nil {
+		if n := short.Measure(raw.PointerTo(arg).At); n <= sched.StreamBytes {
+			c.Frame(to, e, n, how, func(room []byte) { short.Put(room, raw.PointerTo(arg).At) })
 			return
 		}
 	}
-	n, measured := codec.Measure(e.Arg, arg)
+	n, measured := codec.Measure(plan, arg)
 	if !measured {
-		c.sendPieces(to, e, split(c, e.Arg, arg), how)
+		c.sendPieces(to, e, split(c, plan, arg), how)
 		return
 	}
 	var tail []byte
 	if n > sched.StreamBytes && how == nil {
-		tail = codec.Tail(e.Arg, arg)
+		tail = codec.Tail(plan, arg)
 	}
 	if len(tail) > n/2 {
 		how = &Manner{tail: len(tail)}
 	}
 	c.Frame(to, e, n, how, func(room []byte) {
-		codec.Put(e.Arg, room, arg)
+		codec.Put(plan, room, arg)
 		if len(room) < n {
 			c.s.CommitWithTail(how.tailDest, tail)
 		}

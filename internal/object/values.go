@@ -57,21 +57,32 @@ func (pe *PE) keepScratch(b []byte) {
 	}
 }
 
-// Decode sets *v from its wire form. With borrow, its slices may point into wire.
+// Decode sets the zero *v from its wire form. With borrow, its slices may point into wire.
 func Decode[V any](c *Context, plan *codec.Plan, wire []byte, v *V, borrow bool) {
 	if plan.Flat && len(wire) == raw.SizeOf[V]() {
 		copy(raw.BytesOf(v), wire)
-	} else if err := codec.Decode(plan, wire, v, borrow); err != nil {
+		return
+	}
+	if short := plan.Short(); short != nil && short.Decode(wire, raw.PointerTo(v).At, borrow) {
+		return
+	}
+	if err := codec.Decode(plan, wire, v, borrow); err != nil {
 		c.s.Abortf("a %v cannot be received: %w", plan.Type, err)
 	}
 }
 
 // DecodeArg sets the zero *arg from the wire form of the running method's argument.
 func DecodeArg[A any](c *Context, wire []byte, arg *A) {
-	e := c.entry
-	if e.short == nil || !e.short.Decode(wire, raw.PointerTo(arg).At, e.Borrowed) {
-		Decode(c, e.Arg, wire, arg, e.Borrowed)
+	e, peeked := c.entry, &c.pe.peeked
+	if short := e.Arg.Short(); short != nil && short.Decode(wire, raw.PointerTo(arg).At, e.Borrowed) {
+		return
 	}
+	if peeked.box == nil {
+		Decode(c, e.Arg, wire, arg, e.Borrowed)
+		return
+	}
+	*arg = peeked.box.(*box[A]).arg
+	peeked.drop()
 }
 
 // BorrowArg is the part of DecodeArg that inlines: it serves a Borrowed entry whose argument

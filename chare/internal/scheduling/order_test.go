@@ -128,14 +128,11 @@ func TestAnUrgentReplyOvertakesABacklog(t *testing.T) {
 func TestAnUrgentReductionOvertakesABacklog(t *testing.T) {
 	const backlog = 4000
 	var counted, before int
-	count := callable(func(*actor, *ctx, none) none { // a call is never part of a burst
-		counted++
-		return none{}
-	})
+	count := entry(func(*actor, *ctx, none) { counted++ })
 	result := entry(func(*actor, *ctx, none) { before = counted })
 	start := entry(func(_ *actor, c *ctx, _ none) {
 		for range backlog {
-			chare.Call(c, chare.Self[actor](c), count, none{})
+			chare.New(c, count, none{}, chare.OnPE(c.PE())) // never part of a burst, which takes no simulated time
 		}
 		chare.Arrive(c, chare.To(chare.ArrayOf[actor](c).At(0), result, urgent))
 	})

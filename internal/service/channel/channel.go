@@ -6,10 +6,7 @@
 package channel
 
 import (
-	"bytes"
-
-	"github.com/charmgo-hpc/charmgo/internal/base/deque"
-	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -29,24 +26,8 @@ type Service struct {
 	pe      *object.PE
 	streams object.Attachment[streams]
 	deliver *object.Entry
+	wires   freelist.Bytes // of values that have been received
 }
-
-// stream is the state of one end.
-type stream struct {
-	Peer           ident.Ref
-	Tag            int64
-	Sent, Received uint64 // the next number each way
-	Buffer         map[uint64]value
-	waiters        deque.Deque[*object.Context] `chare:"-"` // in the order they asked
-}
-
-type value struct {
-	Type uint64 // the hash of its plan, or portable
-	Wire []byte
-}
-
-// portable is the Type of a value from before a restart. Only Recv knows its plan.
-const portable = 0
 
 // header comes before a value on its way.
 type header struct {
@@ -72,7 +53,7 @@ func (s *Service) listBuffered(visit func(h sched.Header, bytes int)) {
 			continue
 		}
 		for _, st := range all.list {
-			for _, v := range st.Buffer {
+			for _, v := range st.values {
 				visit(sched.Head(message.FirstEntryKind, s.deliver.Label()), raw.SizeOf[header]()+len(v.Wire))
 			}
 		}
@@ -101,34 +82,33 @@ func (s *Service) stream(ch *object.Chare, peer ident.Ref, tag int64) *stream {
 	return st
 }
 
-func (s *Service) own(c *object.Context, end End) *stream {
+func (s *Service) own(c *object.Context, end *End) *stream {
+	ch := c.Chare()
 	switch {
 	case end.Owner.ID == 0:
 		s.pe.Sched().Abort(ident.ErrZero("Channel"))
-	case end.Owner != c.Chare().Ref:
+	case end.Owner != ch.Ref:
 		s.pe.Sched().Abortf("a Channel can be used only by the chare that made it")
 	}
-	return s.stream(c.Chare(), end.Peer, end.Tag)
+	return s.stream(ch, end.Peer, end.Tag)
 }
 
-// Send sends an encoded value.
-func (s *Service) Send(c *object.Context, end End, plan *codec.Plan, wire []byte) {
-	st := s.own(c, end)
+// Send sends a copy of *v.
+func Send[V any](s *Service, c *object.Context, end *End, v *V) {
+	st, plan := s.own(c, end), codec.For[V]()
 	h := header{end.Owner, end.Tag, st.Sent, plan.Hash}
 	st.Sent++
-	c.SendWire(end.Peer, s.deliver, wire, &object.Manner{Prefix: raw.BytesOf(&h)})
+	object.Send(c, end.Peer, s.deliver, plan, v, &object.Manner{Prefix: raw.BytesOf(&h)})
 }
 
 // buffer takes a value that has reached its chare.
 func (s *Service) buffer(c *object.Context, arg []byte) {
-	h, wire := raw.Open[header](arg)
+	h := raw.View[header](arg)
 	st := s.stream(c.Chare(), h.From, h.Tag)
-	before := len(st.Buffer)
-	mapx.Put(&st.Buffer, h.N, value{h.Type, bytes.Clone(wire)})
-	s.pe.Sched().NoteKept(len(arg))
-	if len(st.Buffer) == before || int64(h.N-st.Received) < 0 {
+	if !st.add(h.N, value{h.Type, s.wires.Clone(arg[raw.SizeOf[header]():])}) {
 		s.pe.Sched().Abortf("the other end of the Channel with tag %d has lost its place: a checkpoint of format 1 was taken while its group was smaller", h.Tag)
 	}
+	s.pe.Sched().NoteKept(len(arg))
 	if h.N == st.Received {
 		s.wakeFirst(st)
 	}
@@ -140,34 +120,38 @@ func (s *Service) wakeFirst(st *stream) {
 	}
 }
 
-// Recv waits for the next value. Methods that wait get values in the order in which they asked.
-func (s *Service) Recv(c *object.Context, end End, plan *codec.Plan) []byte {
+// Recv waits for the next value, and sets the zero *v to it. Methods that wait get values in the
+// order in which they asked.
+func Recv[V any](s *Service, c *object.Context, end *End, v *V) {
+	next, plan := s.await(c, end), codec.For[V]()
+	switch next.Type {
+	case plan.Hash:
+		object.Decode(c, plan, next.Wire, v, false)
+		s.wires.Put(next.Wire)
+	case portable:
+		object.Decode(c, plan, s.fromPortable(next.Wire, plan), v, false)
+	default:
+		object.Decode(c, plan, s.fromOldWire(next, end, plan), v, false)
+	}
+}
+
+func (s *Service) await(c *object.Context, end *End) value {
 	c.MayWait("Channel.Recv")
 	st := s.own(c, end)
-	v, ok := st.Buffer[st.Received]
-	if !ok || st.waiters.Len() > 0 {
+	if st.ready.Len() == 0 || st.waiters.Len() > 0 {
 		st.waiters.PushBack(c)
 		c.Wait("a Channel")
 		st.waiters.PopFront()
-		v = st.Buffer[st.Received]
 	}
-	delete(st.Buffer, st.Received)
 	st.Received++
-	if _, ok := st.Buffer[st.Received]; ok {
+	if st.ready.Len() > 1 {
 		s.wakeFirst(st)
 	}
-	switch v.Type {
-	case plan.Hash:
-	case portable:
-		return s.fromPortable(v.Wire, plan)
-	default:
-		return s.fromOldWire(v, end, plan)
-	}
-	return v.Wire
+	return st.ready.PopFront()
 }
 
 // fromOldWire is for a value of another hash, which a checkpoint of format 1 may explain.
-func (s *Service) fromOldWire(v value, end End, plan *codec.Plan) []byte {
+func (s *Service) fromOldWire(v value, end *End, plan *codec.Plan) []byte {
 	wire, sameType, err := codec.FromOldWire(plan, v.Type, v.Wire)
 	if !sameType {
 		s.pe.Sched().Abortf("the ends of the Channel with tag %d disagree: this one receives %v, and the other sent another type", end.Tag, plan.Type)

@@ -17,14 +17,21 @@ type part struct{ *Service }
 
 func (p part) Pack(ch *object.Chare, wire []byte) []byte {
 	all := p.streams.Take(ch)
-	if all != nil {
-		return message.Pack(p.pe.Port(), wire, &all.list)
+	if all == nil {
+		return wire
 	}
-	return wire
+	for _, st := range all.list {
+		st.demote()
+	}
+	return message.Pack(p.pe.Port(), wire, &all.list)
 }
 
 func (p part) Unpack(ch *object.Chare, wire []byte) {
-	p.streams.Make(ch).add(message.Unpack[[]*stream](p.pe.Port(), wire)...)
+	list := message.Unpack[[]*stream](p.pe.Port(), wire)
+	for _, st := range list {
+		st.promote()
+	}
+	p.streams.Make(ch).add(list...)
 }
 
 func (p part) Save(ch *object.Chare, record *saved.Chare, w *saved.Writer) {
@@ -34,7 +41,7 @@ func (p part) Save(ch *object.Chare, record *saved.Chare, w *saved.Writer) {
 	}
 	for _, st := range all.list {
 		end := saved.Channel{Peer: st.Peer, Tag: st.Tag, Sent: st.Sent, Received: st.Received}
-		for n, v := range st.Buffer {
+		for n, v := range st.values {
 			mapx.Put(&end.Buffer, n, v.save(w))
 			w.List("channel value", ch.Collection().Type().Plan, 0)
 		}
@@ -45,10 +52,12 @@ func (p part) Save(ch *object.Chare, record *saved.Chare, w *saved.Writer) {
 func (p part) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
 	for _, end := range record.Channels {
 		st := p.stream(ch, end.Peer, end.Tag)
+		st.demote()
 		st.Sent, st.Received = end.Sent, end.Received
 		for n, v := range end.Buffer {
-			mapx.Put(&st.Buffer, n, loadValue(v))
+			mapx.Put(&st.Early, n, loadValue(v))
 		}
+		st.promote()
 	}
 }
 
@@ -56,7 +65,7 @@ func (p part) End(ch *object.Chare, inheritance []byte) []byte {
 	if !ch.IsSingle() {
 		return p.Pack(ch, inheritance)
 	}
-	if all := p.streams.Of(ch); all != nil && slices.ContainsFunc(all.list, func(st *stream) bool { return len(st.Buffer) > 0 }) {
+	if all := p.streams.Of(ch); all != nil && slices.ContainsFunc(all.list, func(st *stream) bool { return st.ready.Len()+len(st.Early) > 0 }) {
 		p.pe.Sched().Abortf("%v was destroyed before it received every value of its channels", ch)
 	}
 	return inheritance

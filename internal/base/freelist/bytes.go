@@ -1,0 +1,38 @@
+package freelist
+
+const (
+	keptSlices = 4096
+	keptBytes  = 8 << 20
+
+	// A copy may waste this many bytes beyond its own size, and no more, since it may live long.
+	slack = 1 << 10
+)
+
+// Bytes makes copies in the memory of those that it was given back. It is empty when zero.
+type Bytes struct {
+	kept  [][]byte
+	bytes int // in kept
+}
+
+// Clone returns a copy of b that is aligned to 8 bytes.
+func (l *Bytes) Clone(b []byte) []byte {
+	if last := len(l.kept) - 1; last >= 0 {
+		room := l.kept[last]
+		l.kept[last] = nil
+		l.kept = l.kept[:last]
+		l.bytes -= cap(room)
+		if len(b) <= cap(room) && cap(room) <= 2*len(b)+slack {
+			return append(room[:0], b...)
+		}
+	}
+	const untiny = 16 // Go packs smaller allocations together
+	return append(make([]byte, 0, max(len(b), untiny)), b...)
+}
+
+// Put takes a slice that Clone returned, or any other to which nothing else points and which is so aligned.
+func (l *Bytes) Put(b []byte) {
+	if len(l.kept) < keptSlices && l.bytes+cap(b) <= keptBytes {
+		l.kept = append(l.kept, b)
+		l.bytes += cap(b)
+	}
+}
