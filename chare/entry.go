@@ -15,7 +15,10 @@ import (
 
 // Method is a registered entry. Its methods say how the entry runs, and each
 // returns its receiver.
-type Method[T, A any] struct{ entry *object.Entry }
+type Method[T, A any] struct {
+	entry  *object.Entry
+	method func(*T, *Ctx, A) // nil for a Callable
+}
 
 // Entry registers a method, as in Entry((*Cell).Step). Call it before [Main] or
 // [Run], usually in init. Registering twice is harmless. It panics if an A
@@ -47,7 +50,7 @@ func Entry[T, A any](m func(*T, *Ctx, A)) *Method[T, A] {
 			}
 		}
 	}
-	return &Method[T, A]{object.Register(m, e, nil)}
+	return &Method[T, A]{object.Register(m, e, nil), m}
 }
 
 // Callable registers a method that has a result, for [Call].
@@ -60,7 +63,7 @@ func Callable[T, A, R any](m func(*T, *Ctx, A) R) *Method[T, A] {
 		result := m(raw.As[T](call.State), (*Ctx)(c), arg)
 		c.Reply(object.Encode(c, plan, &result))
 	}
-	return &Method[T, A]{object.Register(m, e, plan)}
+	return &Method[T, A]{entry: object.Register(m, e, plan)}
 }
 
 type arriver interface{ Arrived(c *Ctx) }
@@ -116,38 +119,6 @@ func (m *Method[T, A]) Threaded() *Method[T, A] {
 // until the method returns. It cannot be combined with Threaded.
 func (m *Method[T, A]) Borrowed() *Method[T, A] {
 	m.entry.Change(func(e *object.Entry) { e.Borrowed = true })
-	return m
-}
-
-// When holds a message until ready is true. Held messages are looked at again
-// after each method of their chare, and move and are saved with it. ready must
-// neither change nor keep its arguments.
-func (m *Method[T, A]) When(ready func(*T, A) bool) *Method[T, A] {
-	m.entry.Change(func(e *object.Entry) {
-		e.When = func(c *object.Context, state raw.Pointer, wire []byte) bool {
-			var arg A
-			if !c.BorrowForGuard(wire, raw.PointerTo(&arg)) {
-				object.Peek(c, wire, &arg)
-			}
-			return ready(raw.As[T](state), arg)
-		}
-	})
-	return m
-}
-
-// WhenTag holds a message until its tag is the one that the chare wants. Unlike
-// [Method.When], its cost does not grow with the number of held messages.
-func (m *Method[T, A]) WhenTag(want func(*T) int, tag func(A) int) *Method[T, A] {
-	m.entry.Change(func(e *object.Entry) {
-		e.Want = func(state raw.Pointer) int { return want(raw.As[T](state)) }
-		e.Tag = func(c *object.Context, wire []byte) int {
-			var arg A
-			if !c.BorrowForGuard(wire, raw.PointerTo(&arg)) {
-				object.Peek(c, wire, &arg)
-			}
-			return tag(arg)
-		}
-	})
 	return m
 }
 

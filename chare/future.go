@@ -23,23 +23,27 @@ func (f Future[V]) Callback() Callback[V] {
 
 // Get waits for the value. The caller must be threaded.
 func (f Future[V]) Get(c *Ctx) V {
-	v, _ := f.get(c, object.Forever)
-	return v
+	wire, local, _ := c.core().Get(f.ref, object.Forever)
+	return valueOf[V](c, wire, local)
 }
 
 // GetWithin is [Future.Get], but gives up after d. After false, the future may
 // be asked again.
-func (f Future[V]) GetWithin(c *Ctx, d time.Duration) (V, bool) { return f.get(c, max(d, 0)) }
-
-func (f Future[V]) get(c *Ctx, limit time.Duration) (v V, ok bool) {
-	switch wire, local, ok := c.core().Get(f.ref, limit); {
-	case !ok:
-		return v, false
-	case local != nil:
-		return local.(*result[V]).value, true
-	default:
-		return decode[V](c, wire), true
+func (f Future[V]) GetWithin(c *Ctx, d time.Duration) (V, bool) {
+	wire, local, ok := c.core().Get(f.ref, max(d, 0))
+	if !ok {
+		var zero V
+		return zero, false
 	}
+	return valueOf[V](c, wire, local), true
+}
+
+func valueOf[V any](c *Ctx, wire []byte, local object.Result) (v V) {
+	if local != nil {
+		return local.(*result[V]).value
+	}
+	object.Decode(c.core(), codec.For[V](), wire, &v, false)
+	return v
 }
 
 // Then sends the value to cb when it comes. It does not wait.

@@ -30,9 +30,7 @@ func (pe *PE) receive(batch *sched.Cursor) {
 			return
 		}
 		if !ok {
-			if pe.receiveOther(batch, size) {
-				continue
-			}
+			pe.receiveCalls(batch)
 			return
 		}
 		ch := pe.here(record.to.ref())
@@ -42,7 +40,7 @@ func (pe *PE) receive(batch *sched.Cursor) {
 		batch.At += size
 		e, arg, run := pe.program.entries[label], rest[sendRecordBytes:message.WordBytes+n], &pe.plain.run
 		run.calls = 1
-		if len(rest) >= 2*size && ch.canRun(e) {
+		if len(rest) >= 2*size && !e.Threaded {
 			run.limit = pe.s.Budget()
 			run.batch, run.header = batch, record.header
 			run.size, run.lastAt = size, len(batch.Data)-size
@@ -56,28 +54,37 @@ func (pe *PE) receive(batch *sched.Cursor) {
 	}
 }
 
-// receiveOther is one turn of receive, for a call or the value of a future. It reports whether
-// the burst may go on.
-func (pe *PE) receiveOther(batch *sched.Cursor, size int) bool {
-	rest := batch.Data[batch.At:]
-	record := raw.View[sendRecord](rest)
-	label, n, _ := record.header.Plain()
-	switch after := rest[sendRecordBytes : message.WordBytes+n]; {
-	case record.header.Is(kindCall) && len(after) >= replyBytes:
-		ch := pe.here(record.to.ref())
-		if ch == nil {
-			return false
+// receiveCalls is receive for calls, and for the values of futures.
+func (pe *PE) receiveCalls(batch *sched.Cursor) {
+	for due := false; !due; due = pe.s.Ran(1) {
+		rest := batch.Data[batch.At:]
+		if len(rest) < sendRecordBytes {
+			return
 		}
-		batch.At += size
-		pe.deliver(ch, pe.program.entries[label], after[replyBytes:], raw.Load[ident.Ref](after))
-	case record.header.Is(kindControl) && label == labelFuture && pe.s.Priority() == 0:
-		batch.At += size
-		pe.s.Label(sched.Head(kindControl, labelFuture))
-		pe.futures.complete(raw.Load[ident.Ref](rest[message.WordBytes:]).Key, after, nil)
-	default:
-		return false
+		record := raw.View[sendRecord](rest)
+		label, n, _ := record.header.Plain()
+		size := message.WordBytes + message.Padded(n)
+		if n < addressBytes || size > len(rest) {
+			return
+		}
+		switch after := rest[sendRecordBytes : message.WordBytes+n]; {
+		case record.header.Is(kindCall) && len(after) >= replyBytes:
+			ch := pe.here(record.to.ref())
+			if ch == nil {
+				return
+			}
+			batch.At += size
+			pe.deliver(ch, pe.program.entries[label], after[replyBytes:], raw.Load[ident.Ref](after))
+		case record.header.Is(kindControl) && label == labelFuture && pe.s.Priority() == 0:
+			batch.At += size
+			pe.s.Label(sched.Head(kindControl, labelFuture))
+			if waiter := pe.futures.fill(record.to.key, after, nil); waiter != nil { // a Ref has its key where an address does
+				waiter.Wake(after)
+			}
+		default:
+			return
+		}
 	}
-	return !pe.s.Ran(1)
 }
 
 // deliver runs a message on its chare, or holds it. Every message to a chare ends here, by itself
@@ -86,12 +93,15 @@ func (pe *PE) deliver(ch *Chare, e *Entry, arg []byte, reply ident.Ref) {
 	if e.guarded || ch.flags&blocked != 0 {
 		held := ch.hold(e, arg, reply)
 		if held != nil {
+			pe.plain.run.limit = 0
 			return
 		}
 	}
 	last := pe.invoke(ch, e, arg, reply)
 	if last.flags&needsFollowUp != 0 {
-		last.followUp(e.Type != nil) // a builtin changes nothing that a guard can see
+		refused := pe.plain.run.refused
+		pe.plain.run.refused = false
+		last.followUp(e.Type != nil && !refused) // a builtin changes nothing that a guard can see
 	}
 }
 
@@ -178,7 +188,8 @@ func (c *Context) tellLeave() {
 // own loop: for like messages that follow each other in a batch, or for the elements that
 // await a broadcast. Most deliveries are a run of one.
 type run struct {
-	calls, limit int // limit is 0 unless the next invoke may go on
+	calls, limit int  // limit is 0 unless the next invoke may go on
+	refused      bool // the last call was held instead
 
 	batch           *sched.Cursor // nil in a broadcast
 	header          sched.Header  // of each record
@@ -189,9 +200,6 @@ type run struct {
 	cursor   uint64 // the broadcast's place in the log
 	arg      []byte
 }
-
-// canRun reports whether e can be called on ch with nothing to check first.
-func (ch *Chare) canRun(e *Entry) bool { return e.simple && ch.flags&blocked == 0 }
 
 // Call is one call of a method: its chare's state, and its argument in wire form.
 type Call struct {

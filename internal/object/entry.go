@@ -37,7 +37,8 @@ func (t *Type) StableName() string { return t.listed.Name }
 // Entry is a registered method.
 type Entry struct {
 	// Invoke decodes the argument and calls the method. It is done with the wire form before the method can
-	// wait. It may go on to more calls, for as long as [Context.Next] gives it any.
+	// wait. It may go on to more calls, for as long as [Context.Next] gives it any,
+	// and must itself ask its guard about those.
 	Invoke func(c *Context, call Call)
 	Arg    *codec.Plan // nil for one of the runtime's own
 	Type   *Type       // nil for one that every chare has
@@ -46,6 +47,7 @@ type Entry struct {
 	When               func(c *Context, state raw.Pointer, arg []byte) bool
 	Want               func(state raw.Pointer) int
 	Tag                func(c *Context, arg []byte) int
+	Guard              any // those three with their types, for package chare
 
 	Method   string // without its type
 	Callable bool

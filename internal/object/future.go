@@ -109,23 +109,33 @@ func (all *futures) onValue(m message.Message) {
 
 // complete gives a future its value, unless it has had one.
 func (all *futures) complete(key uint64, wire []byte, result Result) {
+	if waiter := all.fill(key, wire, result); waiter != nil {
+		waiter.Wake(wire)
+	}
+}
+
+// fill is complete, but returns the method that the caller must wake with the value, if any.
+func (all *futures) fill(key uint64, wire []byte, result Result) (waiter *Context) {
 	slot := all.slots.Get(key)
 	if slot == nil || slot.filled {
-		return
+		return nil
 	}
 	if !slot.hasReader() {
 		*slot = future{filled: true, wire: bytes.Clone(wire), result: result}
-		return
+		return nil
 	}
-	f := *slot
+	if waiter = slot.waiter; waiter == nil {
+		then := slot.then
+		all.slots.Remove(key)
+		all.fire(then, wire, result)
+		return nil
+	}
+	if slot.timer != nil {
+		all.pe.s.Stop(slot.timer)
+	}
 	all.slots.Remove(key)
-	if f.waiter == nil {
-		all.fire(f.then, wire, result)
-		return
-	}
-	all.pe.s.Stop(f.timer)
-	f.waiter.thread.result = result
-	f.waiter.Wake(wire)
+	waiter.thread.result = result
+	return waiter
 }
 
 func (all *futures) fire(cb ident.Callback, wire []byte, result Result) {
@@ -139,8 +149,8 @@ func (all *futures) fire(cb ident.Callback, wire []byte, result Result) {
 
 // unread returns a future that may be read here and now.
 func (all *futures) unread(r ident.Ref) *future {
-	all.check(r)
 	if r.ID != all.id {
+		all.check(r)
 		all.pe.s.Abortf("a Future made on PE %d cannot be read on another PE", r.ID.Creator())
 	}
 	f := all.slots.Get(r.Key)
@@ -157,13 +167,29 @@ const Forever time.Duration = -1 << 63
 // otherwise wire, which is valid until the next wait.
 func (c *Context) Get(r ident.Ref, limit time.Duration) (wire []byte, result Result, ok bool) {
 	c.MayWait("Future.Get")
-	if f := c.pe.futures.unread(r); limit != Forever && !f.filled {
+	f := c.pe.futures.unread(r)
+	if limit != Forever && !f.filled {
 		c.limitWait(f, r.Key, limit)
 	}
-	wire = c.Await(r, "a Future")
+	wire, filled := c.read(f, r.Key)
+	if !filled {
+		wire = c.Wait("a Future")
+	}
 	result, ok = c.thread.result, !c.thread.timedOut
 	c.thread.result, c.thread.timedOut = nil, false
 	return wire, result, ok
+}
+
+// read consumes a future that has its value, and otherwise makes c its waiter.
+func (c *Context) read(f *future, key uint64) (wire []byte, filled bool) {
+	if !f.filled {
+		f.waiter = c
+		return nil, false
+	}
+	wire = f.wire
+	c.thread.result = f.result
+	c.pe.futures.slots.Remove(key)
+	return wire, true
 }
 
 func (c *Context) limitWait(f *future, key uint64, limit time.Duration) {
@@ -181,16 +207,10 @@ func (c *Context) limitWait(f *future, key uint64, limit time.Duration) {
 // Await returns the encoded value of a future that the running method has just made, and first
 // waits for it if need be. The method must be threaded.
 func (c *Context) Await(r ident.Ref, what string) []byte {
-	slots := &c.pe.futures.slots
-	f := slots.Get(r.Key)
-	if !f.filled {
-		f.waiter = c
-		return c.Wait(what)
+	if wire, filled := c.read(c.pe.futures.slots.Get(r.Key), r.Key); filled {
+		return wire
 	}
-	wire := f.wire
-	c.thread.result = f.result
-	slots.Remove(r.Key)
-	return wire
+	return c.Wait(what)
 }
 
 // Then sends a future's value to cb.

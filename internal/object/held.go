@@ -58,14 +58,7 @@ func (c *Context) leaveGuard() { c.pe.current = nil }
 // it. The caller must then invoke it at once.
 func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
 	pe := ch.coll.pe
-	var m *heldMessage
-	if ch.flags&blocked != 0 {
-		if e.Type == nil {
-			return nil // a builtin: init may be waiting for this very message
-		}
-		m = pe.heldPool.get(e, arg, reply, pe.s.Priority())
-		ch.holdUnchecked(m)
-	} else {
+	if ch.flags&blocked == 0 {
 		pe.peeked.wanted = e.guarded && e.worthKeeping(arg)
 		ready, tag := ch.isReadyFor(e, arg)
 		pe.peeked.wanted = false
@@ -73,12 +66,30 @@ func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
 			return nil
 		}
 		pe.peeked.drop()
-		m = pe.heldPool.get(e, arg, reply, pe.s.Priority())
-		m.tag = tag
-		ch.countHeld(m).queue(e).add(m)
+		return ch.holdRefused(e, arg, reply, tag)
 	}
+	if e.Type == nil {
+		return nil // a builtin: init may be waiting for this very message
+	}
+	m := pe.heldPool.get(e, arg, reply, pe.s.Priority())
+	ch.holdUnchecked(m)
 	pe.s.NoteKept(m.size())
 	return m
+}
+
+func (ch *Chare) holdRefused(e *Entry, arg []byte, reply ident.Ref, tag int) *heldMessage {
+	pe := ch.coll.pe
+	m := pe.heldPool.get(e, arg, reply, pe.s.Priority())
+	m.tag = tag
+	ch.countHeld(m).queue(e).add(m)
+	pe.s.NoteKept(m.size())
+	return m
+}
+
+// Refuse holds a call from [Context.Next] that the guard is not ready for. The run must end there.
+func (c *Context) Refuse(call Call, tag int) {
+	c.chare.holdRefused(c.entry, call.Arg, ident.Ref{}, tag)
+	c.run.refused = true
 }
 
 func (ch *Chare) holdUnchecked(m *heldMessage) { ch.countHeld(m).unchecked.add(m) }

@@ -1,7 +1,6 @@
 package object
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
@@ -25,12 +24,6 @@ func (b *box[A]) empty() { *b = box[A]{} }
 // held that is wasted, which for a large one is a whole copy.
 func (e *Entry) worthKeeping(arg []byte) bool {
 	return !e.flat && e.Arg.Short() == nil && len(arg) <= sched.StreamBytes
-}
-
-// BorrowForGuard is the part of Peek that inlines, as BorrowArg is of DecodeArg.
-func (c *Context) BorrowForGuard(wire []byte, arg raw.Pointer) bool {
-	short := c.entry.Arg.Short()
-	return short != nil && short.Borrow(wire, arg.At)
 }
 
 // Peek sets the zero *arg from the wire form of a message, for a guard of the entry that c names.

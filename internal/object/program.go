@@ -187,7 +187,13 @@ func (pe *PE) AddBuiltin(b Builtin) *Entry {
 	e := pe.program.byHash[hashOf(b.Name)]
 	if e == nil { // the first PE to be built adds it for all that share the Program
 		e = runtimeEntry(b.Name)
-		e.Invoke = func(c *Context, call Call) { c.pe.builtins[e].Run(c, call.Arg) }
+		e.Invoke = func(c *Context, call Call) {
+			run := c.pe.builtins[e].Run
+			run(c, call.Arg)
+			for call = c.Next(); call.State.At != nil; call = c.Next() {
+				run(c, call.Arg)
+			}
+		}
 		pe.program.add(e)
 	}
 	mapx.Put(&pe.builtins, e, b)

@@ -59,7 +59,7 @@ func (pe *PE) startThread(ch *Chare, e *Entry, arg []byte, reply ident.Ref, isIn
 	c.thread.priority = pe.s.Priority()
 	c.thread.coroutine = pe.s.NewThread((*startTask)(c))
 	ch.Pin()
-	c.resume(arg)
+	c.resume(arg, false)
 }
 
 // startTask is a Context as the task of its coroutine.
@@ -76,25 +76,37 @@ func (t *startTask) Run() {
 	c.thread.coroutine = nil
 }
 
-// resume runs a threaded method until it returns or waits again.
-func (c *Context) resume(wire []byte) {
+// resume runs a threaded method until it returns or waits again, and then if asked what follows it.
+//
+// After a switch of coroutines the processor mispredicts each return, so few frames lie on either side.
+func (c *Context) resume(wire []byte, followUp bool) {
 	pe, ch, outer := c.pe, c.chare, c.pe.current
 	c.thread.wire = wire
 	pe.enter(c, c.entry)
-	c.tellEnter()
+	if len(ch.coll.observers) > 0 {
+		c.tellEnter()
+	}
 	c.countTurn()
 	c.thread.coroutine.Resume()
-	c.tellLeave()
+	if len(c.observers) > 0 {
+		c.tellLeave()
+	}
 	pe.leave(c, outer)
 	c.thread.wire = nil
-	if c.IsThreaded() {
-		return
+	if !c.IsThreaded() {
+		c.endThread()
 	}
-	ch.Unpin()
+	if followUp && ch.flags&needsFollowUp != 0 {
+		ch.FollowUp()
+	}
+}
+
+func (c *Context) endThread() {
+	c.chare.Unpin()
 	if c.thread.isInit {
-		ch.born()
+		c.chare.born()
 	}
-	pe.threads.remove(c)
+	c.pe.threads.remove(c)
 }
 
 func (c *Context) countTurn() {
@@ -111,6 +123,12 @@ func (c *Context) IsThreaded() bool { return c.thread.coroutine != nil }
 // MayWait aborts unless the running method may call a function that waits. It is asked even
 // when there is no need to wait, so that a mistake always shows.
 func (c *Context) MayWait(call string) {
+	if sched.Race || !c.live || !c.IsThreaded() || c.thread.noWait != "" {
+		c.checkWait(call)
+	}
+}
+
+func (c *Context) checkWait(call string) {
 	c.Check()
 	switch {
 	case !c.IsThreaded() && c.entry.Arg == nil:
@@ -135,11 +153,7 @@ func (c *Context) Wait(what string) []byte {
 }
 
 // Wake ends a wait now. It must be called outside any method, as in a handler or a task.
-func (c *Context) Wake(wire []byte) {
-	ch := c.chare
-	c.resume(wire)
-	ch.FollowUp()
-}
+func (c *Context) Wake(wire []byte) { c.resume(wire, true) }
 
 // Waker returns the task that calls Wake with no value. A method can defer it.
 func (c *Context) Waker() sched.Task { return (*wakeTask)(c) }

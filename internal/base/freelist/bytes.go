@@ -1,5 +1,7 @@
 package freelist
 
+import "github.com/charmgo-hpc/charmgo/internal/base/raw"
+
 const (
 	keptSlices = 4096
 	keptBytes  = 8 << 20
@@ -29,9 +31,9 @@ func (l *Bytes) Clone(b []byte) []byte {
 	return append(make([]byte, 0, max(len(b), untiny)), b...)
 }
 
-// Put takes a slice that Clone returned, or any other to which nothing else points and which is so aligned.
+// Put takes a slice whose memory, up to its capacity, nothing else uses.
 func (l *Bytes) Put(b []byte) {
-	if len(l.kept) < keptSlices && l.bytes+cap(b) <= keptBytes {
+	if len(l.kept) < keptSlices && l.bytes+cap(b) <= keptBytes && raw.Address(b)%8 == 0 {
 		l.kept = append(l.kept, b)
 		l.bytes += cap(b)
 	}

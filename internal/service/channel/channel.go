@@ -9,6 +9,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -26,8 +27,11 @@ type Service struct {
 	pe      *object.PE
 	streams object.Attachment[streams]
 	deliver *object.Entry
-	wires   freelist.Bytes // of values that have been received
+	wires   freelist.Bytes            // of values that have been received
+	recent  *[1 << recentBits]*stream // by a hash of their names; nil until one is used
 }
+
+const recentBits = 10
 
 // header comes before a value on its way.
 type header struct {
@@ -71,8 +75,23 @@ func (s *Service) Open(c *object.Context, peer ident.Ref, tag int) End {
 	return End{c.Chare().Ref, peer, int64(tag)}
 }
 
-// stream returns ch's end of a channel, and makes it if need be.
+// stream is find for a chare of this PE. It mostly needs only the cache.
 func (s *Service) stream(ch *object.Chare, peer ident.Ref, tag int64) *stream {
+	if s.recent == nil {
+		s.recent = new([1 << recentBits]*stream)
+	}
+	const golden = 0x9e3779b97f4a7c15
+	slot := &s.recent[(ch.Key*golden+(peer.Key+uint64(tag)<<20+uint64(ch.ID)<<8)*(golden*golden%(1<<64)))>>(64-recentBits)]
+	if st := *slot; st != nil && st.owner == ch && st.Peer == peer && st.Tag == tag {
+		return st
+	}
+	*slot = s.find(ch, peer, tag)
+	(*slot).owner = ch
+	return *slot
+}
+
+// find returns ch's end of a channel, and makes it if need be.
+func (s *Service) find(ch *object.Chare, peer ident.Ref, tag int64) *stream {
 	all := s.streams.Make(ch)
 	st := all.find(peer, tag)
 	if st == nil {
@@ -80,6 +99,13 @@ func (s *Service) stream(ch *object.Chare, peer ident.Ref, tag int64) *stream {
 		all.add(st)
 	}
 	return st
+}
+
+func planOf[V any](st *stream) *codec.Plan {
+	if st.plan == nil || st.planKey != registry.TypeKey[V]() {
+		st.plan, st.planKey = codec.For[V](), registry.TypeKey[V]()
+	}
+	return st.plan
 }
 
 func (s *Service) own(c *object.Context, end *End) *stream {
@@ -95,7 +121,8 @@ func (s *Service) own(c *object.Context, end *End) *stream {
 
 // Send sends a copy of *v.
 func Send[V any](s *Service, c *object.Context, end *End, v *V) {
-	st, plan := s.own(c, end), codec.For[V]()
+	st := s.own(c, end)
+	plan := planOf[V](st)
 	h := header{end.Owner, end.Tag, st.Sent, plan.Hash}
 	st.Sent++
 	object.Send(c, end.Peer, s.deliver, plan, v, &object.Manner{Prefix: raw.BytesOf(&h)})
@@ -123,7 +150,18 @@ func (s *Service) wakeFirst(st *stream) {
 // Recv waits for the next value, and sets the zero *v to it. Methods that wait get values in the
 // order in which they asked.
 func Recv[V any](s *Service, c *object.Context, end *End, v *V) {
-	next, plan := s.await(c, end), codec.For[V]()
+	c.MayWait("Channel.Recv")
+	st := s.own(c, end)
+	if st.ready.Len() == 0 || st.waiters.Len() > 0 {
+		st.waiters.PushBack(c)
+		c.Wait("a Channel")
+		st.waiters.PopFront()
+	}
+	st.Received++
+	next, plan := st.ready.PopFront(), planOf[V](st)
+	if st.ready.Len() > 0 {
+		s.wakeFirst(st)
+	}
 	switch next.Type {
 	case plan.Hash:
 		object.Decode(c, plan, next.Wire, v, false)
@@ -133,21 +171,6 @@ func Recv[V any](s *Service, c *object.Context, end *End, v *V) {
 	default:
 		object.Decode(c, plan, s.fromOldWire(next, end, plan), v, false)
 	}
-}
-
-func (s *Service) await(c *object.Context, end *End) value {
-	c.MayWait("Channel.Recv")
-	st := s.own(c, end)
-	if st.ready.Len() == 0 || st.waiters.Len() > 0 {
-		st.waiters.PushBack(c)
-		c.Wait("a Channel")
-		st.waiters.PopFront()
-	}
-	st.Received++
-	if st.ready.Len() > 1 {
-		s.wakeFirst(st)
-	}
-	return st.ready.PopFront()
 }
 
 // fromOldWire is for a value of another hash, which a checkpoint of format 1 may explain.

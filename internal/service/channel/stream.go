@@ -3,6 +3,8 @@ package channel
 import (
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
@@ -16,6 +18,10 @@ type stream struct {
 	ready   deque.Deque[value]           `chare:"-"` // those from Received on, up to the first that has not come
 	Early   map[uint64]value             // the rest, by number
 	waiters deque.Deque[*object.Context] `chare:"-"` // in the order they asked
+
+	owner   *object.Chare `chare:"-"` // nil unless the cache may give it out
+	plan    *codec.Plan   `chare:"-"` // of the last value
+	planKey registry.Key  `chare:"-"`
 }
 
 type value struct {
