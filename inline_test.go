@@ -24,9 +24,9 @@ var hotFunctions = []struct {
 	{`^chare\.Entry\[.*\]\.func2$`, []string{funcValue, "codec.(*Short).Borrow", "object.DecodeArg", "object.(*PE).findHere"}},
 	{`^chare\.Contribute\[`, []string{"chare.contribute", "object.(*Context).AddWord"}},
 	{`^main\.\(\*Worker\)\.sendEdges$`, []string{"chare.Send", "ident.Shape.Key"}},
-	{`^object\.\(\*PE\)\.receive$`, []string{"object.(*PE).findHere", "object.(*PE).deliver"}},
+	{`^object\.\(\*PE\)\.receive$`, []string{"object.(*PE).findHere", "object.(*PE).deliver", "object.(*PE).receiveCalls"}},
 	{`^object\.\(\*PE\)\.deliver$`, []string{"object.(*Chare).hold", "object.(*PE).invoke", "object.(*Chare).followUp"}},
-	{`^object\.\(\*PE\)\.invoke$`, []string{funcValue, "object.(*PE).startThread"}},
+	{`^object\.\(\*PE\)\.invoke$`, []string{funcValue, "object.(*PE).startThread", "object.(*Context).tellEnter", "object.(*Context).tellLeave"}},
 	{`^object\.\(\*Context\)\.AddWord$`, []string{"reduction.(*Node).pass"}},
 	{`^sched\.\(\*PE\)\.Reserve$`, []string{"sched.(*PE).makeRoom", "sched.(*PE).ReserveAt"}},
 }

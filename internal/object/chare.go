@@ -46,7 +46,7 @@ const (
 type extra struct {
 	counts   reduction.Counts // in the streams with a tag
 	guest    *guest           // nil for a member
-	attached []any            // by the number of each Attachment
+	attached []raw.Pointer    // by the number of each Attachment
 
 	at          location.Version // zero while it is at home
 	pins        int

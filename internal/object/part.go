@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 )
@@ -59,8 +60,7 @@ func (a Attachment[V]) Of(ch *Chare) *V {
 	if ch.extra == nil || a.number >= len(ch.extra.attached) {
 		return nil
 	}
-	v, _ := ch.extra.attached[a.number].(*V)
-	return v
+	return raw.As[V](ch.extra.attached[a.number])
 }
 
 // Make returns the value on ch, and first puts a zero one there if it has none.
@@ -68,11 +68,15 @@ func (a Attachment[V]) Make(ch *Chare) *V {
 	if v := a.Of(ch); v != nil {
 		return v
 	}
+	return a.attach(ch)
+}
+
+func (a Attachment[V]) attach(ch *Chare) *V {
 	x, v := ch.more(), new(V)
 	for len(x.attached) <= a.number {
-		x.attached = append(x.attached, nil)
+		x.attached = append(x.attached, raw.Pointer{})
 	}
-	x.attached[a.number] = v
+	x.attached[a.number] = raw.PointerTo(v)
 	return v
 }
 
@@ -80,7 +84,7 @@ func (a Attachment[V]) Make(ch *Chare) *V {
 func (a Attachment[V]) Take(ch *Chare) *V {
 	v := a.Of(ch)
 	if v != nil {
-		ch.extra.attached[a.number] = nil
+		ch.extra.attached[a.number] = raw.Pointer{}
 	}
 	return v
 }

@@ -43,9 +43,7 @@ func (q *runQueue) init(pe int, cache *mempool.Cache, sizes *Sizes, pacer *pacer
 }
 
 // pending reports whether there is any work.
-func (q *runQueue) pending() bool {
-	return !q.fifo.empty() || q.tasks.Len()|q.byPriority.Len() != 0 || !q.front.done()
-}
+func (q *runQueue) pending() bool { return !q.fifo.empty() || q.tasks.Len()|q.byPriority.Len() != 0 }
 
 func (q *runQueue) bytes() int64 { return q.fifo.bytes() + q.priorityBytes }
 

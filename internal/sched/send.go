@@ -15,7 +15,7 @@ func (p *PE) Reserve(to int, h Header, n int) []byte {
 	case w != nil:
 	case n > p.plainBytes:
 		return p.ReserveAt(to, h, n, 0)
-	case p.atOnce.ready() && to != p.id && !p.queue.pending(): // so there is no open batch to overtake
+	case p.atOnce.ready() && to != p.id && !p.queue.pending() && p.queue.front.done(): // so there is no open batch to overtake
 		w = p.atOnce.take(to)
 	default:
 		w = p.makeRoom(to, n)

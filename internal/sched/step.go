@@ -9,6 +9,7 @@ type stepState struct {
 	buf      *mempool.Buffer // holds that message, if it has a priority
 	spare    bool            // the last step was spare work, and there may be more
 	settled  bool            // Settle has run since the last work
+	marking  marking
 	fairness
 }
 
@@ -153,6 +154,9 @@ func (p *PE) service() {
 		p.flushIfDue(now)
 	}
 	p.pacer.endService(now)
+	if p.step.marking.isYoung(writeBarrier.enabled, now) {
+		yieldCPU()
+	}
 }
 
 // takeIn moves arrivals into the run queue, and runs no handler.

@@ -28,7 +28,9 @@ func (l *Bytes) Clone(b []byte) []byte {
 		}
 	}
 	const untiny = 16 // Go packs smaller allocations together
-	return append(make([]byte, 0, max(len(b), untiny)), b...)
+	room := make([]byte, max(len(b), untiny))
+	copy(room, b) // directly after the make, so that it is not zeroed first
+	return room[:len(b)]
 }
 
 // Put takes a slice whose memory, up to its capacity, nothing else uses.

@@ -27,11 +27,8 @@ type Service struct {
 	pe      *object.PE
 	streams object.Attachment[streams]
 	deliver *object.Entry
-	wires   freelist.Bytes            // of values that have been received
-	recent  *[1 << recentBits]*stream // by a hash of their names; nil until one is used
+	wires   freelist.Bytes // of values that have been received
 }
-
-const recentBits = 10
 
 // header comes before a value on its way.
 type header struct {
@@ -75,23 +72,8 @@ func (s *Service) Open(c *object.Context, peer ident.Ref, tag int) End {
 	return End{c.Chare().Ref, peer, int64(tag)}
 }
 
-// stream is find for a chare of this PE. It mostly needs only the cache.
+// stream returns ch's end of a channel, and makes it if need be.
 func (s *Service) stream(ch *object.Chare, peer ident.Ref, tag int64) *stream {
-	if s.recent == nil {
-		s.recent = new([1 << recentBits]*stream)
-	}
-	const golden = 0x9e3779b97f4a7c15
-	slot := &s.recent[(ch.Key*golden+(peer.Key+uint64(tag)<<20+uint64(ch.ID)<<8)*(golden*golden%(1<<64)))>>(64-recentBits)]
-	if st := *slot; st != nil && st.owner == ch && st.Peer == peer && st.Tag == tag {
-		return st
-	}
-	*slot = s.find(ch, peer, tag)
-	(*slot).owner = ch
-	return *slot
-}
-
-// find returns ch's end of a channel, and makes it if need be.
-func (s *Service) find(ch *object.Chare, peer ident.Ref, tag int64) *stream {
 	all := s.streams.Make(ch)
 	st := all.find(peer, tag)
 	if st == nil {
@@ -109,14 +91,13 @@ func planOf[V any](st *stream) *codec.Plan {
 }
 
 func (s *Service) own(c *object.Context, end *End) *stream {
-	ch := c.Chare()
 	switch {
 	case end.Owner.ID == 0:
 		s.pe.Sched().Abort(ident.ErrZero("Channel"))
-	case end.Owner != ch.Ref:
+	case end.Owner != c.Chare().Ref:
 		s.pe.Sched().Abortf("a Channel can be used only by the chare that made it")
 	}
-	return s.stream(ch, end.Peer, end.Tag)
+	return s.stream(c.Chare(), end.Peer, end.Tag)
 }
 
 // Send sends a copy of *v.
@@ -164,8 +145,11 @@ func Recv[V any](s *Service, c *object.Context, end *End, v *V) {
 	}
 	switch next.Type {
 	case plan.Hash:
-		object.Decode(c, plan, next.Wire, v, false)
-		s.wires.Put(next.Wire)
+		keeps := plan.Short() != nil // its one slice is nearly all of the copy that was made on arrival
+		object.Decode(c, plan, next.Wire, v, keeps)
+		if !keeps {
+			s.wires.Put(next.Wire)
+		}
 	case portable:
 		object.Decode(c, plan, s.fromPortable(next.Wire, plan), v, false)
 	default:

@@ -22,7 +22,6 @@ func (p part) Pack(ch *object.Chare, wire []byte) []byte {
 	}
 	for _, st := range all.list {
 		st.demote()
-		st.owner = nil
 	}
 	return message.Pack(p.pe.Port(), wire, &all.list)
 }
@@ -52,7 +51,7 @@ func (p part) Save(ch *object.Chare, record *saved.Chare, w *saved.Writer) {
 
 func (p part) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
 	for _, end := range record.Channels {
-		st := p.find(ch, end.Peer, end.Tag)
+		st := p.stream(ch, end.Peer, end.Tag)
 		st.demote()
 		st.Sent, st.Received = end.Sent, end.Received
 		for n, v := range end.Buffer {
@@ -66,13 +65,8 @@ func (p part) End(ch *object.Chare, inheritance []byte) []byte {
 	if !ch.IsSingle() {
 		return p.Pack(ch, inheritance)
 	}
-	if all := p.streams.Of(ch); all != nil {
-		for _, st := range all.list {
-			if st.ready.Len()+len(st.Early) > 0 {
-				p.pe.Sched().Abortf("%v was destroyed before it received every value of its channels", ch)
-			}
-			st.owner = nil
-		}
+	if all := p.streams.Of(ch); all != nil && slices.ContainsFunc(all.list, (*stream).hasValues) {
+		p.pe.Sched().Abortf("%v was destroyed before it received every value of its channels", ch)
 	}
 	return inheritance
 }

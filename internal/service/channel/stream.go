@@ -19,9 +19,8 @@ type stream struct {
 	Early   map[uint64]value             // the rest, by number
 	waiters deque.Deque[*object.Context] `chare:"-"` // in the order they asked
 
-	owner   *object.Chare `chare:"-"` // nil unless the cache may give it out
-	plan    *codec.Plan   `chare:"-"` // of the last value
-	planKey registry.Key  `chare:"-"`
+	plan    *codec.Plan  `chare:"-"` // of the last value
+	planKey registry.Key `chare:"-"`
 }
 
 type value struct {
@@ -34,6 +33,8 @@ const portable = 0
 
 // awaited returns the number of the first value that has not come.
 func (st *stream) awaited() uint64 { return st.Received + uint64(st.ready.Len()) }
+
+func (st *stream) hasValues() bool { return st.ready.Len()+len(st.Early) > 0 }
 
 // add takes value n, and reports false if that has come before.
 func (st *stream) add(n uint64, v value) bool {
