@@ -124,7 +124,8 @@ func (all *futures) fill(key uint64, wire []byte, result Result) (waiter *Contex
 		*slot = future{filled: true, wire: bytes.Clone(wire), result: result}
 		return nil
 	}
-	if waiter = slot.waiter; waiter == nil {
+	waiter = slot.waiter
+	if waiter == nil {
 		then := slot.then
 		all.slots.Remove(key)
 		all.fire(then, wire, result)
