@@ -61,7 +61,7 @@ func Callable[T, A, R any](m func(*T, *Ctx, A) R) *Method[T, A] {
 		var arg A
 		object.DecodeArg(c, call.Arg, &arg)
 		result := m(raw.As[T](call.State), (*Ctx)(c), arg)
-		c.Reply(object.Encode(c, plan, &result))
+		object.Reply(c, plan, &result)
 	}
 	return &Method[T, A]{entry: object.Register(m, e, plan)}
 }

@@ -23,14 +23,22 @@ func (f Future[V]) Callback() Callback[V] {
 
 // Get waits for the value. The caller must be threaded.
 func (f Future[V]) Get(c *Ctx) V {
-	wire, local, _ := c.core().Get(f.ref, object.Forever)
+	core := c.core()
+	if !core.BeginGet(f.ref, object.Forever) {
+		core.Suspend()
+	}
+	wire, local, _ := core.EndGet()
 	return valueOf[V](c, wire, local)
 }
 
 // GetWithin is [Future.Get], but gives up after d. After false, the future may
 // be asked again.
 func (f Future[V]) GetWithin(c *Ctx, d time.Duration) (V, bool) {
-	wire, local, ok := c.core().Get(f.ref, max(d, 0))
+	core := c.core()
+	if !core.BeginGet(f.ref, max(d, 0)) {
+		core.Suspend()
+	}
+	wire, local, ok := core.EndGet()
 	if !ok {
 		var zero V
 		return zero, false

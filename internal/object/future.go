@@ -6,6 +6,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/base/slots"
+	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
@@ -51,7 +52,15 @@ func (c *Context) NewFuture() ident.Ref {
 }
 
 // Reply gives the result of a Callable method to its caller, as urgently as that asked.
-func (c *Context) Reply(wire []byte) {
+func Reply[R any](c *Context, plan *codec.Plan, result *R) {
+	if plan.Flat {
+		c.sendReply(raw.BytesOf(result))
+	} else {
+		c.sendReply(Encode(c, plan, result))
+	}
+}
+
+func (c *Context) sendReply(wire []byte) {
 	priority := c.s.Priority()
 	if c.IsThreaded() {
 		priority = c.thread.priority
@@ -82,6 +91,14 @@ type urgentValue struct {
 
 func (all *futures) send(r ident.Ref, wire []byte, priority int64) {
 	all.check(r)
+	pe := all.pe
+	if priority >= 0 && !pe.s.Large(len(wire)) && !pe.port.HasNewGroups() {
+		body := pe.s.Reserve(r.ID.Creator(), sched.Head(kindControl, labelFuture), replyBytes+len(wire))
+		raw.Store(body, r)
+		copy(body[replyBytes:], wire)
+		pe.s.Commit()
+		return
+	}
 	envelope := control(r.ID.Creator(), labelFuture)
 	envelope.Priority = message.Toward(priority)
 	if envelope.Priority == 0 {
@@ -164,21 +181,25 @@ func (all *futures) unread(r ident.Ref) *future {
 // Forever is the limit of a plain Get.
 const Forever time.Duration = -1 << 63
 
-// Get waits for a future's value, for at most limit. The value is result if that is not nil, and
-// otherwise wire, which is valid until the next wait.
-func (c *Context) Get(r ident.Ref, limit time.Duration) (wire []byte, result Result, ok bool) {
+// BeginGet starts to read a future, with a limit on the wait. If it reports false, the caller must
+// call [Context.Suspend] before [Context.EndGet].
+func (c *Context) BeginGet(r ident.Ref, limit time.Duration) (filled bool) {
 	c.MayWait("Future.Get")
 	f := c.pe.futures.unread(r)
 	if limit != Forever && !f.filled {
 		c.limitWait(f, r.Key, limit)
 	}
-	wire, filled := c.read(f, r.Key)
-	if !filled {
-		wire = c.Wait("a Future")
-	}
+	c.WillWait("a Future")
+	c.thread.wire, filled = c.read(f, r.Key)
+	return filled
+}
+
+// EndGet returns the value, unless the limit has passed. It is result if that is not nil, and
+// otherwise wire, which is valid until the next wait.
+func (c *Context) EndGet() (wire []byte, result Result, ok bool) {
 	result, ok = c.thread.result, !c.thread.timedOut
 	c.thread.result, c.thread.timedOut = nil, false
-	return wire, result, ok
+	return c.thread.wire, result, ok
 }
 
 // read consumes a future that has its value, and otherwise makes c its waiter.

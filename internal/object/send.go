@@ -190,6 +190,15 @@ func (c *Context) sendPieces(to ident.Ref, e *Entry, arg codec.Pieces, how *Mann
 	})
 }
 
+// Beside returns a chare of this PE if a service may do to it now what a builtin would do later,
+// and otherwise nil. It may not where messages are traced or counted, or where a group's lock applies.
+func (c *Context) Beside(r ident.Ref) *Chare {
+	if c.countsSends || !c.s.Plain() || r.InGroup() {
+		return nil
+	}
+	return c.pe.here(r)
+}
+
 // SendWire is Send for an encoded argument.
 func (c *Context) SendWire(to ident.Ref, e *Entry, arg []byte, how *Manner) {
 	if how != nil && how.Priority == 0 && how.Reply.ID == 0 && how.Prefix == nil {

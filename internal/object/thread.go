@@ -87,7 +87,8 @@ func (c *Context) resume(wire []byte, followUp bool) {
 		c.tellEnter()
 	}
 	c.countTurn()
-	c.thread.coroutine.Resume()
+	coroutine := c.thread.coroutine
+	coroutine.AfterSwitch(coroutine.Switch())
 	if len(c.observers) > 0 {
 		c.tellLeave()
 	}
@@ -147,10 +148,16 @@ func (c *Context) ForbidWaits(reason string) { c.thread.noWait = reason }
 // Wait gives up the PE until Wake, and returns what that was given, valid until the next wait.
 // A deadlock's report says that the method "waits for" what.
 func (c *Context) Wait(what string) []byte {
-	c.thread.waitsFor = what
-	c.thread.coroutine.Suspend()
+	c.WillWait(what)
+	c.Suspend()
 	return c.thread.wire
 }
+
+// WillWait and then Suspend are Wait without its frame or its result.
+func (c *Context) WillWait(what string) { c.thread.waitsFor = what }
+
+// Suspend gives up the PE until Wake.
+func (c *Context) Suspend() { c.thread.coroutine.Suspend() }
 
 // Wake ends a wait now. It must be called outside any method, as in a handler or a task.
 func (c *Context) Wake(wire []byte) { c.resume(wire, true) }

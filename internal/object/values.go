@@ -1,6 +1,7 @@
 package object
 
 import (
+	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 )
@@ -23,6 +24,24 @@ func Encode[V any](c *Context, plan *codec.Plan, v *V) []byte {
 		c.s.Abortf("a %v cannot be sent: %w", plan.Type, err)
 	}
 	pe.keepScratch(wire)
+	return wire
+}
+
+// EncodeToKeep is Encode into memory from a list, which is then the caller's.
+func EncodeToKeep[V any](c *Context, plan *codec.Plan, v *V, memory *freelist.Bytes) []byte {
+	if short := plan.Short(); short != nil {
+		wire := memory.Take(short.Measure(raw.PointerTo(v).At))
+		short.Put(wire, raw.PointerTo(v).At)
+		return wire
+	}
+	if n, measured := codec.Measure(plan, v); measured {
+		wire := memory.Take(n)
+		codec.Put(plan, wire, v)
+		return wire
+	}
+	pieces := split(c, plan, v)
+	wire := memory.Take(pieces.Len())
+	pieces.Put(wire)
 	return wire
 }
 
@@ -63,7 +82,7 @@ func Decode[V any](c *Context, plan *codec.Plan, wire []byte, v *V, borrow bool)
 		copy(raw.BytesOf(v), wire)
 		return
 	}
-	if short := plan.Short(); short != nil && short.Decode(wire, raw.PointerTo(v).At, borrow) {
+	if short, at := plan.Short(), raw.PointerTo(v).At; short != nil && (borrow && short.Borrow(wire, at) || short.Decode(wire, at, borrow)) {
 		return
 	}
 	if err := codec.Decode(plan, wire, v, borrow); err != nil {

@@ -56,12 +56,28 @@ func (t *Thread) Resume() {
 	pool := t.pool
 	outer := pool.current
 	pool.current = t
-	_, alive := t.next()
+	alive := t.Switch()
 	pool.current = outer
-	switch {
+	t.AfterSwitch(alive)
+}
+
+// Switch and then AfterSwitch are Resume without its frame, and unknown to [PE.Thread].
+func (t *Thread) Switch() bool {
+	_, alive := t.next()
+	return alive
+}
+
+// AfterSwitch takes the result of Switch.
+func (t *Thread) AfterSwitch(alive bool) {
+	if !alive || t.task == nil {
+		t.finish(alive)
+	}
+}
+
+func (t *Thread) finish(alive bool) {
+	switch pool := t.pool; {
 	case !alive:
 		panic(unwind{})
-	case t.task != nil: // it is suspended
 	case len(pool.idle) < idleThreads:
 		pool.idle = append(pool.idle, t)
 	default:

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"unsafe"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/bulk"
@@ -42,6 +43,12 @@ func (s *Short) Measure(v unsafe.Pointer) int {
 // Put is [Put] for the value at v.
 func (s *Short) Put(dst []byte, v unsafe.Pointer) {
 	h := (*sliceHeader)(unsafe.Add(v, s.sliceAt))
+	if uint(h.len-1) < shortLengths-1 && s.data == s.head+8 { // one word has the length and its padding
+		binary.LittleEndian.PutUint64(dst[s.head:], uint64(h.len))
+		s.copyHead(unsafe.Pointer(unsafe.SliceData(dst)), v)
+		copy(dst[s.data:], bytesAt(h.data, h.len*s.elemSize))
+		return
+	}
 	at := putSliceLength(dst, s.head, h) // which checks that the head fits
 	s.copyHead(unsafe.Pointer(unsafe.SliceData(dst)), v)
 	for ; at&(s.align-1) != 0; at++ {
@@ -79,6 +86,17 @@ func (s *Short) copyHead(to, from unsafe.Pointer) {
 // Decode is [Decode] into the zero value at v. It reports false for anything but a whole, plain
 // wire form, and leaves that to Decode.
 func (s *Short) Decode(src []byte, v unsafe.Pointer, borrow bool) bool {
+	if at := s.data; !borrow && at < len(src) && src[s.head] < shortLengths && at+int(src[s.head])*s.elemSize == len(src) {
+		n, h := int(src[s.head]), (*sliceHeader)(unsafe.Add(v, s.sliceAt))
+		s.copyHead(v, unsafe.Pointer(unsafe.SliceData(src)))
+		h.len, h.cap = n, n
+		h.data = cloneFlat(src[at:])
+		return true
+	}
+	return s.decodeAnyLength(src, v, borrow)
+}
+
+func (s *Short) decodeAnyLength(src []byte, v unsafe.Pointer, borrow bool) bool {
 	n, at := getLength(src, s.head)
 	if n < 0 || at < 0 {
 		return false

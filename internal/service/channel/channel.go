@@ -106,17 +106,25 @@ func Send[V any](s *Service, c *object.Context, end *End, v *V) {
 	plan := planOf[V](st)
 	h := header{end.Owner, end.Tag, st.Sent, plan.Hash}
 	st.Sent++
-	object.Send(c, end.Peer, s.deliver, plan, v, &object.Manner{Prefix: raw.BytesOf(&h)})
+	if peer := c.Beside(end.Peer); peer != nil {
+		s.accept(peer, &h, object.EncodeToKeep(c, plan, v, &s.wires))
+	} else {
+		object.Send(c, end.Peer, s.deliver, plan, v, &object.Manner{Prefix: raw.BytesOf(&h)})
+	}
 }
 
 // buffer takes a value that has reached its chare.
 func (s *Service) buffer(c *object.Context, arg []byte) {
-	h := raw.View[header](arg)
-	st := s.stream(c.Chare(), h.From, h.Tag)
-	if !st.add(h.N, value{h.Type, s.wires.Clone(arg[raw.SizeOf[header]():])}) {
+	s.accept(c.Chare(), raw.View[header](arg), s.wires.Clone(arg[raw.SizeOf[header]():]))
+}
+
+// accept puts a value in its stream, which keeps wire.
+func (s *Service) accept(ch *object.Chare, h *header, wire []byte) {
+	st := s.stream(ch, h.From, h.Tag)
+	if !st.add(h.N, value{h.Type, wire}) {
 		s.pe.Sched().Abortf("the other end of the Channel with tag %d has lost its place: a checkpoint of format 1 was taken while its group was smaller", h.Tag)
 	}
-	s.pe.Sched().NoteKept(len(arg))
+	s.pe.Sched().NoteKept(raw.SizeOf[header]() + len(wire))
 	if h.N == st.Received {
 		s.wakeFirst(st)
 	}
@@ -135,7 +143,8 @@ func Recv[V any](s *Service, c *object.Context, end *End, v *V) {
 	st := s.own(c, end)
 	if st.ready.Len() == 0 || st.waiters.Len() > 0 {
 		st.waiters.PushBack(c)
-		c.Wait("a Channel")
+		c.WillWait("a Channel")
+		c.Suspend()
 		st.waiters.PopFront()
 	}
 	st.Received++
