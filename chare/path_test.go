@@ -202,11 +202,20 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 	takeFlat := entry(func(*mover, *ctx, flat) { delivered.Add(1) })
 	takeHalo := entry(func(*mover, *ctx, halo) { delivered.Add(1) })
 	chare.Entry(takeHalo).Borrowed()
+	takeTagged := entry(func(*mover, *ctx, halo) { delivered.Add(1) })
+	chare.Entry(takeTagged).Borrowed().WhenTag(func(*mover) int { return 0 }, func(h halo) int { return h.Step })
+	echo := callable(func(_ *mover, _ *ctx, f flat) flat {
+		delivered.Add(1)
+		return f
+	})
 	edge := make([]float64, 8)
 	sends := map[string]func(c *ctx, to chare.Proxy[mover]){
-		"flat sends":     func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeFlat, flat{}) },
-		"borrowed sends": func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeHalo, halo{Edge: edge}) },
-		"callbacks":      func(c *ctx, to chare.Proxy[mover]) { chare.To(to, takeFlat).Send(c, flat{}) },
+		"flat sends":            func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeFlat, flat{}) },
+		"borrowed sends":        func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeHalo, halo{Edge: edge}) },
+		"sends with a priority": func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeFlat, flat{}, chare.Priority(-1)) },
+		"guarded sends":         func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeTagged, halo{Edge: edge}) },
+		"calls":                 func(c *ctx, to chare.Proxy[mover]) { chare.Call(c, to, echo, flat{}).Get(c) },
+		"callbacks":             func(c *ctx, to chare.Proxy[mover]) { chare.To(to, takeFlat).Send(c, flat{}) },
 	}
 	for what, send := range sends {
 		for pes := 1; pes <= 2; pes++ {

@@ -47,25 +47,27 @@ var words = map[string]Style{
 func (s Style) has(words Style) bool { return s&words != 0 }
 
 func main() {
-	chare.Main(func(c *chare.Ctx) error {
-		style, count, err := parse(os.Args[1:])
-		if err != nil {
-			return err
-		}
-		ring := newRing(c, style)
-		var took time.Duration
-		for range 2 {
-			began := time.Now()
-			ring.broadcast(c, (*Cell).Start, count)
-			took = time.Since(began)
-		}
-		ops := count
-		if !style.has(vector) {
-			ops *= elementsPerPE
-		}
-		fmt.Printf("%s %.1f ns/op\n", os.Args[1], float64(took)/float64(ops))
-		return nil
-	})
+	chare.Main(func(c *chare.Ctx) error { return run(c, os.Args[1:]) })
+}
+
+func run(c *chare.Ctx, args []string) error {
+	style, count, err := parse(args)
+	if err != nil {
+		return err
+	}
+	ring := newRing(c, style)
+	var took time.Duration
+	for range 2 {
+		began := time.Now()
+		ring.broadcast(c, (*Cell).Start, count)
+		took = time.Since(began)
+	}
+	ops := count
+	if !style.has(vector) {
+		ops *= elementsPerPE
+	}
+	fmt.Printf("%s %.1f ns/op\n", args[0], float64(took)/float64(ops))
+	return nil
 }
 
 func parse(args []string) (style Style, count int, err error) {

@@ -30,3 +30,21 @@ func TestHeapMatchesAStableSort(t *testing.T) {
 		model = model[1:]
 	}
 }
+
+func TestAValueThatIsReturnedKeepsItsTurn(t *testing.T) {
+	var h Heap[string]
+	place := h.Push(1, "second")
+	turn := h.Take()
+	h.Push(1, "third")
+	h.PushFirst(1, "first")
+	*h.Ref(place) += " again"
+	h.Return(turn)
+	var got []string
+	for h.Len() > 0 {
+		_, v := h.Pop()
+		got = append(got, v)
+	}
+	if want := []string{"first", "second again", "third"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -1,6 +1,7 @@
 package balancing_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -86,6 +87,39 @@ func TestWaitingIsNoLoad(t *testing.T) {
 			if seconds > wait.Seconds()/20 {
 				t.Errorf("loads %v and background %v after waits of %v", loads, background, wait)
 			}
+		}
+	})
+}
+
+// Like messages run one after another with one reading of the clock between two, whichever array they are for.
+func TestEachElementOfARunGetsItsOwnLoad(t *testing.T) {
+	const elements, rounds, work = 8, 20, 10 * time.Microsecond
+	var loads []float64
+	assign = func(elements []chare.Load, _ []float64) []int {
+		for _, e := range elements {
+			loads = append(loads, e.Seconds)
+		}
+		return make([]int, len(elements))
+	}
+	share := do(func(_ *cell, c ctx) { spend(c, work*time.Duration(c.Index()[0]%2)) })
+	simulate(t, 1, "+balancer custom", func(c ctx) {
+		a, other := cells(c, elements, nothing, chare.Balanced()), cells(c, elements, nothing)
+		chare.WaitQuiescence(c)
+		loads = nil
+		for range rounds {
+			for _, to := range []chare.Array[cell]{a, other} {
+				for i := range elements {
+					chare.Send(c, to.At(i), (*cell).Plainly, share)
+				}
+			}
+			chare.Broadcast(c, a, (*cell).Plainly, share)
+		}
+		chare.WaitQuiescence(c)
+		all(c, a, sync)
+		slices.Sort(loads)
+		want := (2 * rounds * work).Seconds()
+		if len(loads) != elements || loads[elements/2-1] > want/10 || loads[elements/2] < want || loads[elements-1] > want*1.1 {
+			t.Errorf("the loads are %v, want half near 0 and half near %v", loads, want)
 		}
 	})
 }

@@ -41,11 +41,13 @@ var (
 
 func init() {
 	chare.Entry((*cell).Do).Threaded()
+	chare.Entry((*cell).Plainly)
 	chare.Entry((*cell).Resume)
 	chare.Entry((*cell).ResumeWhenFree).When(func(e *cell, _ chare.None) bool { return !e.busy })
 }
 
 func (e *cell) Do(c ctx, d deed)           { deeds[d](e, c) }
+func (e *cell) Plainly(c ctx, d deed)      { deeds[d](e, c) }
 func (e *cell) Resume(_ ctx, _ chare.None) { e.resumes++ }
 func (e *cell) Arrived(ctx)                { e.moves++ }
 func (e *cell) sync(c ctx)                 { chare.AtSync(c, (*cell).Resume) }

@@ -1,6 +1,7 @@
 package channel_test
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -108,6 +109,43 @@ func TestMistakesAreNamed(t *testing.T) {
 		})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got error %v, want one with %q", err, want)
+		}
+	}
+}
+
+// The peer is on the same PE or on another, and the values are of each wire form.
+func TestAReceivedValueIsTheReceiversOwn(t *testing.T) {
+	ownValues(t, func(n int) []int { return []int{n, n} }, func(v []int) { clear(v) })
+	ownValues(t, func(n int) [][]int { return [][]int{{n}, {n}} }, func(v [][]int) { clear(v[0]) })
+	ownValues(t, func(n int) map[int][]int { return map[int][]int{0: {n}} }, func(v map[int][]int) { clear(v[0]) })
+}
+
+func ownValues[V any](t *testing.T, value func(n int) V, spoil func(V)) {
+	t.Helper()
+	const values = 20
+	for pes := 1; pes <= 2; pes++ {
+		var kept [2][]V
+		err := chare.Run(chare.Config{PEs: pes}, func(c *chare.Ctx) error {
+			chare.Broadcast(c, pair(c), (*talker).Do, do(func(c *chare.Ctx) {
+				me := c.Index()[0]
+				ch := chare.NewChannel[V](c, chare.ArrayOf[talker](c).At(1-me), 0)
+				for n := range values {
+					v := value(n)
+					ch.Send(c, v)
+					spoil(v)
+					kept[me] = append(kept[me], ch.Recv(c))
+				}
+			}))
+			chare.WaitQuiescence(c)
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for n, got := range slices.Concat(kept[0], kept[1]) {
+			if want := value(n % values); !reflect.DeepEqual(got, want) || len(kept[0])+len(kept[1]) != 2*values {
+				t.Fatalf("on %d PEs a value has become %v, want %v", pes, got, want)
+			}
 		}
 	}
 }
