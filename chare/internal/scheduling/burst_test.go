@@ -132,6 +132,50 @@ func TestAGuardHoldsMessagesWithinARun(t *testing.T) {
 	}
 }
 
+func TestAMessageHeldWithinARunRaisesNoFurtherQuestion(t *testing.T) {
+	const rounds = 100
+	var asked int
+	open := entry(func(a *actor, _ *ctx, _ none) { a.open = true })
+	take := entry(func(*actor, *ctx, none) {})
+	chare.Entry(take).When(func(a *actor, _ none) bool {
+		asked++
+		return a.open
+	})
+	run(t, 1, func(c *ctx) {
+		ready, unready := chare.New(c, open, none{}), chare.New(c, idle, none{})
+		chare.WaitQuiescence(c)
+		for range rounds {
+			chare.Send(c, ready, take, none{})
+			chare.Send(c, unready, take, none{})
+		}
+		chare.WaitQuiescence(c)
+		if asked != 2*rounds {
+			t.Errorf("%d messages raised %d questions", 2*rounds, asked)
+		}
+		chare.Send(c, unready, open, none{})
+	})
+}
+
+func TestAReleasedMessageWaitsForTheRestOfAMoreUrgentBurst(t *testing.T) {
+	const burst = 100
+	held := entry(func(_ *actor, _ *ctx, j job) { ran = append(ran, j) })
+	chare.Entry(held).When(func(a *actor, _ job) bool { return a.open })
+	opening := entry(func(a *actor, _ *ctx, j job) {
+		a.open = true
+		ran = append(ran, j)
+	})
+	ran = nil
+	run(t, 1, func(c *ctx) {
+		to := chare.New(c, idle, none{})
+		chare.Send(c, to, held, job{priority: 6}, at(6))
+		chare.WaitQuiescence(c)
+		for n := range burst {
+			chare.Send(c, to, opening, job{priority: 5, n: n}, at(5))
+		}
+	})
+	checkOrder(t, burst+1)
+}
+
 // dear counts how often it is decoded.
 type dear struct{ n *byte }
 
