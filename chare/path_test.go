@@ -204,17 +204,12 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 	chare.Entry(takeHalo).Borrowed()
 	takeTagged := entry(func(*mover, *ctx, halo) { delivered.Add(1) })
 	chare.Entry(takeTagged).Borrowed().WhenTag(func(*mover) int { return 0 }, func(h halo) int { return h.Step })
-	echo := callable(func(_ *mover, _ *ctx, f flat) flat {
-		delivered.Add(1)
-		return f
-	})
 	edge := make([]float64, 8)
 	sends := map[string]func(c *ctx, to chare.Proxy[mover]){
 		"flat sends":            func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeFlat, flat{}) },
 		"borrowed sends":        func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeHalo, halo{Edge: edge}) },
 		"sends with a priority": func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeFlat, flat{}, chare.Priority(-1)) },
 		"guarded sends":         func(c *ctx, to chare.Proxy[mover]) { chare.Send(c, to, takeTagged, halo{Edge: edge}) },
-		"calls":                 func(c *ctx, to chare.Proxy[mover]) { chare.Call(c, to, echo, flat{}).Get(c) },
 		"callbacks":             func(c *ctx, to chare.Proxy[mover]) { chare.To(to, takeFlat).Send(c, flat{}) },
 	}
 	for what, send := range sends {
@@ -236,6 +231,7 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 
 	sum := entry(func(_ *mover, c *ctx, to chare.Callback[float64]) { chare.Contribute(c, 1, chare.Sum[float64](), to) })
 	most := entry(func(_ *mover, c *ctx, to chare.Callback[float64]) { chare.Contribute(c, 1, chare.Max[float64](), to) })
+	echo := callable(func(_ *mover, _ *ctx, f flat) flat { return f })
 	var chain func(*mover, *ctx, int)
 	chain = entry(func(_ *mover, c *ctx, left int) {
 		if left > 1 {
@@ -252,6 +248,13 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 				expect(c, "the result", result.Get(c), want)
 			})
 		}
+		checkAllocations(t, "calls", calls, 0, func() {
+			for n := range calls {
+				if got := chare.Call(c, a.At(n), echo, flat{Step: n}).Get(c); got.Step != n {
+					t.Errorf("call %d returned %d", n, got.Step)
+				}
+			}
+		})
 		checkAllocations(t, "single chares, whose state needs one,", calls, 1, func() {
 			chare.New(c, chain, calls)
 			chare.WaitQuiescence(c)
