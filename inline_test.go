@@ -20,8 +20,8 @@ var hotFunctions = []struct {
 	calls []string
 }{
 	{`^chare\.Send\[`, []string{"chare.sendWithOptions", "object.Send", "object.(*Context).frameElsewhere", "sched.(*PE).Reserve", "sched.(*PE).commitAlone"}},
-	{`^chare\.Entry\[.*\]\.func1$`, []string{funcValue, "object.(*PE).findHere"}}, // the loop of an entry with a flat argument
-	{`^chare\.Entry\[.*\]\.func2$`, []string{funcValue, "codec.(*Short).Borrow", "object.DecodeArg", "object.(*PE).findHere"}},
+	{`^chare\.Entry\[.*\]\.func1$`, []string{funcValue, "object.(*PE).findHere", "object.(*Context).nextObserved"}}, // the loop of an entry with a flat argument
+	{`^chare\.Entry\[.*\]\.func2$`, []string{funcValue, "codec.(*Short).Borrow", "object.DecodeArg", "object.(*PE).findHere", "object.(*Context).nextObserved"}},
 	{`^chare\.Contribute\[`, []string{"chare.contribute", "object.(*Context).AddWord"}},
 	{`^main\.\(\*Worker\)\.sendEdges$`, []string{"chare.Send", "ident.Shape.Key"}},
 	{`^object\.\(\*PE\)\.receive$`, []string{"object.(*PE).findHere", "object.(*PE).deliver", "object.(*PE).receiveCalls"}},
