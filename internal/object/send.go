@@ -158,7 +158,9 @@ func Send[A any](c *Context, to ident.Ref, e *Entry, plan *codec.Plan, arg *A, h
 	}
 	n, measured := codec.Measure(plan, arg)
 	if !measured {
-		c.sendPieces(to, e, split(c, plan, arg), how)
+		var pieces codec.Pieces
+		split(c, plan, arg, &pieces)
+		c.sendPieces(to, e, &pieces, how)
 		return
 	}
 	var tail []byte
@@ -177,7 +179,11 @@ func Send[A any](c *Context, to ident.Ref, e *Entry, plan *codec.Plan, arg *A, h
 }
 
 // sendPieces is the rest of Send, for an argument with pointers, maps or the like.
-func (c *Context) sendPieces(to ident.Ref, e *Entry, arg codec.Pieces, how *Manner) {
+func (c *Context) sendPieces(to ident.Ref, e *Entry, arg *codec.Pieces, how *Manner) {
+	if arg.Whole() {
+		c.Frame(to, e, len(arg.Head), how, func(room []byte) { copy(room, arg.Head) })
+		return
+	}
 	n, tail := arg.Len(), arg.Tail()
 	if n > sched.StreamBytes && how == nil && len(tail) > n/2 {
 		how = &Manner{tail: len(tail)}

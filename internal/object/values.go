@@ -39,7 +39,8 @@ func EncodeToKeep[V any](c *Context, plan *codec.Plan, v *V, memory *freelist.By
 		codec.Put(plan, wire, v)
 		return wire
 	}
-	pieces := split(c, plan, v)
+	var pieces codec.Pieces
+	split(c, plan, v, &pieces)
 	wire := memory.Take(pieces.Len())
 	pieces.Put(wire)
 	return wire
@@ -59,15 +60,14 @@ func (pe *PE) roomToEncode(n int) []byte {
 	return pe.scratch[:n]
 }
 
-// split is Encode without the copy of large blocks.
-func split[V any](c *Context, plan *codec.Plan, v *V) codec.Pieces {
+// split is Encode without the copy of large blocks. It fills the zero *to, since Pieces are dear to return.
+func split[V any](c *Context, plan *codec.Plan, v *V, to *codec.Pieces) {
 	pe := c.Check()
-	pieces, err := codec.Split(plan, pe.scratch[:0], v)
-	if err != nil {
+	to.Head = pe.scratch[:0]
+	if err := codec.Split(plan, to, v); err != nil {
 		c.s.Abortf("a %v cannot be sent: %w", plan.Type, err)
 	}
-	pe.keepScratch(pieces.Head)
-	return pieces
+	pe.keepScratch(to.Head)
 }
 
 func (pe *PE) keepScratch(b []byte) {

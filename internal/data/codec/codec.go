@@ -47,18 +47,13 @@ func Append[T any](p *Plan, dst []byte, v *T) ([]byte, error) {
 		return appendDirect(p, dst, unsafe.Pointer(v)), nil
 	}
 	pieces := Pieces{Head: dst, start: len(dst)}
-	err := split(p, &pieces, v)
+	err := Split(p, &pieces, v)
 	return pieces.joined(), err
 }
 
 // Split is [Append] without the copy of large blocks, for a value whose size [Measure] does not know.
-func Split[T any](p *Plan, dst []byte, v *T) (pieces Pieces, err error) {
-	pieces.Head, pieces.start = dst, len(dst)
-	err = split(p, &pieces, v)
-	return pieces, err
-}
-
-func split[T any](p *Plan, to *Pieces, v *T) error {
+// The Head of to is room to reuse, and must be empty.
+func Split[T any](p *Plan, to *Pieces, v *T) error {
 	if !p.exposed {
 		return to.add(p, unwatched(unsafe.Pointer(v)), nil)
 	}

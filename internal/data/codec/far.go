@@ -36,6 +36,9 @@ func (w *Pieces) add(p *Plan, v unsafe.Pointer, state *backings) error {
 	return nil
 }
 
+// Whole reports whether there are no large blocks, so that Head has all of the wire form.
+func (w *Pieces) Whole() bool { return len(w.far) == 0 }
+
 // Len returns the size of the wire form.
 func (w *Pieces) Len() int {
 	n := len(w.Head) - w.start
@@ -47,7 +50,7 @@ func (w *Pieces) Len() int {
 
 // Tail returns the block that ends the wire form, if one does.
 func (w *Pieces) Tail() []byte {
-	if len(w.far) == 0 {
+	if w.Whole() {
 		return nil
 	}
 	return w.far[0]
@@ -67,7 +70,7 @@ func (w *Pieces) putFar(dst []byte, at int) {
 
 // joined returns Head with the blocks appended, and room for a few more bytes.
 func (w *Pieces) joined() []byte {
-	if len(w.far) == 0 {
+	if w.Whole() {
 		return w.Head
 	}
 	n := w.Len()

@@ -32,7 +32,10 @@ func TestLargeBlocksSurvive(t *testing.T) { survives(t, newBulky()) }
 
 func TestLargeBlocksAreNotCopiedToBeSentOrBorrowed(t *testing.T) {
 	v, p := newBulky(), For[*bulky]()
-	pieces := must(Split(p, nil, &v))
+	var pieces Pieces
+	if err := Split(p, &pieces, &v); err != nil {
+		t.Fatal(err)
+	}
 	if tail := pieces.Tail(); len(pieces.Head) > 100 || &tail[0] != &v.Odd[0] {
 		t.Errorf("the head has %d bytes, or the tail is a copy", len(pieces.Head))
 	}
