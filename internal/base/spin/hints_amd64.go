@@ -8,9 +8,7 @@ import "unsafe"
 func Relax()
 
 // claim prefetches n bytes for writing. It reads nothing, so it never faults.
-//
-//go:noescape
-func claim(at unsafe.Pointer, n int)
+func claim(at uintptr, n int)
 
 // fetch is claim for reading.
 //

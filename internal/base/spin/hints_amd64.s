@@ -5,7 +5,7 @@ TEXT ·Relax(SB), NOSPLIT|NOFRAME, $0-0
 	PAUSE
 	RET
 
-// func claim(at unsafe.Pointer, n int)
+// func claim(at uintptr, n int)
 TEXT ·claim(SB), NOSPLIT|NOFRAME, $0-16
 	MOVQ at+0(FP), AX
 	MOVQ n+8(FP), CX

@@ -4,7 +4,12 @@ package spin
 import "unsafe"
 
 // Claim starts to fetch the memory of s for writing, and does not wait.
-func Claim[T any](s []T) { claim(unsafe.Pointer(unsafe.SliceData(s)), len(s)*int(unsafe.Sizeof(s[0]))) }
+func Claim[T any](s []T) {
+	claim(uintptr(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(s[0])))
+}
+
+// ClaimAt is Claim for n bytes at any address, even one that no pointer may hold.
+func ClaimAt(at uintptr, n int) { claim(at, n) }
 
 // Fetch is Claim for reading.
 func Fetch[T any](s []T) { fetch(unsafe.Pointer(unsafe.SliceData(s)), len(s)*int(unsafe.Sizeof(s[0]))) }

@@ -1,6 +1,10 @@
 package codec
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/spin"
+)
 
 // A slab is pointer-free memory from which a value's short strings and flat slices are cut, to save
 // an allocation for each. No byte is handed out twice, and a slice gets no capacity beyond its
@@ -36,6 +40,7 @@ func (s *slab) clone(b []byte, rest int) unsafe.Pointer {
 		}
 		s.free = min(alignUp(n+rest, partAlign), slabBytes)
 		s.base = unsafe.Pointer(unsafe.SliceData(make([]byte, s.free)))
+		spin.ClaimAt(uintptr(s.base)+uintptr(2*s.free), s.free) // new memory is cold, and Go hands it out in order
 	}
 	part := s.cut(n)
 	copy(bytesAt(part, n), b)
