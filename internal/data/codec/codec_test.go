@@ -169,7 +169,7 @@ func TestBorrowing(t *testing.T) {
 		borrow, aliases bool
 	}{{slices.Clone(wire), true, true}, {slices.Clone(wire), false, false}, {shifted, true, false}} {
 		var got Direct
-		if err := Decode(p, c.src, &got, c.borrow); err != nil || uintptr(unsafe.Pointer(&got.Floats[0]))%8 != 0 {
+		if err := Decode(p, c.src, &got, c.borrow); err != nil || uintptr(unsafe.Pointer(&got.Floats[0]))%unsafe.Alignof(got.Floats[0]) != 0 {
 			t.Fatalf("error %v, or a slice is not aligned", err)
 		}
 		clear(c.src)

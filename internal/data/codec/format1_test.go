@@ -8,6 +8,7 @@ import (
 	"hash/maphash"
 	"image"
 	"io/fs"
+	"math/bits"
 	"math/rand/v2"
 	"net/netip"
 	"net/url"
@@ -93,9 +94,16 @@ func checkOldValues(t *testing.T, got oldValues) {
 	}
 }
 
+func needs64Bits(t *testing.T) {
+	if bits.UintSize != 64 {
+		t.Skip("the saved values have ints of 64 bits")
+	}
+}
+
 func oldFile(name string) []byte { return must(os.ReadFile("testdata/format1/" + name)) }
 
 func TestValuesOfFormat1Open(t *testing.T) {
+	needs64Bits(t)
 	handleCodec[image.Point](t)
 	got, err := load[oldState](oldFile("types"), oldFile("state"))
 	if err != nil {
@@ -111,6 +119,7 @@ func TestValuesOfFormat1Open(t *testing.T) {
 }
 
 func TestWireFormsOfFormat1Open(t *testing.T) {
+	needs64Bits(t)
 	handleCodec[image.Point](t)
 	p, file := For[oldValues](), oldFile("wire")
 	hash, old := binary.LittleEndian.Uint64(file), file[8:]
@@ -134,6 +143,7 @@ func TestWireFormsOfFormat1Open(t *testing.T) {
 // The file in testdata/format2 has the same values, as MessagePack's library wrote them. A checkpoint
 // of format 2 may hold such a wire form, so one that changes needs a new graphVersion and a migration.
 func TestWireFormsOfFormat2Open(t *testing.T) {
+	needs64Bits(t)
 	handleCodec[image.Point](t)
 	p, file := For[oldValues](), must(os.ReadFile("testdata/format2/wire"))
 	if hash := binary.LittleEndian.Uint64(file); hash != p.Hash {
