@@ -2,6 +2,7 @@ package object
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
@@ -107,23 +108,28 @@ func (pe *PE) depart(site []*Chare, to int) {
 		left = sites.packRemains(sites.empty(first.Key))
 	}
 	h.RemainsBytes = int64(len(left))
-	wire := message.Pad(append(append(pe.scratch[:0], raw.BytesOf(&h)...), left...))
+	record := binary.LittleEndian.AppendUint64(pe.scratch[:0], 0) // for SendPromptly
+	record = message.Pad(append(append(record, raw.BytesOf(&h)...), left...))
 	unnumbered := 0
 	for _, ch := range site {
-		wire = ch.pack(wire)
+		record = ch.pack(record)
 		unnumbered += ch.more().unnumbered
+	}
+	pe.keepScratch(record)
+	if unnumbered == 0 {
+		pe.port.SendPromptly(control(to, labelMove), record)
+	} else {
+		later := &departure{to, unnumbered, bytes.Clone(record[message.WordBytes:])}
+		for _, ch := range site {
+			ch.extra.departure = later
+		}
+	}
+	for _, ch := range site { // while it travels
 		ch.leaveFor(to)
 	}
-	pe.keepScratch(wire)
 	if unnumbered == 0 {
-		pe.port.SendBytes(control(to, labelMove), wire)
 		pe.extras.Put(first.extra)
 		first.extra = nil
-		return
-	}
-	later := &departure{to, unnumbered, bytes.Clone(wire)}
-	for _, ch := range site {
-		ch.extra.departure = later
 	}
 }
 

@@ -16,8 +16,9 @@ type router struct {
 	cache   directory.Cache[Chare]
 	hints   location.Cache[ident.Ref] // from the homes of chares that are away
 	records spare[homeRecord]
-	sender  uint64 // the PE's number, in its place in an address
-	stays   uint64 // the last stay away from home that this PE numbered
+	reports []whereabouts // of arrivals here, which their homes have yet to be sent
+	sender  uint64        // the PE's number, in its place in an address
+	stays   uint64        // the last stay away from home that this PE numbered
 }
 
 // homeRecord is what a home knows of a chare that is away, with the messages that it has parked.
@@ -222,9 +223,22 @@ func (pe *PE) onHint(m message.Message) {
 }
 
 // reportHere tells a chare's home that it is on this PE. Nothing waits for that unless a message
-// is parked, so it goes with the next batch.
+// is parked, so the chare's own work goes first.
 func (pe *PE) reportHere(r ident.Ref, at location.Version) {
-	pe.s.Lazily(func() { message.Send(&pe.port, control(pe.Home(r), labelSeen), whereabouts{r, int64(pe.id), at}) })
+	if len(pe.router.reports) == 0 {
+		pe.s.Lazily((*reportTask)(pe))
+	}
+	pe.router.reports = append(pe.router.reports, whereabouts{r, int64(pe.id), at})
+}
+
+type reportTask PE
+
+func (t *reportTask) Run() {
+	pe := (*PE)(t)
+	for _, w := range pe.router.reports {
+		message.Send(&pe.port, control(pe.Home(w.Ref), labelSeen), w)
+	}
+	pe.router.reports = pe.router.reports[:0]
 }
 
 func (pe *PE) onSeen(m message.Message) {

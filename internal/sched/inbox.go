@@ -76,13 +76,13 @@ func (s *slot) fill(batch []byte) {
 func moveSlot(to, from *[slotBytes]byte) {
 	type pieces [7][slotBytes / 7]byte
 	t, f := raw.View[pieces](to[:]), raw.View[pieces](from[:])
-	t[0] = f[0]
-	t[1] = f[1]
-	t[2] = f[2]
 	t[3] = f[3]
 	t[4] = f[4]
 	t[5] = f[5]
 	t[6] = f[6]
+	t[0] = f[0] // a slot's first line is last, or the PE that polls it would take it back meanwhile
+	t[1] = f[1]
+	t[2] = f[2]
 }
 
 // writtenMark differs from lap to lap, and from the zero of a new slot.

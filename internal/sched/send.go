@@ -199,6 +199,21 @@ func (p *PE) Send(to int, h Header, payload []byte) {
 	p.Commit()
 }
 
+// SendAtOnce sends a small message to another PE from where it lies, if it is the first since the PE
+// woke and no work waits that could add to a batch. Otherwise it reports false. The payload is
+// all of record but its first word, which is overwritten.
+func (p *PE) SendAtOnce(to int, h Header, record []byte) (sent bool) {
+	n := len(record) - wordBytes
+	if n > p.plainBytes || to == p.id || p.atOnce.used || p.out.anyOpen() || p.queue.pending() || !p.queue.front.done() {
+		return false
+	}
+	p.atOnce.used = true
+	p.Append(&Writer{data: record}, h, n)
+	p.router.sendCopy(to, record, false)
+	p.Throttle(to)
+	return true
+}
+
 // SendWords sends a message made of 64-bit words.
 func (p *PE) SendWords(to int, h Header, words ...uint64) {
 	b := p.Reserve(to, h, len(words)*wordBytes)
@@ -262,13 +277,4 @@ func (p *PE) flushIfDue(now time.Duration) {
 		p.flush()
 		p.out.planFlush(now)
 	}
-}
-
-// Lazily runs send, whose messages may wait for company until the PE next polls
-// or runs out of work.
-func (p *PE) Lazily(send func()) {
-	interrupted := p.pacer.interrupted
-	p.atOnce.expected = false
-	send()
-	p.pacer.interrupted = interrupted
 }

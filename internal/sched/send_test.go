@@ -166,3 +166,65 @@ func TestASlotIsTwoCacheLines(t *testing.T) {
 		t.Errorf("a slot has %d bytes", got)
 	}
 }
+
+func TestOnlyALoneFirstMessageIsSentAtOnce(t *testing.T) {
+	n := newTestNode(t, Config{PPN: 2})
+	from, to := n.PEs()[0], n.PEs()[1]
+	got := collect(to)
+	collect(from)
+	from.Label(testHeader)
+	send := func(pe, bytes int, word uint64) bool {
+		record := make([]byte, wordBytes+bytes)
+		PutWord(record, 1, word)
+		return from.SendAtOnce(pe, testHeader, record)
+	}
+	rest := func() {
+		from.SendWords(0, testHeader, 0)
+		runAll(from)
+	}
+	if send(0, 8, 0) || send(1, SmallBytes, 0) {
+		t.Error("a message to the PE itself, or a large one, was sent")
+	}
+	if !send(1, 1001, 1) || send(1, 8, 0) {
+		t.Error("the first message must be sent, and the second left to a batch")
+	}
+	runAll(to)
+	rest()
+	from.SendWords(1, testHeader, 2)
+	if send(1, 8, 0) {
+		t.Error("a message overtook a batch")
+	}
+	rest()
+	from.SendWords(0, testHeader, 0)
+	if send(1, 8, 0) {
+		t.Error("a message was sent while work waited")
+	}
+	rest()
+	if !send(1, 8, 3) {
+		t.Error("the first message after a rest was not sent")
+	}
+	runAll(to)
+	if !slices.Equal(*got, []uint64{1, 2, 3}) || from.sent != from.received+to.received {
+		t.Errorf("PE 1 got %v; %d were sent and %d received", *got, from.sent, from.received+to.received)
+	}
+}
+
+func TestALazyTaskRunsAtAServiceOrBeforeTheLastFlush(t *testing.T) {
+	n := newTestNode(t, Config{PPN: 2})
+	from, to := n.PEs()[0], n.PEs()[1]
+	got := collect(to)
+	from.Label(testHeader)
+	from.Lazily(Func(func() { from.SendWords(1, testHeader, 1) }))
+	from.Attend()
+	from.Step()
+	runAll(to)
+	if !slices.Equal(*got, []uint64{1}) {
+		t.Errorf("after a service PE 1 has %v", *got)
+	}
+	from.Lazily(Func(func() { from.SendWords(1, testHeader, 2) }))
+	from.Settle()
+	runAll(to)
+	if !slices.Equal(*got, []uint64{1, 2}) {
+		t.Errorf("when PE 0 had run out of work, PE 1 had %v", *got)
+	}
+}

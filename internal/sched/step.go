@@ -9,6 +9,7 @@ type stepState struct {
 	buf      *mempool.Buffer // holds that message, if it has a priority
 	spare    bool            // the last step was spare work, and there may be more
 	settled  bool            // Settle has run since the last work
+	lazy     []Task          // for the next service or Settle
 	marking  marking
 	fairness
 }
@@ -150,12 +151,26 @@ func (p *PE) service() {
 	}
 	p.idleClock.stillBusy(now)
 	p.timers.fire(now, &p.queue.tasks)
+	p.runLazy()
 	if p.out.anyOpen() {
 		p.flushIfDue(now)
 	}
 	p.pacer.endService(now)
 	if p.step.marking.isYoung(writeBarrier.enabled, now) {
 		yieldCPU()
+	}
+}
+
+// Lazily runs t when the PE next polls or runs out of work, so that it delays nothing that is
+// queued now. It is for a step to call. t may send, but must run no method.
+func (p *PE) Lazily(t Task) { p.step.lazy = append(p.step.lazy, t) }
+
+func (p *PE) runLazy() {
+	for len(p.step.lazy) > 0 {
+		last := len(p.step.lazy) - 1
+		t := p.step.lazy[last]
+		p.step.lazy = p.step.lazy[:last]
+		t.Run()
 	}
 }
 
@@ -176,6 +191,7 @@ func (p *PE) takeIn() {
 func (p *PE) Settle() bool {
 	if !p.step.settled {
 		p.step.settled = true
+		p.runLazy()
 		if p.Hooks.Idle != nil {
 			p.Hooks.Idle()
 		}

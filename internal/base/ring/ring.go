@@ -136,7 +136,12 @@ func (w *Writer) Put(label uint32, body []byte) bool {
 	record := w.mem[w.index(pos):]
 	flag, header := Word(record, 0), w.header(pos, label, len(body))
 	w.Pos = end
-	copy(record[headerSize:], body)
+	if len(body) > len(Line{}) { // the first line is last, or the reader would take it back meanwhile
+		copy(record[line:], body[len(Line{}):])
+		*(*Line)(record[headerSize:]) = Line(body)
+	} else {
+		copy(record[headerSize:], body)
+	}
 	spin.Signal(flag, header)
 	// Get ready for another like it, but leave the reader the lines that it will watch.
 	if next := w.After(end, len(body)); next-end > 2*line && w.Room(next, w.consumed) {

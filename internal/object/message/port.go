@@ -130,6 +130,16 @@ func (p *Port) SendBytes(to Envelope, body []byte) {
 	p.s.Commit()
 }
 
+// SendPromptly is SendBytes for a message that something waits for, so it skips the batch if it
+// can. The body is all of record but its first word, which is overwritten.
+func (p *Port) SendPromptly(to Envelope, record []byte) {
+	plain := len(p.newGroups) == 0 && to.To != EveryPE && to.Priority == 0
+	if plain && p.s.SendAtOnce(to.To, sched.Head(to.Kind, to.Label), record) {
+		return
+	}
+	p.SendBytes(to, record[WordBytes:])
+}
+
 // Requeue has this PE handle m again, later.
 func (p *Port) Requeue(m Message) {
 	p.SendBytes(Envelope{p.s.ID(), m.Kind, m.Label, m.Priority}, m.Body)
