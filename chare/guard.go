@@ -66,7 +66,7 @@ func guardedLoop[T, A any](m func(*T, *Ctx, A), g guard[T, A]) func(*object.Cont
 					tag = g.tag(arg)
 				}
 				if g.tag != nil && tag != g.want(state) || g.ready != nil && !g.ready(state, arg) {
-					object.Refuse(c, call, &arg, tag)
+					c.Refuse(call, tag)
 					return
 				}
 			}

@@ -37,7 +37,6 @@ func (c *conn) chooseProtocol(t *task) bool {
 		if c.unsent.Load() > int64(tune.HighWaterBytes/2) {
 			wantSeen = 1
 		}
-		c.discountLoan(t)
 		c.l.count.loans++
 		return c.sendAndAwait(t, kindLend, nil, t.id, size, c.sum(t.data), offset, wantSeen)
 	}
@@ -55,14 +54,6 @@ func (c *conn) chooseProtocol(t *task) bool {
 	default:
 		return c.sendAndAwait(t, kindOffer, reg.Remote, t.id, size, c.sum(t.data), ring.Address(t.data))
 	}
-}
-
-// discountLoan lets only a huge loan reach the high water by itself. A loan needs no more of its
-// sender, who should not have to wait for the peer's next poll after each large message.
-func (c *conn) discountLoan(t *task) {
-	weight := max(min(t.unsent, c.link.tune.HighWaterBytes/2), t.unsent/8)
-	c.unsent.Add(int64(weight - t.unsent))
-	t.unsent = weight
 }
 
 // sendAndAwait sends or queues a control packet about t. The task leaves its queue,

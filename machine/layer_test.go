@@ -249,24 +249,3 @@ func TestAViewHoldsOffWithdrawal(t *testing.T) {
 		}
 	}
 }
-
-func TestOnlyAHugeLoanReachesTheHighWaterByItself(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("shared memory needs Linux")
-	}
-	const highWater = 64 << 10
-	for size, want := range map[int]int{2 * highWater: 3, 9 * highWater: 1} {
-		j := testnet.Start(t, 2, machine.Tuning{HighWaterBytes: highWater}, shm.Open)
-		j.Run(func(n *testnet.Node) {
-			n.Send(1-n.Rank, 0, testnet.Pattern(8, 0))
-			n.Await(1)
-		})
-		sender, sent := j.Nodes[0], 0
-		for ; sent < 10 && !sender.Throttle(1); sent++ {
-			sender.Send(1, 0, testnet.Pattern(size, 0))
-		}
-		if sent != want {
-			t.Errorf("a sender would wait after %d messages of %d bytes, want %d", sent, size, want)
-		}
-	}
-}

@@ -10,9 +10,6 @@ import (
 // keptHeld is how many heldMessages a PE keeps for reuse.
 const keptHeld = 4096
 
-// maxDecoded is how many of a chare's held messages may have their argument in both forms.
-const maxDecoded = 8
-
 // heldMessage is a message that its chare is not ready for.
 type heldMessage struct {
 	Label    uint16 // of its entry
@@ -20,20 +17,11 @@ type heldMessage struct {
 	Priority int64
 	Personal bool // it ends with its chare
 	Arg      []byte
-	tag      int    `chare:"-"`
-	decoded  anyBox `chare:"-"` // Arg, as a guard decoded it; may be nil
+	tag      int `chare:"-"`
 }
 
 // size returns about what the message took in the queue.
 func (m *heldMessage) size() int { return addressBytes + len(m.Arg) }
-
-// passes asks e's When about m.
-func (m *heldMessage) passes(c *Context, e *Entry) bool {
-	c.pe.peeked.box = m.decoded
-	ok := e.When(c, c.chare.state, m.Arg)
-	c.pe.peeked.box = nil
-	return ok
-}
 
 // heldSet is a chare's held messages.
 type heldSet struct {
@@ -77,6 +65,7 @@ func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
 		if ready {
 			return nil
 		}
+		pe.peeked.drop()
 		return ch.holdRefused(e, arg, reply, tag)
 	}
 	if e.Type == nil {
@@ -92,14 +81,15 @@ func (ch *Chare) holdRefused(e *Entry, arg []byte, reply ident.Ref, tag int) *he
 	pe := ch.coll.pe
 	m := pe.heldPool.get(e, arg, reply, pe.s.Priority())
 	m.tag = tag
-	h := ch.countHeld(m)
-	h.queue(e).add(m)
-	if h.n <= maxDecoded && !e.Borrowed { // a borrowed argument points into arg
-		m.decoded = pe.peeked.take(e)
-	}
-	pe.peeked.drop()
+	ch.countHeld(m).queue(e).add(m)
 	pe.s.NoteKept(m.size())
 	return m
+}
+
+// Refuse holds a call from [Context.Next] that the guard is not ready for. The run must end there.
+func (c *Context) Refuse(call Call, tag int) {
+	c.chare.holdRefused(c.entry, call.Arg, ident.Ref{}, tag)
+	c.run.refused = true
 }
 
 func (ch *Chare) holdUnchecked(m *heldMessage) { ch.countHeld(m).unchecked.add(m) }
@@ -153,7 +143,6 @@ func (ch *Chare) releaseHeld() bool {
 		ch.flags &^= holding
 	}
 	outer := pe.s.SwapPriority(m.Priority)
-	pe.peeked.box = m.decoded
 	pe.invoke(ch, pe.program.entries[m.Label], m.Arg, m.Reply)
 	pe.s.SwapPriority(outer)
 	pe.heldPool.put(m)
@@ -226,6 +215,5 @@ func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref, priority int64) *h
 func (p *heldPool) put(m *heldMessage) {
 	p.args.Put(m.Arg)
 	m.Arg = nil
-	m.decoded = nil
 	p.free.Keep(m, keptHeld)
 }

@@ -115,7 +115,7 @@ func (q *heldQueue) firstReady(ch *Chare, rival *heldMessage) (first *heldMessag
 		if !m.isAheadOf(rival) {
 			break
 		}
-		if m.tag == want && (e.When == nil || m.passes(c, e)) {
+		if m.tag == want && (e.When == nil || e.When(c, ch.state, m.Arg)) {
 			first = m
 			break
 		}

@@ -1,13 +1,11 @@
 package object
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // A guard needs a message's argument just before the method does. If borrowing would not make that
-// cheap, the guard decodes it for good, and leaves it for the method. A message that is held takes it
-// along, beside the wire form, which is what moves and is saved.
+// cheap, the guard decodes it for good, and leaves it for the method.
 
 // peeked is the argument that a guard has decoded.
 type peeked struct {
@@ -23,7 +21,7 @@ type box[A any] struct{ arg A }
 func (b *box[A]) empty() { *b = box[A]{} }
 
 // worthKeeping reports whether a guard should decode an argument for good. If the message is then
-// held that takes memory or is wasted, which for a large one is a whole copy.
+// held that is wasted, which for a large one is a whole copy.
 func (e *Entry) worthKeeping(arg []byte) bool {
 	return !e.flat && e.Arg.Short() == nil && len(arg) <= sched.StreamBytes
 }
@@ -52,27 +50,6 @@ func boxFor[A any](p *peeked, label int) *box[A] {
 		p.boxes[label] = new(box[A])
 	}
 	return p.boxes[label].(*box[A])
-}
-
-// Refuse holds a call from [Context.Next] whose argument the guard is not ready for. The run must end there.
-func Refuse[A any](c *Context, call Call, arg *A, tag int) {
-	if e, p := c.entry, &c.pe.peeked; e.worthKeeping(call.Arg) {
-		b := boxFor[A](p, int(e.label))
-		b.arg = *arg
-		p.box = b
-	}
-	c.chare.holdRefused(c.entry, call.Arg, ident.Ref{}, tag)
-	c.run.refused = true
-}
-
-// take gives away the box, which has an argument of e, or returns nil.
-func (p *peeked) take(e *Entry) anyBox {
-	b := p.box
-	if b != nil {
-		p.box = nil
-		p.boxes[e.label] = nil
-	}
-	return b
 }
 
 func (p *peeked) drop() {

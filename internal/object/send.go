@@ -198,8 +198,9 @@ func (c *Context) sendPieces(to ident.Ref, e *Entry, arg *codec.Pieces, how *Man
 
 // Beside returns a chare of this PE if a service may do to it now what a builtin would do later,
 // and otherwise nil. It may not where messages are traced or counted, or where a group's lock applies.
+// Nor to the running chare, whose method might then never have to wait.
 func (c *Context) Beside(r ident.Ref) *Chare {
-	if c.countsSends || !c.s.Plain() || r.InGroup() {
+	if c.countsSends || !c.s.Plain() || r.InGroup() || r == c.chare.Ref {
 		return nil
 	}
 	return c.pe.here(r)

@@ -43,7 +43,7 @@ type inbox struct {
 	lastFreed uint64        // freed, for reading without an atomic load
 	_         padding
 
-	bytes   atomic.Int64 // the weight of the buffers that the PE has not taken in
+	bytes   atomic.Int64 // in buffers that the PE has not taken in
 	stalled atomic.Bool  // the PE itself waits for room to send, and is too far behind to take in
 	_       padding
 
@@ -160,16 +160,8 @@ func (in *inbox) putCopy(cache *mempool.Cache, batch []byte, priorities bool) {
 	in.put(bufferedBatch{buf, priorities})
 }
 
-// weight returns what b counts for in an inbox. Only a huge one fills that by itself: a sender
-// should not have to wait for the end of the receiver's method after each large message.
-func (b bufferedBatch) weight() int64 {
-	n := int64(len(b.buf.Bytes()))
-	return max(min(n, inboxBytes/2), n/8)
-}
-
-// put adds a batch, and takes one count of its buffer.
 func (in *inbox) put(b bufferedBatch) {
-	in.bytes.Add(b.weight())
+	in.bytes.Add(int64(len(b.buf.Bytes())))
 	if at, ok := in.claim(1); ok {
 		s := in.slot(at)
 		s.buf = b.buf
@@ -285,6 +277,6 @@ func (in *inbox) drainLists(q *runQueue) {
 }
 
 func (in *inbox) handOver(b bufferedBatch, q *runQueue) {
-	in.bytes.Add(-b.weight())
+	in.bytes.Add(-int64(len(b.buf.Bytes())))
 	q.accept(b)
 }

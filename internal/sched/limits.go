@@ -16,7 +16,6 @@ const (
 	batchBytes = 8 << 10
 	chunkBytes = 16 << 10
 	inboxSlots = 512
-	inboxBytes = 8 << 20
 	// Two PEs that share an outbox take turns in it.
 	maxOutboxes = 256
 )
@@ -43,7 +42,7 @@ func (s Sizes) holdSmallRecords() bool {
 var (
 	realSizes = Sizes{
 		SmallBytes: SmallBytes, BatchBytes: batchBytes, ChunkBytes: chunkBytes,
-		Outboxes: maxOutboxes, InboxSlots: inboxSlots, InboxBytes: inboxBytes,
+		Outboxes: maxOutboxes, InboxSlots: inboxSlots, InboxBytes: 8 << 20,
 	}
 	// No record is small, so each gets a buffer of its own.
 	unbatchedSizes = Sizes{ChunkBytes: 512, Outboxes: 1, InboxSlots: 1, InboxBytes: math.MaxInt64}

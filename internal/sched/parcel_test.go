@@ -50,10 +50,13 @@ func TestAParcelIsSentAndKeptWhereItLies(t *testing.T) {
 	}
 }
 
-func TestOnlyAHugeMessageFillsAnInboxByItself(t *testing.T) {
-	for size, want := range map[int]int{inboxBytes: 3, 8*inboxBytes + wordBytes: 1} {
-		if sent := newFloodTest(t).fill(10, size, 0); sent != want {
-			t.Errorf("a sender would wait after %d messages of %d bytes, want %d", sent, size, want)
-		}
+// Nobody steps the receiver, so a sender that waited would wait for ever.
+func TestALargeMessageMakesOnlyTheNextOneWait(t *testing.T) {
+	from := newTestNode(t, Config{PPN: 2}).PEs()[0]
+	from.Label(testHeader)
+	from.Reserve(1, testHeader, int(2*realSizes.InboxBytes))
+	from.Commit()
+	if !from.mustWait(1) {
+		t.Error("a second message would not wait")
 	}
 }

@@ -31,3 +31,21 @@ func TestTheQueueLimitRarelyRecountsBesideAMessageLargerThanIt(t *testing.T) {
 		}
 	}
 }
+
+func TestTheQueueLimitNamesTheRestOfARunningBurst(t *testing.T) {
+	const messages = 100
+	p := newTestNode(t, Config{}).PEs()[0]
+	var queued []int
+	p.Handle(FirstObjectKind, func(uint16, []byte) {
+		n := 0
+		p.queue.eachQueued(func(Header) { n++ })
+		queued = append(queued, n)
+	})
+	for range messages {
+		sendAt(p, 0, 0, 1)
+	}
+	runAll(p)
+	if len(queued) != messages || queued[0] != messages-1 || queued[messages-1] != 0 {
+		t.Errorf("each message saw so many behind it: %v", queued)
+	}
+}

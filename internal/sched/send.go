@@ -188,8 +188,8 @@ func (p *PE) commitBuffer() {
 		if p.out.slot(to).to == to {
 			p.Flush() // order is not promised, but overtaking would surprise
 		}
+		p.Throttle(to) // first, so that a sender need not wait for its receiver after each large message
 		p.router.sendBuffer(to, b)
-		p.Throttle(to)
 	}
 }
 
@@ -240,8 +240,8 @@ func (p *PE) ReserveHead(h Header, n, tail int) []byte {
 // CommitWithTail sends the message, with the tail read from where it lies.
 func (p *PE) CommitWithTail(to int, tail []byte) {
 	p.Flush()
-	p.router.sendParts(to, p.lone.head, tail)
 	p.Throttle(to)
+	p.router.sendParts(to, p.lone.head, tail)
 }
 
 // Record builds, in the memory of dst, a message that the caller carries to a

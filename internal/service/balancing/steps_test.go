@@ -125,7 +125,7 @@ func TestMeasuredLoadIsThatSinceTheLastStep(t *testing.T) {
 			}
 			all(c, a, do(func(e *cell, c ctx) {
 				if slices.Contains(heavy, c.Index()[0]) {
-					spend(c, time.Millisecond/time.Duration(1+10*first))
+					spend(c, time.Millisecond/time.Duration(1+first)) // far more than the body adds to PE 0
 				}
 				e.sync(c)
 			}))
@@ -178,6 +178,24 @@ func TestCommBringsPartnersTogether(t *testing.T) {
 		for i := range 8 {
 			if n.at[i] != n.at[i+8] || slices.Max(n.on) != 4 {
 				t.Fatalf("cell i talks to cell i+8: %+v", n)
+			}
+		}
+	})
+}
+
+func TestCommCountsAChannelWithinOnePE(t *testing.T) {
+	simulate(t, 4, "+balancer comm", func(c ctx) {
+		a := cells(c, 16, weigh(1), onFirst, chare.Balanced())
+		all(c, a, do(func(e *cell, c ctx) {
+			ch := chare.NewChannel[int](c, a.At(15-c.Index()[0]), 0)
+			ch.Send(c, 0)
+			ch.Recv(c)
+			e.sync(c)
+		}))
+		n := count(c, a)
+		for i := range 8 {
+			if n.at[i] != n.at[15-i] || slices.Max(n.on) != 4 {
+				t.Fatalf("cell i talks to cell 15-i: %+v", n)
 			}
 		}
 	})

@@ -149,3 +149,23 @@ func ownValues[V any](t *testing.T, value func(n int) V, spoil func(V)) {
 		}
 	}
 }
+
+func TestAChareThatTalksToItselfLetsOthersRun(t *testing.T) {
+	const most = 10_000
+	var turns int
+	var stop bool
+	err := chare.Run(chare.Config{PEs: 1}, func(c *chare.Ctx) error {
+		tell(c, pair(c).At(0), func(c *chare.Ctx) {
+			self := chare.Self[talker](c)
+			chare.Send(c, self, (*talker).Do, do(func(*chare.Ctx) { stop = true }))
+			for ch := chare.NewChannel[int](c, self, 0); !stop && turns < most; turns++ {
+				ch.Send(c, 0)
+				ch.Recv(c)
+			}
+		})
+		return nil
+	})
+	if err != nil || turns == most {
+		t.Errorf("it took %d turns, and ended with %v", turns, err)
+	}
+}
