@@ -207,6 +207,9 @@ func (p *PE) SendAtOnce(to int, h Header, record []byte) (sent bool) {
 	if n > p.plainBytes || to == p.id || p.atOnce.used || p.out.anyOpen() || p.queue.pending() || !p.queue.front.done() {
 		return false
 	}
+	if len(p.step.lazy) > 0 && p.router.sendCost(to) > serviceInterval {
+		return false // what a lazy task sends had better share its batch
+	}
 	p.atOnce.used = true
 	p.Append(&Writer{data: record}, h, n)
 	p.router.sendCopy(to, record, false)

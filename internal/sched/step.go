@@ -163,7 +163,10 @@ func (p *PE) service() {
 
 // Lazily runs t when the PE next polls or runs out of work, so that it delays nothing that is
 // queued now. It is for a step to call. t may send, but must run no method.
-func (p *PE) Lazily(t Task) { p.step.lazy = append(p.step.lazy, t) }
+func (p *PE) Lazily(t Task) {
+	p.step.lazy = append(p.step.lazy, t)
+	p.atOnce.expected = false // so that what t sends can share a batch
+}
 
 func (p *PE) runLazy() {
 	for len(p.step.lazy) > 0 {
