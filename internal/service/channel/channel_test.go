@@ -126,7 +126,7 @@ func ownValues[V any](t *testing.T, value func(n int) V, spoil func(V)) {
 	for pes := 1; pes <= 2; pes++ {
 		var kept [2][]V
 		err := chare.Run(chare.Config{PEs: pes}, func(c *chare.Ctx) error {
-			chare.Broadcast(c, pair(c), (*talker).Do, do(func(c *chare.Ctx) {
+			exchange := do(func(c *chare.Ctx) { // before any talker reads deeds
 				me := c.Index()[0]
 				ch := chare.NewChannel[V](c, chare.ArrayOf[talker](c).At(1-me), 0)
 				for n := range values {
@@ -135,7 +135,8 @@ func ownValues[V any](t *testing.T, value func(n int) V, spoil func(V)) {
 					spoil(v)
 					kept[me] = append(kept[me], ch.Recv(c))
 				}
-			}))
+			})
+			chare.Broadcast(c, pair(c), (*talker).Do, exchange)
 			chare.WaitQuiescence(c)
 			return nil
 		})
