@@ -17,7 +17,7 @@ import (
 var plantedFaults = []struct{ name, file, right, wrong string }{
 	{
 		"a run goes on past a chare that must move or end",
-		"internal/object/deliver.go", "run.calls >= run.limit || c.chare.flags != 0 {", "run.calls >= run.limit {",
+		"internal/object/run.go", "if c.chare.flags != 0 {", "if false {",
 	},
 	{
 		"the sum of one number goes to the wrong round",
