@@ -15,10 +15,7 @@ import (
 
 // Method is a registered entry. Its methods say how the entry runs, and each
 // returns its receiver.
-type Method[T, A any] struct {
-	entry  *object.Entry
-	method func(*T, *Ctx, A) // nil for a Callable
-}
+type Method[T, A any] struct{ entry *object.Entry }
 
 // Entry registers a method, as in Entry((*Cell).Step). Call it before [Main] or
 // [Run], usually in init. Registering twice is harmless. It panics if an A
@@ -50,7 +47,8 @@ func Entry[T, A any](m func(*T, *Ctx, A)) *Method[T, A] {
 			}
 		}
 	}
-	return &Method[T, A]{object.Register(m, e, nil), m}
+	e.Guard = guard[T, A]{method: m}
+	return &Method[T, A]{object.Register(m, e, nil)}
 }
 
 // Callable registers a method that has a result, for [Call].
@@ -63,7 +61,7 @@ func Callable[T, A, R any](m func(*T, *Ctx, A) R) *Method[T, A] {
 		result := m(raw.As[T](call.State), (*Ctx)(c), arg)
 		object.Reply(c, plan, &result)
 	}
-	return &Method[T, A]{entry: object.Register(m, e, plan)}
+	return &Method[T, A]{object.Register(m, e, plan)}
 }
 
 type arriver interface{ Arrived(c *Ctx) }

@@ -37,9 +37,10 @@ func (m *Method[T, A]) WhenTag(want func(*T) int, tag func(A) int) *Method[T, A]
 
 // guard is an entry's When and WhenTag, with their types. Any func may be nil.
 type guard[T, A any] struct {
-	want  func(*T) int
-	tag   func(A) int
-	ready func(*T, A) bool
+	method func(*T, *Ctx, A) // nil for a Callable, which has no loop
+	want   func(*T) int
+	tag    func(A) int
+	ready  func(*T, A) bool
 }
 
 func (m *Method[T, A]) changeGuard(edit func(*object.Entry, *guard[T, A])) {
@@ -47,8 +48,8 @@ func (m *Method[T, A]) changeGuard(edit func(*object.Entry, *guard[T, A])) {
 		g, _ := e.Guard.(guard[T, A])
 		edit(e, &g)
 		e.Guard = g
-		if m.method != nil {
-			e.Invoke = guardedLoop(m.method, g)
+		if g.method != nil {
+			e.Invoke = guardedLoop(g.method, g)
 		}
 	})
 }
