@@ -1,6 +1,11 @@
 package mempool
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/poolhook"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+)
 
 // A Buffer is counted memory. Whoever holds a count may read it, and only a sole
 // holder of a buffer that is not [Buffer.Lent] may write it.
@@ -10,7 +15,7 @@ type Buffer struct {
 	next   *Buffer
 	slab   *slab // nil if lent
 	at     int   // where data starts in the slab
-	front  int   // bytes before that, which Skip has left out
+	front  int   // bytes before that, which skip has left out
 	loans  *Loans
 	tag    uint64
 }
@@ -21,15 +26,18 @@ func (b *Buffer) Bytes() []byte { return b.data }
 // Truncate sets the length to n, which is at most the capacity.
 func (b *Buffer) Truncate(n int) { b.data = b.data[:n] }
 
-// Skip leaves out the first n bytes, until the buffer is free. Like writing, it is for
-// a sole user of a buffer that is not [Buffer.Lent].
-func (b *Buffer) Skip(n int) {
+func init() {
+	poolhook.Skip = func(buffer raw.Pointer, n int) { raw.As[Buffer](buffer).skip(n) }
+}
+
+// skip is [poolhook.Skip].
+func (b *Buffer) skip(n int) {
 	b.data = b.data[n:]
 	b.at += n
 	b.front += n
 }
 
-// unskip undoes Skip.
+// unskip undoes skip.
 func (b *Buffer) unskip() {
 	b.at -= b.front
 	b.data = b.slab.mem[b.at : b.at+b.front+len(b.data) : b.at+b.front+cap(b.data)]

@@ -71,7 +71,7 @@ func TestRandomUse(t *testing.T) {
 				if len(b.Bytes()) != size || ring.Address(b.Bytes())%64 != 0 {
 					t.Fatalf("Get(%d) gave %d bytes at %#x", size, len(b.Bytes()), ring.Address(b.Bytes()))
 				}
-				b.Skip(rapid.SampledFrom([]int{0, size / 3, size}).Draw(t, "skipped"))
+				b.skip(rapid.SampledFrom([]int{0, size / 3, size}).Draw(t, "skipped"))
 				live, marks[b] = append(live, b), byte(step)
 				copy(b.Bytes(), bytes.Repeat([]byte{byte(step)}, size))
 			case action < 8:

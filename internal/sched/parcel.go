@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"github.com/charmgo-hpc/charmgo/internal/base/poolhook"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
@@ -72,10 +73,10 @@ func (p *PE) ReserveBefore(x Parcel, to int, h Header, n int, priority int64) []
 	n += extra.bytes
 	var w *Writer
 	if to == everyPE {
-		x.buf.Skip(parcelRoom - rootRecordBytes - span(n))
+		poolhook.Skip(raw.PointerTo(x.buf), parcelRoom-rootRecordBytes-span(n))
 		w = p.startToAll(x.buf, priority)
 	} else {
-		x.buf.Skip(parcelRoom - span(n))
+		poolhook.Skip(raw.PointerTo(x.buf), parcelRoom-span(n))
 		w = p.lone.start(x.buf, toOnePE, to, priority)
 	}
 	return extra.write(p.begin(w, extra.header, n+len(x.Data))[:n])

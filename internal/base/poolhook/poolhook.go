@@ -1,0 +1,8 @@
+// Package poolhook gives the runtime what package mempool keeps out of its public interface.
+package poolhook
+
+import "github.com/charmgo-hpc/charmgo/internal/base/raw"
+
+// Skip leaves out the first n bytes of a mempool.Buffer, until that is free. Like writing, it is
+// for a sole user of a buffer that is not lent. Package mempool sets it.
+var Skip func(buffer raw.Pointer, n int)
