@@ -46,12 +46,11 @@ func (f Future[V]) GetWithin(c *Ctx, d time.Duration) (V, bool) {
 	return valueOf[V](c, wire, local), true
 }
 
-func valueOf[V any](c *Ctx, wire []byte, local object.Result) (v V) {
+func valueOf[V any](c *Ctx, wire []byte, local object.Result) V {
 	if local != nil {
 		return local.(*result[V]).value
 	}
-	object.Decode(c.core(), codec.For[V](), wire, &v, false)
-	return v
+	return decode[V](c, wire)
 }
 
 // Then sends the value to cb when it comes. It does not wait.

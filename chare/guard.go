@@ -49,14 +49,14 @@ func (m *Method[T, A]) changeGuard(edit func(*object.Entry, *guard[T, A])) {
 		edit(e, &g)
 		e.Guard = g
 		if g.method != nil {
-			e.Invoke = guardedLoop(g.method, g)
+			e.Invoke = guardedLoop(g)
 		}
 	})
 }
 
 // guardedLoop is the loop of [Entry] for one that has a guard. The core has asked that about the
 // first call. The loop asks about the others, with the argument that the method will get.
-func guardedLoop[T, A any](m func(*T, *Ctx, A), g guard[T, A]) func(*object.Context, object.Call) {
+func guardedLoop[T, A any](g guard[T, A]) func(*object.Context, object.Call) {
 	return func(c *object.Context, call object.Call) {
 		for asked := true; call.State.At != nil; call, asked = c.Next(), false {
 			var arg A
@@ -71,7 +71,7 @@ func guardedLoop[T, A any](m func(*T, *Ctx, A), g guard[T, A]) func(*object.Cont
 					return
 				}
 			}
-			m(state, (*Ctx)(c), arg)
+			g.method(state, (*Ctx)(c), arg)
 		}
 	}
 }
