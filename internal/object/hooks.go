@@ -12,6 +12,9 @@ type Hooks struct {
 	// Collection is told of each collection as it becomes known here, before it has any
 	// chare. That includes those which stand for the body and for each type of single chare.
 	Collection func(*Collection)
+	// Ended is told of a collection that has been destroyed, once it has no chare here. A service
+	// then drops all that it has of it.
+	Ended func(*Collection)
 	// Leaving is asked of each chare of a site that is about to move. If one is not ready, the site runs
 	// nothing more here, and is asked again at the next [Chare.FollowUp].
 	Leaving func(*Chare) (ready bool)
@@ -34,6 +37,7 @@ type Hooks struct {
 // hookLists has a list for each hook, so that one costs nothing for a service without it.
 type hookLists struct {
 	collection []func(*Collection)
+	ended      []func(*Collection)
 	leaving    []func(*Chare) bool
 	arrived    []func(*Chare)
 	idle       []func()
@@ -47,6 +51,7 @@ type hookLists struct {
 func (pe *PE) AddHooks(h Hooks) {
 	all := &pe.hooks
 	addIf(&all.collection, h.Collection, h.Collection != nil)
+	addIf(&all.ended, h.Ended, h.Ended != nil)
 	addIf(&all.leaving, h.Leaving, h.Leaving != nil)
 	addIf(&all.arrived, h.Arrived, h.Arrived != nil)
 	addIf(&all.idle, h.Idle, h.Idle != nil)
