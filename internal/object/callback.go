@@ -1,9 +1,6 @@
 package object
 
 import (
-	"time"
-
-	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
@@ -12,7 +9,6 @@ import (
 type callbacks struct {
 	lastEntry *Entry // saves a map lookup when one callback is used again and again
 	byMode    [ident.ModeMask + 1]func(cb ident.Callback, e *Entry, wire []byte)
-	timers    map[ident.Callback]int // started by After, and not yet due
 }
 
 // HandleCallbacks has a service send the values for the callbacks of a mode.
@@ -55,21 +51,6 @@ func (c *Context) fire(cb ident.Callback, wire []byte) {
 	default:
 		all.byMode[cb.Mode()](cb, e, wire)
 	}
-}
-
-// After sends cb once d has passed.
-func (c *Context) After(d time.Duration, cb ident.Callback) {
-	pe := c.Check()
-	pe.CheckCallback(cb)
-	all := &pe.callbacks
-	mapx.Put(&all.timers, cb, all.timers[cb]+1)
-	c.s.After(d, sched.Func(func() {
-		all.timers[cb]--
-		if all.timers[cb] == 0 {
-			delete(all.timers, cb)
-		}
-		pe.Fire(cb, nil)
-	}))
 }
 
 // OnQuiescence sends cb when the job is next quiescent.

@@ -2,6 +2,7 @@ package object
 
 import (
 	"bytes"
+	"reflect"
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
@@ -12,42 +13,56 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
-// futures is those that a PE has made, and that have not been read.
+// futures is those that a PE keeps, and that have not been read. This file has what happens on
+// that PE, and futureafar.go how another reads one.
 type futures struct {
-	pe    *PE
-	id    ident.ID
-	slots slots.Table[future]
+	handles[future]
+	pe         *PE
+	firstSaved uint64 // the futures of earlier epochs were lost in a restart
+	watches    watches
 }
 
 // future is a value that has not been read. Reading removes it.
 type future struct {
-	filled bool
-	wire   []byte
-	result Result // in place of wire, if the value has not left this PE
+	filled  bool
+	watched bool         // by a method on another PE, now or earlier
+	typ     reflect.Type // of the value; nil for the runtime's own, and for one from a checkpoint
+	hash    uint64       // of that type, for one from a checkpoint
+	wire    []byte
+	result  Result // in place of wire
 
 	waiter *Context
 	timer  *sched.Timer // that limits its wait
+	watch  *watch       // of a method on this PE
 	then   ident.Callback
 }
 
-func (f *future) hasReader() bool { return f.waiter != nil || f.then != ident.Callback{} }
+func (f *future) hasReader() bool {
+	return f.waiter != nil || f.watch != nil || f.then != ident.Callback{}
+}
 
-// Result is a value that has not left its PE, so it is not encoded yet.
-type Result interface{ Encode() ([]byte, error) }
+// Result is a value that is not in wire form: it has not left its PE, or comes from a checkpoint.
+type Result interface {
+	// Encode returns the wire form. plan is that of the future's type.
+	Encode(plan *codec.Plan) ([]byte, error)
+}
 
 func (all *futures) begin(pe *PE, epoch uint64) {
 	all.pe = pe
-	all.id = ident.MakeID(ident.ClassFuture, pe.id, epoch)
-	all.slots.Origin = pe.origin
+	all.handles.begin(pe, epoch)
 }
 
-// NewFuture makes a future that belongs to this PE.
-func (c *Context) NewFuture() ident.Ref {
+// NewFuture makes a future for the runtime's own use, which this PE keeps.
+func (c *Context) NewFuture() ident.Ref { return c.NewFutureOf(nil) }
+
+// NewFutureOf makes a future that this PE keeps. A checkpoint needs the type of its value.
+func (c *Context) NewFutureOf(typ reflect.Type) ident.Ref {
 	all := &c.Check().futures
 	key, f := all.slots.Add()
 	if f == nil {
 		c.s.Abortf("a PE can have at most %d unread futures", slots.Max)
 	}
+	f.typ = typ
 	return ident.Ref{ID: all.id, Key: key}
 }
 
@@ -72,15 +87,24 @@ func (c *Context) sendReply(wire []byte) {
 func (pe *PE) Fill(r ident.Ref, wire []byte) { pe.futures.send(r, wire, 0) }
 
 // FillWith gives a future of this PE a value that is not encoded. It must be called outside any method.
-func (pe *PE) FillWith(r ident.Ref, result Result) { pe.futures.complete(r.Key, nil, result) }
+func (pe *PE) FillWith(r ident.Ref, result Result) { pe.futures.complete(r, nil, result) }
 
-func (all *futures) check(r ident.Ref) {
+// keeperOf returns the PE that keeps a future, and aborts if none can.
+func (all *futures) keeperOf(r ident.Ref) int {
+	if r.ID != 0 && r.ID.Serial() == all.id.Serial() {
+		return r.ID.Creator()
+	}
+	return all.keeperOfOld(r)
+}
+
+func (all *futures) keeperOfOld(r ident.Ref) int {
 	switch {
 	case r.ID == 0:
 		all.pe.s.Abort(ident.ErrZero("Future"))
-	case r.ID.Serial() != all.id.Serial():
-		all.pe.s.Abortf("a Future from before the restart was used; futures are not saved")
+	case r.ID.Serial() < all.firstSaved:
+		all.pe.s.Abortf("a Future from before the restart was used, but an earlier release wrote that checkpoint, and did not save futures")
 	}
+	return all.pe.Keeper(r)
 }
 
 // urgentValue starts a labelFuture that has a priority. Any other starts with only the Ref.
@@ -90,16 +114,15 @@ type urgentValue struct {
 }
 
 func (all *futures) send(r ident.Ref, wire []byte, priority int64) {
-	all.check(r)
-	pe := all.pe
+	pe, keeper := all.pe, all.keeperOf(r)
 	if priority >= 0 && !pe.s.Large(len(wire)) && !pe.port.HasNewGroups() {
-		body := pe.s.Reserve(r.ID.Creator(), sched.Head(kindControl, labelFuture), replyBytes+len(wire))
+		body := pe.s.Reserve(keeper, sched.Head(kindControl, labelFuture), replyBytes+len(wire))
 		raw.Store(body, r)
 		copy(body[replyBytes:], wire)
 		pe.s.Commit()
 		return
 	}
-	envelope := control(r.ID.Creator(), labelFuture)
+	envelope := control(keeper, labelFuture)
 	envelope.Priority = message.Toward(priority)
 	if envelope.Priority == 0 {
 		message.Send(&all.pe.port, envelope, r, wire)
@@ -111,69 +134,81 @@ func (all *futures) send(r ident.Ref, wire []byte, priority int64) {
 func (all *futures) onValue(m message.Message) {
 	if m.Priority == 0 {
 		r, wire := raw.Open[ident.Ref](m.Body)
-		all.complete(r.Key, wire, nil)
+		all.complete(r, wire, nil)
 		return
 	}
 	v, wire := raw.Open[urgentValue](m.Body)
 	if !all.pe.s.Outranked(v.Priority) {
-		all.complete(v.Key, wire, nil)
+		all.complete(v.Ref, wire, nil)
 		return
 	}
 	// A task, since that neither starves nor keeps more urgent messages waiting.
-	key, kept := v.Key, bytes.Clone(wire)
-	all.pe.s.Defer(sched.Func(func() { all.complete(key, kept, nil) }))
+	r, kept := v.Ref, bytes.Clone(wire)
+	all.pe.s.Defer(sched.Func(func() { all.complete(r, kept, nil) }))
 }
 
 // complete gives a future its value, unless it has had one.
-func (all *futures) complete(key uint64, wire []byte, result Result) {
-	if waiter := all.fill(key, wire, result); waiter != nil {
+func (all *futures) complete(r ident.Ref, wire []byte, result Result) {
+	if waiter := all.fill(r, wire, result); waiter != nil {
 		waiter.Wake(wire)
 	}
 }
 
 // fill is complete, but returns the method that the caller must wake with the value, if any.
-func (all *futures) fill(key uint64, wire []byte, result Result) (waiter *Context) {
-	slot := all.slots.Get(key)
-	if slot == nil || slot.filled {
+func (all *futures) fill(r ident.Ref, wire []byte, result Result) (waiter *Context) {
+	f := all.find(r)
+	if f == nil || f.filled {
 		return nil
 	}
-	if !slot.hasReader() {
-		*slot = future{filled: true, wire: bytes.Clone(wire), result: result}
-		return nil
+	if f.watched {
+		all.watches.tellOthers(all.pe, r)
 	}
-	waiter = slot.waiter
+	waiter = f.waiter
 	if waiter == nil {
-		then := slot.then
-		all.slots.Remove(key)
-		all.fire(then, wire, result)
-		return nil
+		return all.fillUnawaited(r, f, wire, result)
 	}
-	if slot.timer != nil {
-		all.pe.s.Stop(slot.timer)
+	if f.timer != nil {
+		all.pe.s.Stop(f.timer)
 	}
-	all.slots.Remove(key)
+	all.remove(r)
 	waiter.thread.result = result
 	return waiter
 }
 
-func (all *futures) fire(cb ident.Callback, wire []byte, result Result) {
+func (all *futures) fillUnawaited(r ident.Ref, f *future, wire []byte, result Result) (watcher *Context) {
+	if f.then != (ident.Callback{}) {
+		then, typ := f.then, f.typ
+		all.remove(r)
+		all.fire(then, typ, wire, result)
+		return nil
+	}
+	f.filled = true
+	f.wire, f.result = bytes.Clone(wire), result
+	if f.watch != nil {
+		return f.watch.sawFilled(r)
+	}
+	return nil
+}
+
+func (all *futures) fire(cb ident.Callback, typ reflect.Type, wire []byte, result Result) {
 	if result != nil {
 		var err error
-		wire, err = result.Encode()
+		wire, err = result.Encode(codec.Of(typ))
 		all.pe.port.Must(err)
 	}
 	all.pe.Fire(cb, wire)
 }
 
-// unread returns a future that may be read here and now.
+const readTwice = "a Future was read twice, or read and also dropped; either consumes it"
+
+// unread returns a future that may be read now, or nil if another PE keeps it.
 func (all *futures) unread(r ident.Ref) *future {
-	if r.ID != all.id {
-		all.check(r)
-		all.pe.s.Abortf("a Future made on PE %d cannot be read on another PE", r.ID.Creator())
+	if r.ID != all.id && all.keeperOf(r) != all.pe.id {
+		return nil
 	}
-	f := all.slots.Get(r.Key)
+	f := all.find(r)
 	if f == nil || f.hasReader() {
-		all.pe.s.Abortf("a Future was read twice; reading consumes its value")
+		all.pe.s.Abortf(readTwice)
 	}
 	return f
 }
@@ -186,11 +221,14 @@ const Forever time.Duration = -1 << 63
 func (c *Context) BeginGet(r ident.Ref, limit time.Duration) (filled bool) {
 	c.MayWait("Future.Get")
 	f := c.pe.futures.unread(r)
+	if f == nil {
+		return c.beginGetAfar(r, limit)
+	}
 	if limit != Forever && !f.filled {
-		c.limitWait(f, r.Key, limit)
+		c.limitWait(f, r, limit)
 	}
 	c.WillWait("a Future")
-	c.thread.wire, filled = c.read(f, r.Key)
+	c.thread.wire, filled = c.read(f, r)
 	return filled
 }
 
@@ -203,22 +241,22 @@ func (c *Context) EndGet() (wire []byte, result Result, ok bool) {
 }
 
 // read consumes a future that has its value, and otherwise makes c its waiter.
-func (c *Context) read(f *future, key uint64) (wire []byte, filled bool) {
+func (c *Context) read(f *future, r ident.Ref) (wire []byte, filled bool) {
 	if !f.filled {
 		f.waiter = c
 		return nil, false
 	}
 	wire = f.wire
 	c.thread.result = f.result
-	c.pe.futures.slots.Remove(key)
+	c.pe.futures.remove(r)
 	return wire, true
 }
 
-func (c *Context) limitWait(f *future, key uint64, limit time.Duration) {
+func (c *Context) limitWait(f *future, r ident.Ref, limit time.Duration) {
 	var timer *sched.Timer
 	timer = c.s.After(limit, sched.Func(func() {
-		if f := c.pe.futures.slots.Get(key); f != nil && f.timer == timer {
-			*f = future{}
+		if f := c.pe.futures.find(r); f != nil && f.timer == timer {
+			f.waiter, f.timer = nil, nil
 			c.thread.timedOut = true
 			c.Wake(nil)
 		}
@@ -229,22 +267,45 @@ func (c *Context) limitWait(f *future, key uint64, limit time.Duration) {
 // Await returns the encoded value of a future that the running method has just made, and first
 // waits for it if need be. The method must be threaded.
 func (c *Context) Await(r ident.Ref, what string) []byte {
-	if wire, filled := c.read(c.pe.futures.slots.Get(r.Key), r.Key); filled {
+	if wire, filled := c.read(c.pe.futures.find(r), r); filled {
 		return wire
 	}
 	return c.Wait(what)
 }
 
-// Then sends a future's value to cb.
-func (c *Context) Then(r ident.Ref, cb ident.Callback) {
-	pe := c.Check()
-	pe.CheckCallback(cb)
-	f := pe.futures.unread(r)
-	if !f.filled {
+// Then sends a future's value, which is a typ, to cb.
+func (c *Context) Then(r ident.Ref, typ reflect.Type, cb ident.Callback) {
+	all := &c.Check().futures
+	all.pe.CheckCallback(cb)
+	switch f := all.unread(r); {
+	case f == nil:
+		c.fetch(r, typ, cb.Priority).then = cb
+	case !f.filled:
 		f.then = cb
-		return
+	default:
+		wire, result := f.wire, f.result
+		all.remove(r)
+		all.fire(cb, typ, wire, result)
 	}
-	wire, result := f.wire, f.result
-	pe.futures.slots.Remove(r.Key)
-	pe.futures.fire(cb, wire, result)
+}
+
+// Drop frees a future that nobody will read. A value that comes later finds no future.
+func (c *Context) Drop(r ident.Ref) {
+	all := &c.Check().futures
+	if all.keeperOf(r) == all.pe.id {
+		all.drop(r)
+	} else {
+		all.ask(request{Op: opDrop, Future: r})
+	}
+}
+
+func (all *futures) drop(r ident.Ref) {
+	f := all.find(r)
+	if f == nil || f.hasReader() {
+		all.pe.s.Abortf("a Future was dropped twice, or dropped and also read; either consumes it")
+	}
+	if f.watched {
+		all.watches.tellOthers(all.pe, r) // so that they abort, and do not wait for ever
+	}
+	all.remove(r)
 }

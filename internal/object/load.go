@@ -13,8 +13,9 @@ import (
 
 // LoadRun makes the PE's counters go on from a saved run.
 func (pe *PE) LoadRun(r *saved.Reader, run saved.Run) {
-	if r.Require(run.Epoch < ident.MaxSerial) {
+	if r.Require(run.Epoch < ident.MaxSerial && run.FutureEpochs <= run.Epoch+1) {
 		pe.beginRun(run.Origin, run.Epoch+1)
+		pe.futures.firstSaved = run.Epoch + 1 - run.FutureEpochs
 		pe.collections.serial = run.LastCollection
 		pe.router.stays = pe.restoredVersion().Life
 	}
@@ -188,7 +189,7 @@ func (pe *PE) loadMessage(r *saved.Reader, record *saved.Message) (e *Entry, arg
 	return e, arg
 }
 
-// FinishLoading sets the PE's restored chares going, once their Arrived methods have run.
+// FinishLoading sets the PE's restored chares and timers going, once their Arrived methods have run.
 func (pe *PE) FinishLoading(chares []*Chare) {
 	for _, ch := range chares {
 		pe.hooks.tellArrived(ch)
@@ -196,6 +197,7 @@ func (pe *PE) FinishLoading(chares []*Chare) {
 	for _, ch := range chares {
 		ch.FollowUp()
 	}
+	pe.timers.startLoaded()
 	for _, restarted := range pe.hooks.restarted {
 		restarted()
 	}

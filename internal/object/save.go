@@ -24,18 +24,12 @@ func (pe *PE) Unsaved(except *Context, yield func(line string)) {
 			yield(line)
 		}
 	}
-	for cb := range pe.callbacks.timers {
-		target := "a Future"
-		if e := pe.program.byHash[cb.EntryHash()]; e != nil {
-			target = e.Name()
-		}
-		yield(fmt.Sprintf("a timer for %s is pending", target))
-	}
 }
 
 // SaveRun returns the PE's counters.
 func (pe *PE) SaveRun() saved.Run {
-	return saved.Run{Epoch: pe.futures.id.Serial(), Origin: pe.origin, LastCollection: pe.collections.serial}
+	epoch := pe.futures.id.Serial()
+	return saved.Run{Epoch: epoch, Origin: pe.origin, LastCollection: pe.collections.serial, FutureEpochs: epoch + 1 - pe.futures.firstSaved}
 }
 
 // OldestUnrun returns the place in the log of the oldest broadcast that some member on this PE
@@ -82,7 +76,8 @@ func (c *Collection) SaveShared(w *saved.Writer, unrun map[ident.ID]uint64) save
 	return head
 }
 
-// SaveChares writes the PE's chares, and what only this PE has of their collections.
+// SaveChares writes the PE's chares, what only this PE has of their collections, and its futures
+// and timers.
 func (pe *PE) SaveChares(w *saved.Writer) {
 	for c := range pe.Collections {
 		c.save(w)
@@ -90,6 +85,8 @@ func (pe *PE) SaveChares(w *saved.Writer) {
 	for ch := range pe.singles.all {
 		ch.save(w)
 	}
+	pe.futures.save(w)
+	pe.timers.save(w)
 }
 
 func (c *Collection) save(w *saved.Writer) {

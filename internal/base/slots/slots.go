@@ -67,3 +67,12 @@ func (t *Table[T]) Values(yield func(*T) bool) {
 		}
 	}
 }
+
+// All yields the keys in use and their values.
+func (t *Table[T]) All(yield func(uint64, *T) bool) {
+	for i := range t.table {
+		if at := &t.table[i]; at.key&Max != Max && !yield(at.key, &at.value) {
+			return
+		}
+	}
+}

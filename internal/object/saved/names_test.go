@@ -52,6 +52,7 @@ var handles = map[*codec.Plan]uint64{
 var records = []*codec.Plan{
 	codec.For[saved.Run](), codec.For[saved.Readonly](), codec.For[saved.Collection](), codec.For[saved.Ledger](),
 	codec.For[saved.Chare](), codec.For[saved.Legacy](), codec.For[saved.Message](),
+	codec.For[saved.Future](), codec.For[saved.Timer](),
 }
 
 // format1 has the named types that the records and handles are made of, apart from the handles.

@@ -62,6 +62,23 @@ func (r *Reader) Reducer(name reducer.Name, result *codec.Plan) (*reducer.Op, er
 	return name.Resolve(result)
 }
 
+// DescribedReducer is Reducer for a record that describes its own.
+func (r *Reader) DescribedReducer(p *Partial) (*reducer.Op, error) {
+	name := p.Reducer
+	if name.IsCustom() {
+		now, err := r.Succession.Named(registry.Reducer, name.Func)
+		if err != nil {
+			return nil, err
+		}
+		name.Func = now.Name
+	}
+	op, err := reducer.Described(p.Op, name)
+	if err != nil {
+		return nil, err
+	}
+	return op, op.CheckWires(p.Wires)
+}
+
 // ReadHead reads the start of a record.
 func ReadHead[H any](r *Reader) (head H) {
 	r.Value(checkpoint.ValueOf(&head))

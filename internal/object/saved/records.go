@@ -26,12 +26,15 @@ const (
 	KindRemains                         // []Legacy, of a key that has an element
 	KindRemainsAtHome                   // []Legacy, of a key without one
 	KindMessage                         // Message, for an absent element
+	KindFuture                          // Future
+	KindTimer                           // Timer
 )
 
 // Run has the counters that go on after a restart, and says what the other records' names mean.
 type Run struct {
 	Epoch, Origin               uint64
 	LastCollection, LastSection uint64 // serial numbers
+	FutureEpochs                uint64 // how many epochs, back from this one, have had their futures saved
 
 	Roster []Registered // not in format 1
 	Build  string       // of the program, if the roster needs it
@@ -110,10 +113,14 @@ type Partial struct {
 	Members int
 	Reducer reducer.Name
 	To      ident.Callback
-	ToEntry string // "" for a future, which is not saved, so that its values are not either
-	Lost    string // then the reducer, for messages
+	ToEntry string // "" for a future
+	Lost    string // the reducer, for messages, if that future was not saved
 	Words   []uint64
 	Values  int // how many it announces
+
+	// A future has no entry to give the type, so its values are in wire form, and are not announced.
+	Op    []byte // describes the reducer
+	Wires [][]byte
 }
 
 // Chare is all that a chare has beside its state. Each object.Part fills its own fields.
@@ -140,11 +147,27 @@ type Channel struct {
 	Buffer         map[uint64]ChannelValue
 }
 
-// ChannelValue is portable unless the process had never met its type. Then it is in wire form.
+// ChannelValue is a value that waits in a channel or a future. It is portable unless
+// the process had never met its type. Then it is in wire form.
 type ChannelValue struct {
 	Portable []byte
 	Type     uint64
 	Wire     []byte
+}
+
+// Future is one that has not been read.
+type Future struct {
+	Type   uint64 // the hash of its value's plan; 0 if that is not known
+	Filled bool
+	Value  ChannelValue
+	Lost   string // why a value that has come could not be saved
+	Then   ident.Callback
+}
+
+// Timer is one that is pending.
+type Timer struct {
+	Left int64 // nanoseconds
+	To   ident.Callback
 }
 
 // Message announces its argument, unless its entry is the runtime's own.

@@ -91,9 +91,9 @@ func (s *Service) caller(c *object.Context, call string) (where func() string, l
 	return func() string { return fmt.Sprintf(" in a %s function of %s", call, coll.MethodName(ref, method)) }, labels
 }
 
-// Go runs work off the PE, and returns the future of its result. The chare stays put meanwhile.
-func (s *Service) Go(c *object.Context, work func() object.Result) ident.Ref {
-	ch, future := c.Chare(), c.NewFuture()
+// Go runs work off the PE, and fills a future of this PE with its result. The chare stays put meanwhile.
+func (s *Service) Go(c *object.Context, future ident.Ref, work func() object.Result) {
+	ch := c.Chare()
 	where, labels := s.caller(c, "Go")
 	var result object.Result
 	ch.Pin()
@@ -105,7 +105,6 @@ func (s *Service) Go(c *object.Context, work func() object.Result) ident.Ref {
 		s.pe.FillWith(future, result)
 		ch.FollowUp()
 	})
-	return future
 }
 
 // ParallelFor shares a loop among the PE and the idle cores of its process.

@@ -141,6 +141,8 @@ func (l *loader) owner(n int, key checkpoint.Key) int {
 		return nobody
 	case key.Kind == saved.KindSingle:
 		return n % pe.NumPEs()
+	case key.Kind == saved.KindFuture || key.Kind == saved.KindTimer:
+		return pe.Keeper(ident.Ref{ID: ident.ID(key.Collection)})
 	case !l.r.Require(c != nil && l.fits(c, key.Kind, key.Index)):
 		return nobody
 	case key.Kind == saved.KindLedger || key.Kind == saved.KindGuests:
@@ -193,6 +195,10 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 		head := saved.ReadHead[saved.Message](r)
 		l.requireEntry(head.Entry, c.Type(), true)
 		l.pe.LoadParked(r, of, &head)
+	case saved.KindFuture:
+		l.pe.LoadFuture(r, of, saved.ReadHead[saved.Future](r))
+	case saved.KindTimer:
+		l.pe.LoadTimer(r, of, saved.ReadHead[saved.Timer](r))
 	case saved.KindSingle:
 		head := saved.ReadHead[saved.Chare](r)
 		typ := l.typ(head.Type)
