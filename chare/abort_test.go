@@ -112,8 +112,12 @@ var mistakes = map[string]struct {
 		f.Get(c)
 		f.Get(c)
 	}, `read twice`},
-	"read elsewhere": {func(c *ctx) { chare.New(c, readFuture, chare.NewFuture[int](c), chare.OnPE(1)) }, `made on PE 0 cannot be read on another PE`},
-	"stale Ctx":      {inElement(func(_ *actor, c *ctx) { chare.ParallelFor(c, 1, func(int, int) { c.PE() }) }), `a Ctx was used after its method returned, or on another goroutine, near .*abort_test.go`},
+	"read here and elsewhere": {func(c *ctx) {
+		f := chare.NewFuture[int](c)
+		chare.New(c, readFuture, f, chare.OnPE(1))
+		f.Get(c)
+	}, `read twice`},
+	"stale Ctx": {inElement(func(_ *actor, c *ctx) { chare.ParallelFor(c, 1, func(int, int) { c.PE() }) }), `a Ctx was used after its method returned, or on another goroutine, near .*abort_test.go`},
 	"Ctx kept": {func(c *ctx) {
 		chare.Send(c, actors(c).At(0), (*actor).Wait, keepCtx)
 		chare.WaitQuiescence(c)

@@ -8,9 +8,8 @@ import "github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 // something points into root itself, as in a list.List, pass a pointer to it.
 //
 // Saved are single chares, elements, groups, readonlies, sections, held
-// messages, channel buffers and unfinished reductions. Futures are not, and
-// using one after a restart aborts. A pending timer or a waiting method is an
-// error that names it.
+// messages, channel buffers, unfinished reductions, unread futures, and timers
+// with the time that they have left. A waiting method is an error that names it.
 //
 // The previous checkpoint in dir stays until the new one is whole. After an
 // error, such as a full disk, it is intact and the job may go on. If charmrun

@@ -78,7 +78,7 @@ func (pe *PE) receiveCalls(batch *sched.Cursor) {
 		case record.header.Is(kindControl) && label == labelFuture && pe.s.Priority() == 0:
 			batch.At += size
 			pe.s.Label(sched.Head(kindControl, labelFuture))
-			if waiter := pe.futures.fill(record.to.key, after, nil); waiter != nil { // a Ref has its key where an address does
+			if waiter := pe.futures.fill(record.to.ref(), after, nil); waiter != nil { // a Ref is an address with no sender
 				waiter.Wake(after)
 			}
 		default:

@@ -40,6 +40,8 @@ const (
 	labelDied
 	labelMove
 	labelFuture
+	labelFutureRequest
+	labelStopTimer
 	labelHaveGroup
 	labelGroupEverywhere
 	labelMemberMade
@@ -73,6 +75,8 @@ func (pe *PE) listen() {
 		labelDied:            pe.onDied,
 		labelMove:            pe.onMove,
 		labelFuture:          pe.futures.onValue,
+		labelFutureRequest:   pe.futures.onRequest,
+		labelStopTimer:       pe.timers.onStop,
 		labelHaveGroup:       all.groupCalls.Receive,
 		labelGroupEverywhere: pe.onGroupEverywhere,
 		labelMemberMade:      pe.onMemberMade,

@@ -57,6 +57,7 @@ type PE struct {
 	collections collections
 	singles     singles
 	futures     futures
+	timers      timers
 	callbacks   callbacks
 	heldPool    heldPool
 	peeked      peeked
@@ -94,6 +95,7 @@ func (pe *PE) beginRun(origin, epoch uint64) {
 	pe.router.stays = origin
 	pe.singles.begin(pe, epoch)
 	pe.futures.begin(pe, epoch)
+	pe.timers.begin(pe, epoch)
 	pe.random.Seed(directory.Scatter(uint64(pe.id)+1), directory.Scatter(epoch+1))
 }
 

@@ -60,13 +60,20 @@ func (n *Node) Load(r *saved.Reader, head *saved.Ledger) {
 	}
 }
 
-const forLostFuture = " for a Future from before the restart (futures are not saved)"
+const forLostFuture = " for a Future from before the restart (its checkpoint did not save futures)"
 
 // Save returns the record of some contributions, and announces them. It takes their type from the
-// callback's entry, which every process knows.
+// callback's entry, which every process knows. Those for a future stay in wire form.
 func (s Spec) Save(w *saved.Writer, values [][]byte) saved.Partial {
 	record := saved.Partial{Reducer: s.Op.Name(), To: s.To}
 	entry, arg := w.Entries.Called(s.To)
+	if s.To.Mode() == ident.ModeFuture && !strings.HasSuffix(s.Op.String(), forLostFuture) {
+		var err error
+		record.Op, err = s.Op.Describe()
+		w.Check(err)
+		record.Wires = values
+		return record
+	}
 	if arg == nil {
 		if s.To != (ident.Callback{}) {
 			record.Lost = strings.TrimSuffix(s.Op.String(), forLostFuture) + forLostFuture
@@ -85,6 +92,10 @@ func LoadSpec(r *saved.Reader, record saved.Partial) (spec Spec, values [][]byte
 	switch {
 	case record.Lost != "":
 		return Spec{reducer.Stale(record.Lost), record.To}, nil
+	case record.Op != nil:
+		op, err := r.DescribedReducer(&record)
+		r.Check(err)
+		return Spec{op, record.To}, record.Wires
 	case record.ToEntry == "": // a reserved stream
 		return Spec{reducer.Nothing(), record.To}, nil
 	}

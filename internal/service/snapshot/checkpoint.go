@@ -17,8 +17,8 @@ import (
 
 // Files are written beside the PEs, so no method may run meanwhile. A standstill alone does not
 // promise that: a timer may fire just after it. So the body takes two censuses, with a standstill
-// between. If no PE had a timer or a waiting method at the first, and none has run a method since,
-// nothing is left that could start one.
+// between. Each holds the timers. If no PE has a waiting method at the second, and none has run a
+// method or fired a timer since the first, nothing is left that could start one.
 
 // Checkpoint saves the job and root in dir.
 func (s *Service) Checkpoint(c *object.Context, dir string, root checkpoint.Value) error {
@@ -60,12 +60,12 @@ func (s *Service) save(dir string) error {
 func (s *Service) freeze() (answer, error) {
 	for {
 		census := s.everywhere(stepCensus, request{})
-		if list := census.Obstacles; len(list) > 0 {
+		if list := census.Obstacles; len(list) > 0 && !census.Rung { // else a wait may be about to end
 			slices.Sort(list)
 			if len(list) > shownObstacles {
 				list = append(list[:shownObstacles], "and more")
 			}
-			return census, fmt.Errorf("timers, transfers and waiting methods cannot be saved:\n  %s", strings.Join(list, "\n  "))
+			return census, fmt.Errorf("transfers and waiting methods cannot be saved:\n  %s", strings.Join(list, "\n  "))
 		}
 		if !census.Active {
 			return census, nil
@@ -77,6 +77,8 @@ func (s *Service) freeze() (answer, error) {
 func (s *Service) census(*request) {
 	pe := s.pe
 	a := answer{Active: !s.frozen || pe.Turns().Chares != s.turns, Run: pe.SaveRun()}
+	a.Rung = pe.HoldTimers()
+	a.Active = a.Active || a.Rung
 	a.Run.LastSection = s.Sections.Serial()
 	s.frozen = true
 	s.turns = pe.Turns().Chares
@@ -95,6 +97,7 @@ func (s *Service) census(*request) {
 
 func (s *Service) thaw(*request) {
 	s.frozen = false
+	s.pe.ResumeTimers()
 	s.answers.Add(answer{})
 }
 

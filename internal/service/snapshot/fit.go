@@ -60,7 +60,7 @@ func (l *loader) checkChare(head *saved.Chare, typ *object.Type, inArray bool) {
 func (l *loader) checkPartial(p *saved.Partial) {
 	mode := p.To.Mode()
 	if p.ToEntry == "" {
-		l.r.Require(p.To == ident.Callback{} || p.Lost != "" && mode >= ident.ModeOne && mode <= ident.ModeWaiters)
+		l.r.Require(p.To == ident.Callback{} || p.Op != nil && mode == ident.ModeFuture || p.Lost != "" && mode >= ident.ModeOne && mode <= ident.ModeWaiters)
 		return
 	}
 	e, err := l.pe.Program().EntryByName(p.ToEntry)

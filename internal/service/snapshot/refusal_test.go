@@ -132,7 +132,7 @@ func TestWhatCannotBeSavedIsNamed(t *testing.T) {
 		}
 		c.After(time.Hour, chare.To(a.At(1), (*probe).Ring))
 		chare.Send(c, a.At(3), (*probe).Wait, none{})
-		wantError(t, chare.Checkpoint(c, dir, a), "timer for probe.Ring", "probe[3].Wait waits for a Future")
+		wantError(t, chare.Checkpoint(c, dir, a), "probe[3].Wait waits for a Future")
 		return nil
 	})
 	wantError(t, chare.Run(chare.Config{PEs: 1}, func(c *ctx) error {
@@ -140,23 +140,6 @@ func TestWhatCannotBeSavedIsNamed(t *testing.T) {
 		chare.WaitQuiescence(c)
 		return nil
 	}), "probe[0].Save", "only from the body")
-}
-
-// Some of these timers fire just after a standstill, and leave nothing pending but messages.
-func TestATimerNeverFiresIntoACheckpoint(t *testing.T) {
-	dir := t.TempDir()
-	for d := time.Microsecond; d < 5*time.Millisecond; d += d / 10 {
-		check(t, charetest.Simulate(charetest.Config{}, 1, func(c *ctx) error {
-			a := probes(c)
-			c.After(d, chare.To(a.At(0), (*probe).Lap))
-			if err := chare.Checkpoint(c, dir, a); err != nil {
-				wantError(t, err, "timer for probe.Lap")
-			} else if n := chare.Call(c, a.At(3), (*probe).Value, none{}).Get(c); n != laps {
-				t.Errorf("with a timer of %v, the job was saved by lap %v", d, n)
-			}
-			return nil
-		}))
-	}
 }
 
 func TestAnUnwritableFolderIsAnError(t *testing.T) {
@@ -172,28 +155,6 @@ func TestAnUnwritableFolderIsAnError(t *testing.T) {
 		return chare.Checkpoint(c, dir, a)
 	}))
 	check(t, resume(dir, 3, ignore[chare.Array[probe]]))
-}
-
-func TestFuturesAreNotSaved(t *testing.T) {
-	type root struct {
-		probes chare.Array[probe]
-		total  chare.Future[int]
-	}
-	dir := saved(t, 2, func(c *ctx) root {
-		r := root{probes(c), chare.NewFuture[int](c)}
-		chare.Send(c, r.probes.At(0), (*probe).Sum, r.total.Callback())
-		return r
-	})
-	for _, use := range []func(*ctx, root){
-		func(c *ctx, r root) { r.total.Get(c) },
-		func(c *ctx, r root) { r.total.Callback().Send(c, 1) },
-		func(c *ctx, r root) {
-			chare.Send(c, r.probes.At(1), (*probe).Sum, r.total.Callback())
-			chare.WaitQuiescence(c)
-		},
-	} {
-		wantError(t, resume(dir, 2, use), "Future from before the restart")
-	}
 }
 
 func TestRegroup(t *testing.T) {

@@ -34,6 +34,7 @@ const (
 	stepWake
 
 	labelAnswer
+	labelSlowTimers
 	labelWanted // a part has something for this PE
 	labelAway   // a chare is not at this PE, its home
 )
@@ -79,6 +80,7 @@ type request struct {
 type answer struct {
 	Obstacles []string
 	Active    bool // a method may have run since the last census
+	Rung      bool // a timer has fired since then
 	Run       saved.Run
 	Unrun     map[ident.ID]uint64 // the oldest broadcast that some member has yet to run
 
@@ -97,6 +99,8 @@ func (a *answer) add(b answer) {
 		a.Obstacles = append(a.Obstacles, b.Obstacles...)
 	}
 	a.Active = a.Active || b.Active
+	a.Rung = a.Rung || b.Rung
+	a.Run.FutureEpochs = max(a.Run.FutureEpochs, b.Run.FutureEpochs)
 	a.Run.Epoch, a.Run.Origin = max(a.Run.Epoch, b.Run.Epoch), max(a.Run.Origin, b.Run.Origin)
 	a.Run.LastCollection = max(a.Run.LastCollection, b.Run.LastCollection)
 	a.Run.LastSection = max(a.Run.LastSection, b.Run.LastSection)
@@ -137,6 +141,7 @@ func New(pe *object.PE, kind message.Kind, needs Needs) *Service {
 		stepWakeNodeGroups: step(s.wakeNodeGroups),
 		stepWake:           step(s.wake),
 		labelAnswer:        func(m message.Message) { s.answers.Add(message.Unpack[answer](port, m.Body)) },
+		labelSlowTimers:    func(message.Message) { pe.SlowTimers() },
 		labelWanted:        s.onWanted,
 		labelAway:          s.onAway,
 	}))
@@ -170,6 +175,9 @@ func (s *Service) answerBody(a answer) {
 
 // awaitStandstill has the body wait until the job is quiescent, with nothing else set going by that.
 func (s *Service) awaitStandstill() {
+	if s.loader == nil {
+		s.pe.Port().SendBytes(s.envelope(message.EveryPE, labelSlowTimers), nil)
+	}
 	s.pe.Sched().OnStandstill(s.body.Waker())
 	s.body.Wait("quiescence")
 }
