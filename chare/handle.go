@@ -76,6 +76,20 @@ func (a Array[T]) Shape() Shape { return a.shape.AppendExtents(make([]int, 0, le
 // threaded.
 func (a Array[T]) DoneInserting(c *Ctx) { c.core().DoneInserting(a.id) }
 
+// Destroy ends the array and its sections, and does not wait. It follows the
+// caller's earlier broadcasts to the array, and each element then ends as if it
+// had called [Ctx.Destroy]. Arrays that are bound to it stay.
+//
+// A reduction that all have contributed to is still delivered, and any other
+// aborts. Destroy does not follow sends or the broadcasts of sections: a message
+// that is left or comes later aborts, and so does a second Destroy.
+func (a Array[T]) Destroy(c *Ctx) {
+	if a.id == 0 {
+		c.Abort(ident.ErrZero("Array"))
+	}
+	c.core().DestroyCollection(a.id)
+}
+
 // Section returns a fixed set of the array's indices, in the order given, for
 // broadcasts and, with [Over], reductions. No index may be named twice.
 func (a Array[T]) Section(c *Ctx, members []Index) Section[T] {
@@ -111,6 +125,14 @@ func GroupOf[T any](c *Ctx) Group[T] {
 
 // At returns the proxy of the member on PE i or, for a node group, in node i.
 func (g Group[T]) At(i int) Proxy[T] { return Proxy[T]{ref: ident.Ref{ID: g.id, Key: uint64(i)}} }
+
+// Destroy ends the group, as [Array.Destroy] ends an array.
+func (g Group[T]) Destroy(c *Ctx) {
+	if g.id == 0 {
+		c.Abort(ident.ErrZero("Group"))
+	}
+	c.core().DestroyCollection(g.id)
+}
 
 // Local returns the member on the caller's PE or node. It is never nil, and its
 // init has run. On a node group it takes no lock, so the member's entries may

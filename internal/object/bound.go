@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
 
 // fewArrays is how many arrays may be bound together before their sites are indexed. Up to that, a
@@ -20,9 +21,11 @@ type siteIndex struct {
 
 // bind adds an array, which has no elements yet.
 func (s *sites) bind(c *Collection) {
-	c.rank = len(s.arrays)
+	if n := len(s.arrays); n > 0 {
+		c.rank = s.arrays[n-1].rank + 1
+	}
 	s.arrays = append(s.arrays, c)
-	if len(s.arrays) != fewArrays+1 {
+	if len(s.arrays) <= fewArrays || s.index != nil {
 		return
 	}
 	s.index = new(siteIndex)
@@ -33,6 +36,28 @@ func (s *sites) bind(c *Collection) {
 			}
 		}
 	}
+}
+
+// unbind takes out an array that has no elements left. The last one stays, so that there is always a first.
+func (s *sites) unbind(c *Collection) {
+	i, _ := slices.BinarySearchFunc(s.arrays, c.rank, func(other *Collection, rank int) int { return cmp.Compare(other.rank, rank) })
+	switch {
+	case len(s.arrays) == 1:
+	case i < len(s.arrays)/2: // the shorter side moves
+		copy(s.arrays[1:], s.arrays[:i])
+		s.arrays[0] = nil
+		s.arrays = s.arrays[1:]
+	default:
+		s.arrays = slices.Delete(s.arrays, i, i+1)
+	}
+}
+
+// leaderID returns the array that a checkpoint has c bound to, or 0. The one in its Spec may have ended.
+func (c *Collection) leaderID() ident.ID {
+	if first := c.sites.arrays[0]; first != c {
+		return first.ID
+	}
+	return 0
 }
 
 // setElement makes ch, which may be nil, the element at key on this PE.

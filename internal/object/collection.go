@@ -1,7 +1,6 @@
 package object
 
 import (
-	"bytes"
 	"reflect"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
@@ -11,6 +10,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/flight"
 )
 
 // Spec describes a collection to every PE.
@@ -38,7 +38,7 @@ type Collection struct {
 	elements directory.Table[Chare]
 	live     []*Chare // every element here, in no order
 	sites    *sites   // shared with the arrays that it is bound to
-	rank     int      // its place among those
+	rank     int      // orders it among those
 	unbuilt  *firstInit
 	leader   *Collection // the one that it is bound to, until that is known to be built
 
@@ -47,6 +47,12 @@ type Collection struct {
 	reductions reduction.Node
 	admissions admissions
 	group      group
+
+	// For its end:
+	ending       *ending // nil until this PE hears of Destroy
+	flights      flight.Count
+	hinted       []uint64 // the keys of the first mostHinted hints
+	keepsAtSites bool     // it has had parked messages or remains here
 }
 
 // firstInit is what makes a collection's first elements.
@@ -128,6 +134,9 @@ func (c *Collection) drop(ch *Chare) {
 	}
 	c.tidyGuests()
 	c.reductions.MembersChanged()
+	if c.ending != nil {
+		c.answerSoon()
+	}
 }
 
 // TypeOf returns the number of a chare type.
@@ -159,8 +168,10 @@ func (c *Context) Local(r ident.Ref) raw.Pointer {
 type collections struct {
 	byID    map[ident.ID]*Collection
 	recent  [16]*Collection // a cache of byID
-	awaited map[ident.ID][]func()
-	serial  uint64 // of the last one made here
+	awaited map[ident.ID][]func(ended bool)
+
+	serials   map[int]*directory.Serials // of the creators whose keeper this is
+	someEnded bool                       // one has been forgotten here, or may have been before a restart
 
 	unmarked unmarkedLogs
 
@@ -169,12 +180,17 @@ type collections struct {
 
 	groupCalls message.RollCalls // has every PE got a new group?
 	epochCalls message.RollCalls // how many guests has each inserted?
+	endCalls   message.RollCalls // is anything of a destroyed one on its way?
 }
 
-// Collection returns an array or a group, or nil if news of it has not come.
+func (all *collections) recentSlot(id ident.ID) **Collection {
+	return &all.recent[(id.Serial()+uint64(id.Creator()))%uint64(len(all.recent))]
+}
+
+// Collection returns an array or a group, or nil if news of it has not come or it has been destroyed.
 func (pe *PE) Collection(id ident.ID) *Collection {
 	all := &pe.collections
-	recent := &all.recent[(id.Serial()+uint64(id.Creator()))%uint64(len(all.recent))]
+	recent := all.recentSlot(id)
 	if c := *recent; c != nil && c.ID == id {
 		return c
 	}
@@ -192,55 +208,4 @@ func (pe *PE) Collections(yield func(*Collection) bool) {
 			return
 		}
 	}
-}
-
-// Known returns the collection that m is about, with its first elements made. If news of it
-// has not come yet, Known returns nil, and m is handled again when it has.
-func (pe *PE) Known(id ident.ID, m message.Message) *Collection {
-	c := pe.Collection(id)
-	if c == nil {
-		pe.requeueWhenKnown(id, m)
-	} else if c.unbuilt != nil || c.leader != nil {
-		c.build()
-	}
-	return c
-}
-
-// toCollection returns the handler of a message that starts with the ID of a collection.
-func (pe *PE) toCollection(handle func(*Collection, message.Message)) message.Handler {
-	return func(m message.Message) {
-		c := pe.Known(raw.Load[ident.ID](m.Body), m)
-		if c != nil {
-			handle(c, m)
-		}
-	}
-}
-
-func (pe *PE) requeueWhenKnown(id ident.ID, m message.Message) {
-	kept := m.Clone()
-	pe.WhenKnown(id, func() { pe.port.Requeue(kept) })
-}
-
-// WhenKnown calls f when news comes of a collection that the PE does not have yet.
-func (pe *PE) WhenKnown(id ident.ID, f func()) {
-	all := &pe.collections
-	mapx.Put(&all.awaited, id, append(all.awaited[id], f))
-}
-
-func (pe *PE) nowKnown(id ident.ID) {
-	awaited := pe.collections.awaited[id]
-	delete(pe.collections.awaited, id)
-	for _, f := range awaited {
-		f()
-	}
-}
-
-// WithCollection calls f with a collection and arg now, or with a copy of arg once it is known.
-func (pe *PE) WithCollection(id ident.ID, arg []byte, f func(c *Collection, arg []byte)) {
-	if c := pe.Collection(id); c != nil {
-		f(c, arg)
-		return
-	}
-	kept := bytes.Clone(arg)
-	pe.WhenKnown(id, func() { f(pe.Collection(id), kept) })
 }

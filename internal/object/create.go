@@ -21,16 +21,18 @@ func (c *Context) NewArray(spec Spec, init *Entry, arg []byte) ident.ID {
 	if int(spec.Placement-ident.FirstCustom) >= len(pe.program.placements) {
 		c.s.Abortf("this Placement was made after the job began; call NewPlacement before Main")
 	}
+	if spec.BoundTo != 0 {
+		from, use := c.chare.ID, Use{What: "BoundTo"}
+		pe.WithCollection(spec.BoundTo, use, nil, func(leader *Collection, _ []byte) {
+			leader.checkOpenTo(from, use)
+			leader.flights.Sent(pe.pes) // every PE needs it to install the new one
+		})
+	}
 	return pe.create(ident.ClassArray, spec, init, arg)
 }
 
 func (pe *PE) create(class ident.Class, spec Spec, init *Entry, arg []byte) ident.ID {
-	all := &pe.collections
-	if all.serial >= ident.MaxSerial {
-		pe.s.Abortf("a PE can make at most %d arrays and groups", ident.MaxSerial)
-	}
-	all.serial++
-	spec.ID = ident.MakeID(class, pe.id, all.serial)
+	spec.ID = pe.newID(class)
 	envelope := message.Envelope{To: message.EveryPE, Kind: kindCreate, Label: noEntry}
 	if init != nil {
 		spec.TypeIndex = init.Type.index
@@ -38,7 +40,7 @@ func (pe *PE) create(class ident.Class, spec Spec, init *Entry, arg []byte) iden
 	}
 	message.Send(&pe.port, envelope, spec, arg)
 	if spec.BoundTo == 0 || pe.Collection(spec.BoundTo) != nil {
-		pe.install(spec, init, arg)
+		pe.install(spec, init, arg).flights.Sent(1) // or its own message might install it again, after its end
 	}
 	return spec.ID
 }
@@ -50,6 +52,7 @@ func (pe *PE) onCreate(m message.Message) {
 		if leader == nil {
 			return
 		}
+		leader.flights.Arrived()
 	}
 	c := pe.Collection(spec.ID)
 	if c == nil {
@@ -58,6 +61,8 @@ func (pe *PE) onCreate(m message.Message) {
 			return
 		}
 		c = pe.install(spec, pe.program.entries[m.Label], arg)
+	} else {
+		c.flights.Arrived()
 	}
 	c.build()
 	pe.nowKnown(c.ID)

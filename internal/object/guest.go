@@ -150,9 +150,10 @@ func (pe *PE) admitGuests(call message.RollCall, guests uint64) {
 	}
 	c.admissions.callers = nil
 	c.startClosing()
+	c.logEndIfDue()
 }
 
-// offerAdmission skips a guest to its admission, and reports whether it found that. What was
+// offerAdmission skips a guest to its admission or the end, and reports whether it found that. What was
 // trimmed cannot have held it, since the marks after it wait for the guest.
 func (c *Collection) offerAdmission(ch *Chare) bool {
 	log := &c.broadcasts.log
@@ -166,7 +167,14 @@ func (c *Collection) offerAdmission(ch *Chare) bool {
 		}
 	}
 	ch.flags &^= behind
-	return false
+	if !c.endIsLogged() {
+		return false
+	}
+	if ch.flags&deadGuest != 0 {
+		c.dismiss(ch)
+		return false
+	}
+	return ch.reachEnd()
 }
 
 // admit makes a member of a guest, and makes the contributions that it deferred.
@@ -203,7 +211,7 @@ func (c *Collection) keepDeadGuest(ch *Chare) {
 	ch.flags |= deadGuest | behind
 	ch.state.At = nil
 	c.offerAdmission(ch)
-	if !ch.IsGuest() || len(ch.extra.guest.Deferred) > 0 {
+	if ch.flags&gone != 0 || len(ch.extra.guest.Deferred) > 0 {
 		return
 	}
 	last := c.admissions.deadGuest

@@ -40,7 +40,9 @@ func (c *Context) Insert(at ident.Ref, init *Entry, arg []byte, on int, priority
 	if !b.Outside {
 		b.Membership, streams = c.chare.splitMembership()
 	}
-	pe.WithCollection(at.ID, arg, func(coll *Collection, arg []byte) {
+	from, use := c.chare.ID, Use{"an Insert", init}
+	pe.WithCollection(at.ID, use, arg, func(coll *Collection, arg []byte) {
+		coll.checkOpenTo(from, use)
 		b.Epoch = coll.admissions.countInsert(b.Outside)
 		coll.sendInsert(at.Key, init, b, streams, arg, priority)
 	})
@@ -48,6 +50,7 @@ func (c *Context) Insert(at ident.Ref, init *Entry, arg []byte, on int, priority
 
 func (c *Collection) sendInsert(key uint64, init *Entry, b birth, streams, arg []byte, priority int64) {
 	b.StreamBytes = int64(len(streams))
+	c.flights.Sent(1)
 	envelope := message.Envelope{To: c.Home(key), Kind: kindInsert, Label: init.label, Priority: priority}
 	message.Send(&c.pe.port, envelope, c.pe.address(ident.Ref{ID: c.ID, Key: key}), raw.BytesOf(&b), streams, arg)
 }
@@ -99,6 +102,7 @@ func (c *Collection) bear(m message.Message, at location.Version) {
 		ch.unpackStreams(streams)
 	}
 	c.add(ch)
+	c.flights.Arrived()
 	c.reductions.MembersChanged()
 	c.sites.join(ch, at)
 	ch.initialize(pe.program.entries[m.Label], arg)

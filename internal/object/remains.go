@@ -34,6 +34,7 @@ func (s *sites) addRemains(key uint64, more ...remains) {
 		k := s.keep(key)
 		i, _ := k.findRemains(r.Array)
 		k.remains = slices.Insert(k.remains, i, r)
+		s.noteRemains(r.Array, key)
 	}
 }
 

@@ -154,6 +154,7 @@ func (c *Collection) route(key uint64, m message.Message, via forwarding) {
 	case occupant != nil && ch == nil && isInsert:
 		c.bear(m, occupant.version())
 	case occupant != nil: // a bound element is absent, or an insert's index is taken
+		c.keepsAtSites = true
 		c.sites.park(key, m)
 		pe.s.NoteKept(len(m.Body))
 	case c.Home(key) != pe.id:
@@ -161,7 +162,9 @@ func (c *Collection) route(key uint64, m message.Message, via forwarding) {
 	case isInsert && !c.sites.isAway(key):
 		c.newSite(m)
 	default:
-		pe.relay(c.sites.record(key), m, via)
+		record := c.sites.record(key)
+		pe.relay(record, m, via)
+		c.keepsAtSites = c.keepsAtSites || len(record.Parked) > 0
 	}
 }
 
@@ -218,13 +221,32 @@ func (pe *PE) onHint(m message.Message) {
 	if at := int(w.PE); at == pe.id || at == pe.Home(w.Ref) {
 		pe.router.hints.Drop(w.Ref)
 	} else {
-		pe.router.hints.Put(w.Ref, at)
+		pe.keepHint(w.Ref, at)
 	}
+}
+
+// mostHinted is how many hints a collection lists. At the end of one that has had more, all are searched.
+const mostHinted = 256
+
+func (pe *PE) keepHint(r ident.Ref, at int) {
+	if !r.IsSingle() {
+		c := pe.Collection(r.ID)
+		if c == nil {
+			return
+		}
+		if len(c.hinted) < mostHinted {
+			c.hinted = append(c.hinted, r.Key)
+		}
+	}
+	pe.router.hints.Put(r, at)
 }
 
 // reportHere tells a chare's home that it is on this PE. Nothing waits for that unless a message
 // is parked, so the chare's own work goes first.
 func (pe *PE) reportHere(r ident.Ref, at location.Version) {
+	if !r.IsSingle() {
+		pe.Collection(r.ID).flights.Sent(1) // the arrays that are bound to it need the report too
+	}
 	if len(pe.router.reports) == 0 {
 		pe.s.Lazily((*reportTask)(pe))
 	}
@@ -251,6 +273,7 @@ func (pe *PE) onSeen(m message.Message) {
 		if c == nil {
 			return
 		}
+		c.flights.Arrived()
 		record = c.sites.records.Get(w.Key)
 	}
 	pe.router.cache.Drop(w.Ref)

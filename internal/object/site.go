@@ -21,7 +21,7 @@ import (
 // sites is one PE's view of the sites of some arrays that are bound together.
 type sites struct {
 	pe      *PE
-	arrays  []*Collection             // the first is the one that the others are bound to
+	arrays  []*Collection             // in the order that they came
 	index   *siteIndex                // nil while they are few
 	records directory.Map[homeRecord] // at a home: sites elsewhere, and keys with parked messages
 	kept    map[uint64]*kept          // only for the keys that have something
@@ -35,7 +35,8 @@ type kept struct {
 	remains []remains         // sorted by array
 }
 
-// Bound returns the arrays that are bound together with c, c among them. All have the same first.
+// Bound returns the arrays that are bound together with c, c among them until it has ended.
+// On one PE, all have the same first.
 func (c *Collection) Bound() []*Collection {
 	if c.sites == nil {
 		return nil
@@ -145,6 +146,9 @@ func (s *sites) join(ch *Chare, at location.Version) {
 // destroy ends an element, whose parts have ended and left an inheritance.
 func (c *Collection) destroy(ch *Chare, inheritance []byte) {
 	s, pe := c.sites, c.pe
+	if m, waits := pe.collections.parkedInserts[ch.Ref]; waits && ch.Heirless() {
+		pe.s.Abortf("an Insert for %s was left when the array of %v was destroyed", pe.program.entries[m.Label].Name(), ch)
+	}
 	c.unlist(ch)
 	s.release(ch.Key)
 	if len(inheritance) > 0 {
@@ -152,14 +156,18 @@ func (c *Collection) destroy(ch *Chare, inheritance []byte) {
 	}
 	occupant := s.occupant(ch.Key)
 	if occupant == nil && ch.version().Life != 0 {
+		c.flights.Sent(1)
 		message.Send(&pe.port, control(c.Home(ch.Key), labelDied), ch.Ref, s.packRemains(s.empty(ch.Key)))
 	}
 	if occupant != nil && occupant.flags&moving != 0 { // its move may have waited for ch
 		pe.s.Defer((*followUpTask)(occupant))
 	}
-	if ch.IsGuest() {
+	switch {
+	case ch.Heirless():
+		c.dismiss(ch)
+	case ch.IsGuest():
 		c.keepDeadGuest(ch)
-	} else {
+	default:
 		c.retire(ch)
 	}
 }
@@ -173,6 +181,7 @@ func (pe *PE) onDied(m message.Message) {
 	}
 	c := pe.Known(r.ID, m)
 	if c != nil {
+		c.flights.Arrived()
 		c.sites.unpackRemains(r.Key, left)
 		c.sites.forgetAway(r.Key)
 	}

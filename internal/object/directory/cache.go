@@ -73,3 +73,18 @@ func (c *Cache[C]) Drop(r ident.Ref) {
 		slot.Here = nil
 	}
 }
+
+// DropAll forgets the routes of a collection that has so many keys.
+func (c *Cache[C]) DropAll(id ident.ID, keys uint64) {
+	if keys < uint64(len(c.routes)) {
+		for key := range keys {
+			c.Drop(ident.Ref{ID: id, Key: key})
+		}
+		return
+	}
+	for i := range c.routes {
+		if c.routes[i].ID == id {
+			c.routes[i] = Route[C]{Ref: ident.Ref{ID: noRoute}}
+		}
+	}
+}

@@ -52,6 +52,12 @@ const (
 	classes
 )
 
+var classNames = [1 << (IDBits - classShift)]string{
+	ClassSingle: "single chare", ClassFuture: "future", ClassArray: "array", ClassGroup: "group", ClassNodeGroup: "node group",
+}
+
+func (c Class) String() string { return classNames[int(c)%len(classNames)] }
+
 // MakeID puts an ID together.
 func MakeID(c Class, creator int, serial uint64) ID {
 	return ID(c)<<classShift | ID(creator)<<creatorShift | ID(serial)

@@ -52,12 +52,23 @@ func (p *Port) onAfterGroups(m Message) {
 	for range header.Groups {
 		var id ident.ID
 		id, body = raw.Open[ident.ID](body)
-		if !p.known(id, m) {
+		if id != 0 && !p.known(id, m) {
 			return
 		}
 	}
 	inner := Message{Kind(header.Kind), m.Label, m.Priority, body}
 	p.handlers[inner.Kind](inner)
+}
+
+// StopAwaiting changes a copy of a message that waits for a group, so that it no longer does.
+func StopAwaiting(group ident.ID, m Message) {
+	header, body := raw.Open[afterGroups](m.Body)
+	for range header.Groups {
+		if raw.Load[ident.ID](body) == group {
+			raw.Store(body, ident.ID(0))
+		}
+		body = body[raw.SizeOf[ident.ID]():]
+	}
 }
 
 // Unwrap returns the kind and the body that a message was sent with, given those that it has

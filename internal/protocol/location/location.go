@@ -6,6 +6,8 @@
 // until it knows better.
 package location
 
+import "maps"
+
 // Version tells sightings apart. An index has one life at a time, but a report
 // from an earlier life may still be on its way.
 type Version struct {
@@ -95,4 +97,10 @@ func (c *Cache[K]) Put(k K, pe int) {
 func (c *Cache[K]) Drop(k K) {
 	delete(c.young, k)
 	delete(c.old, k)
+}
+
+// DropIf forgets the guesses for the keys that match.
+func (c *Cache[K]) DropIf(match func(K) bool) {
+	maps.DeleteFunc(c.young, func(k K, _ int32) bool { return match(k) })
+	maps.DeleteFunc(c.old, func(k K, _ int32) bool { return match(k) })
 }

@@ -1,0 +1,5 @@
+//go:build long
+
+package chare_test
+
+func init() { tempRoundCost = 1 }
