@@ -57,6 +57,7 @@ const (
 	logMark              // elements report passing it, so that logs can be trimmed
 	logAdmission         // it makes members of some guests
 	logClosing           // DoneInserting; it is submitted in line with broadcasts, but never logged
+	logEnd               // Destroy; the last entry
 )
 
 // logEntry is an entry of the log.
@@ -135,7 +136,7 @@ func (pe *PE) submit(id ident.ID, s submission, from *Chare) {
 		from.more().unnumbered++
 	}
 	kind, label, priority := s.kind, s.label, s.priority // apart from s, so that its arg does not escape
-	pe.WithCollection(id, s.arg, func(c *Collection, arg []byte) {
+	pe.WithCollection(id, s.use(pe), s.arg, func(c *Collection, arg []byte) {
 		if c.root == pe.id {
 			c.number(noSender, submission{kind, label, arg, priority})
 			from.numbered()
@@ -165,7 +166,13 @@ func (c *Collection) onSubmit(m message.Message) {
 
 // number gives a submission its place, on the root.
 func (c *Collection) number(sender int32, s submission) {
-	if s.kind == logClosing {
+	switch {
+	case c.logIsClosed() && s.kind != logAdmission:
+		c.pe.refuseLate(c.ID, s.use(c.pe))
+	case s.kind == logEnd:
+		c.closeLog()
+		return
+	case s.kind == logClosing:
 		future, _ := raw.Open[ident.Ref](s.arg)
 		c.requestClosing(future)
 		return
@@ -208,5 +215,6 @@ func (c *Collection) onPublish(m message.Message) {
 	b.log.Add(h.N, entry)
 	b.shut += b.log.End() - end
 	c.trimLog()
+	c.noteEndLogged()
 	c.planSweeps(end)
 }

@@ -29,15 +29,16 @@ type Chare struct {
 type flags uint32
 
 const (
-	unborn    flags = 1 << iota // its init has not returned
-	moving                      // to extra.destination
-	sealed                      // a service has closed something for the move, so it runs nothing more here
-	dying                       // Destroy has been called
-	behind                      // its array's log may have a broadcast for it
-	holding                     // it has held messages
-	deadGuest                   // destroyed as a guest; it stays until it is admitted
-	gone                        // destroyed, or moved away
-	observed                    // its collection has an Observer
+	unborn      flags = 1 << iota // its init has not returned
+	moving                        // to extra.destination
+	sealed                        // a service has closed something for the move, so it runs nothing more here
+	dying                         // Destroy has been called
+	behind                        // its array's log may have a broadcast for it
+	holding                       // it has held messages
+	deadGuest                     // destroyed as a guest; it stays until it is admitted
+	gone                          // destroyed, or moved away
+	observed                      // its collection has an Observer
+	lastOfIndex                   // it is dying because its collection is
 
 	blocked       = unborn | sealed // its messages wait
 	needsFollowUp = ^observed
@@ -209,7 +210,7 @@ func (c *Context) Destroy() {
 	if !c.live || !c.chare.mayLeave() {
 		c.refuseToLeave("destroyed")
 	}
-	c.chare.flags |= dying
+	c.chare.flags = c.chare.flags&^lastOfIndex | dying
 	if h := c.chare.held; h != nil && h.debt.paying {
 		h.debt = debt{} // it would have ended here, had nothing passed this method
 	}

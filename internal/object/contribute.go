@@ -17,7 +17,7 @@ func (c *Collection) startReductions() {
 	pe, node := c.pe, c.pe.s.Node()
 	cfg := reduction.Config{
 		Combiner: &pe.combiner, ID: c.ID, TypeName: c.typ.Name, State: c.typ.Plan, First: pe.origin,
-		Up: control(node.Parent(pe.id, c.root), labelPartial), Deliver: c.deliverResult,
+		Up: control(node.Parent(pe.id, c.root), labelPartial), Deliver: c.deliverResult, Flights: &c.flights,
 	}
 	if !c.Sparse {
 		cfg.Total = reduce.Units(c.Size())

@@ -47,11 +47,17 @@ func (pe *PE) onGroupEverywhere(m message.Message) {
 
 // hasGroup is [PE.Known] for the port. It builds nothing, since the message may not be about the group.
 func (pe *PE) hasGroup(id ident.ID, m message.Message) bool {
-	known := pe.Collection(id) != nil
-	if !known {
-		pe.requeueWhenKnown(id, m)
+	if pe.Collection(id) != nil {
+		return true
 	}
-	return known
+	kept := m.Clone()
+	pe.WhenSettled(id, func(ended bool) {
+		if ended {
+			message.StopAwaiting(id, kept)
+		}
+		pe.port.Requeue(kept)
+	})
+	return false
 }
 
 // sharedMember is a node group's member, as all PEs of its process see it. It lives on one of
@@ -127,13 +133,15 @@ func (c *Context) LocalMember(id ident.ID) raw.Pointer {
 	case id == 0:
 		c.s.Abort(ident.ErrZero("Group"))
 	case g == nil:
-		c.s.Abortf("this Group has not reached the PE: its handle came through shared memory, not in a message")
+		c.s.Abortf("this Group has been destroyed, or has not reached the PE: its handle came through shared memory, not in a message")
 	}
 	g.build()
 	for {
 		switch shared := g.group.shared; {
 		case c.chare.coll == g:
 			return c.chare.state
+		case g.endIsLogged() && len(g.live) == 0 && g.homes.Count(c.pe.id) > 0:
+			c.pe.refuseLate(id, Use{What: "Local"})
 		case shared != nil && shared.ready.Load() && shared.started.Load():
 			return shared.state
 		case shared == nil && g.live[0].flags&unborn == 0:

@@ -52,6 +52,12 @@ const (
 	labelInserted
 	labelCloseEpoch
 	labelEpochClosed
+	labelEndWave
+	labelEndAnswer
+	labelStirred
+	labelForget
+	labelLacked
+	labelForgotten
 )
 
 // listen gives each of the core's messages its handler.
@@ -69,6 +75,7 @@ func (pe *PE) listen() {
 
 	all.groupCalls = message.RollCalls{Port: port, Kind: kindControl, Label: labelHaveGroup, Done: pe.announceGroupEverywhere}
 	all.epochCalls = message.RollCalls{Port: port, Kind: kindControl, Label: labelEpochClosed, Done: pe.admitGuests}
+	all.endCalls = message.RollCalls{Port: port, Kind: kindControl, Label: labelEndAnswer, Done: pe.judgeEnd}
 	port.Handle(kindControl, message.ByLabel([]message.Handler{
 		labelHint:            pe.onHint,
 		labelSeen:            pe.onSeen,
@@ -87,6 +94,12 @@ func (pe *PE) listen() {
 		labelInserted:        pe.toCollection((*Collection).onInserted),
 		labelCloseEpoch:      pe.toCollection((*Collection).onCloseEpoch),
 		labelEpochClosed:     all.epochCalls.Receive,
+		labelEndWave:         pe.toCollection((*Collection).onEndWave),
+		labelEndAnswer:       all.endCalls.Receive,
+		labelStirred:         pe.toCollection((*Collection).onStirred),
+		labelForget:          pe.toCollection((*Collection).onForget),
+		labelLacked:          pe.onLacked,
+		labelForgotten:       pe.onForgotten,
 	}))
 }
 

@@ -16,7 +16,7 @@ func (pe *PE) LoadRun(r *saved.Reader, run saved.Run) {
 	if r.Require(run.Epoch < ident.MaxSerial && run.FutureEpochs <= run.Epoch+1) {
 		pe.beginRun(run.Origin, run.Epoch+1)
 		pe.futures.firstSaved = run.Epoch + 1 - run.FutureEpochs
-		pe.collections.serial = run.LastCollection
+		pe.loadSerials(r, &run)
 		pe.router.stays = pe.restoredVersion().Life
 	}
 }
@@ -29,6 +29,7 @@ func (pe *PE) restoredVersion() location.Version {
 // LoadCollection installs a saved collection, with no chares, and reads its log.
 func (pe *PE) LoadCollection(r *saved.Reader, spec Spec, head *saved.Collection) *Collection {
 	c := pe.install(spec, nil, nil)
+	pe.claimSerial(c.ID)
 	c.admissions.epoch = head.InsertEpoch
 	c.reductions.MembersChanged()
 	b := &c.broadcasts
@@ -37,6 +38,7 @@ func (pe *PE) LoadCollection(r *saved.Reader, spec Spec, head *saved.Collection)
 		b.log.Add(b.log.End(), pe.loadLogEntry(r, record))
 	}
 	b.next = b.log.End()
+	c.loadEnding()
 	return c
 }
 
@@ -44,6 +46,8 @@ func (pe *PE) loadLogEntry(r *saved.Reader, record saved.Cast) logEntry {
 	switch {
 	case record.Admission:
 		return logEntry{kind: logAdmission, admission: &admission{record.Epoch, reduction.LoadCounts(record.Joins, false)}}
+	case record.End:
+		return logEntry{kind: logEnd}
 	case record.Spent:
 		return logEntry{kind: logAdmission} // it keeps the place, and admits nobody
 	case record.Entry == "":
@@ -198,6 +202,9 @@ func (pe *PE) FinishLoading(chares []*Chare) {
 		ch.FollowUp()
 	}
 	pe.timers.startLoaded()
+	for c := range pe.Collections {
+		c.resumeEnding()
+	}
 	for _, restarted := range pe.hooks.restarted {
 		restarted()
 	}

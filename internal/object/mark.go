@@ -23,7 +23,7 @@ const (
 type unmarked struct {
 	entries, bytes int
 	priority       int64 // of the last, which a more urgent mark would hurry
-	listed         bool  // in unmarkedLogs
+	place          int   // in unmarkedLogs, from 1; 0 if it is not listed
 }
 
 // unmarkedLogs is those of all the collections that a PE is the root of.
@@ -35,9 +35,9 @@ type unmarkedLogs struct {
 // markIfDue counts a new entry of so many bytes, on the root.
 func (c *Collection) markIfDue(bytes int, priority int64) {
 	own, all := &c.broadcasts.unmarked, &c.pe.collections.unmarked
-	if !own.listed {
-		own.listed = true
+	if own.place == 0 {
 		all.of = append(all.of, c)
+		own.place = len(all.of)
 	}
 	own.entries++
 	own.bytes += bytes
@@ -55,10 +55,23 @@ func (c *Collection) markIfDue(bytes int, priority int64) {
 
 func (all *unmarkedLogs) mark() {
 	for _, c := range all.of {
-		c.broadcasts.unmarked.listed = false
+		c.broadcasts.unmarked.place = 0
 		c.mark()
 	}
+	clear(all.of)
 	all.of = all.of[:0]
+}
+
+// remove takes out a collection that has ended.
+func (all *unmarkedLogs) remove(c *Collection) {
+	own, last := c.broadcasts.unmarked, len(all.of)-1
+	all.bytes -= own.bytes
+	if own.place > 0 {
+		all.of[last].broadcasts.unmarked.place = own.place
+		all.of[own.place-1] = all.of[last]
+		all.of[last] = nil
+		all.of = all.of[:last]
+	}
 }
 
 // markIfEmpty drops the log of a collection that has no members, on the root.
@@ -73,8 +86,11 @@ func (c *Collection) mark() {
 	if own.entries == 0 {
 		return
 	}
-	b.unmarked = unmarked{listed: own.listed}
+	b.unmarked = unmarked{place: own.place}
 	c.pe.collections.unmarked.bytes -= own.bytes
+	if c.logIsClosed() {
+		return
+	}
 	mark := c.markAfter(b.next)
 	b.marks.PushBack(b.next)
 	c.publish(noSender, submission{kind: logMark, label: noEntry, arg: raw.BytesOf(&mark), priority: own.priority})

@@ -77,6 +77,7 @@ type leaving struct {
 // retire takes a dead member out of the reductions that it had not reached.
 func (c *Collection) retire(ch *Chare) {
 	c.drop(ch)
+	c.flights.Sent(1)
 	var counts []byte
 	if ch.hasStreams() {
 		counts = message.Pack(&c.pe.port, nil, &ch.extra.counts)
@@ -85,6 +86,7 @@ func (c *Collection) retire(ch *Chare) {
 }
 
 func (c *Collection) onLeave(m message.Message) {
+	c.flights.Arrived()
 	dead, counts := raw.Open[leaving](m.Body)
 	next := map[reduction.Stream]uint64{{}: dead.Count, reduction.Marks: c.markAfter(dead.Cursor)}
 	for _, n := range message.Unpack[reduction.Counts](&c.pe.port, counts) {

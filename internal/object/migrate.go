@@ -167,6 +167,7 @@ func (ch *Chare) leaveFor(to int) {
 	if ch.IsSingle() {
 		c.pe.singles.remove(ch)
 	} else {
+		c.flights.Sent(1)
 		c.unlist(ch)
 		c.drop(ch)
 	}
@@ -236,6 +237,7 @@ func (pe *PE) unpackChare(wire []byte) (ch *Chare, rest []byte) {
 	ch.coll = pe.Collection(ch.ID)
 	ch.unpackParts(parts) // first, since add asks whether it is a guest
 	ch.coll.add(ch)
+	ch.coll.flights.Arrived()
 	pe.remember(ch) // messages for it are likely to follow
 	ch.coll.reductions.MembersChanged()
 	return ch, rest

@@ -175,6 +175,8 @@ func (p *Program) Entries() []*Entry { return p.entries }
 type Builtin struct {
 	Name string // for people, and for checkpoints, so it never changes
 	Run  func(c *Context, arg []byte)
+	// Expendable has a message dropped if its chare's collection is destroyed. Any other then aborts.
+	Expendable bool
 	// Save and Load are for a message that waits for an absent element. Load reports false for
 	// a malformed record. Without them, such a message fails a checkpoint.
 	Save func(arg []byte, record *saved.Message, w *saved.Writer)

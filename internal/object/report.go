@@ -88,6 +88,7 @@ func (c *Context) describeWait() string { return fmt.Sprintf("%v waits for %s", 
 
 func (c *Collection) report(r *Report) {
 	r.AddReductions(&c.reductions)
+	c.reportEnding(r)
 	for _, ch := range c.live {
 		ch.reportHeld(r)
 		switch log := &c.broadcasts.log; {
@@ -95,7 +96,7 @@ func (c *Collection) report(r *Report) {
 		case ch.IsGuest():
 			r.Add("elements that are not members yet", func() string { return fmt.Sprintf("%v is not a member until DoneInserting", ch) })
 		default:
-			if next := c.broadcasts.pastAdmissions(ch.Cursor); next < log.End() {
+			if next := c.broadcasts.pastAdmissions(ch.Cursor); next < log.End() && log.At(next).kind != logEnd {
 				r.Add("held broadcasts", func() string { return fmt.Sprintf("%v holds a broadcast of %s", ch, log.At(next).name()) })
 			}
 		}

@@ -29,7 +29,9 @@ func (pe *PE) Unsaved(except *Context, yield func(line string)) {
 // SaveRun returns the PE's counters.
 func (pe *PE) SaveRun() saved.Run {
 	epoch := pe.futures.id.Serial()
-	return saved.Run{Epoch: epoch, Origin: pe.origin, LastCollection: pe.collections.serial, FutureEpochs: epoch + 1 - pe.futures.firstSaved}
+	run := saved.Run{Epoch: epoch, Origin: pe.origin, FutureEpochs: epoch + 1 - pe.futures.firstSaved}
+	pe.saveSerials(&run)
+	return run
 }
 
 // OldestUnrun returns the place in the log of the oldest broadcast that some member on this PE
@@ -54,7 +56,7 @@ func (c *Collection) SaveShared(w *saved.Writer, unrun map[ident.ID]uint64) save
 		needed = log.End()
 	}
 	head := saved.Collection{
-		Type: c.typ.StableName(), Shape: c.Shape, BoundTo: c.BoundTo, Placement: c.Placement, Sparse: c.Sparse,
+		Type: c.typ.StableName(), Shape: c.Shape, BoundTo: c.leaderID(), Placement: c.Placement, Sparse: c.Sparse,
 		Balanced: c.Balanced, InsertEpoch: c.admissions.epoch, FirstCast: log.First(),
 	}
 	for n := log.First(); n < log.End(); n++ {
@@ -62,6 +64,8 @@ func (c *Collection) SaveShared(w *saved.Writer, unrun map[ident.ID]uint64) save
 		switch entry := log.At(n); {
 		case entry.admission != nil:
 			record = saved.Cast{Admission: true, Epoch: entry.admission.Epoch, Joins: entry.admission.Joins.Save(nil)}
+		case entry.kind == logEnd:
+			record.End = true
 		case entry.kind == logMark:
 			record.Mark = entry.mark
 		case n < needed || entry.kind != logMethod:

@@ -175,6 +175,9 @@ func (c *Collection) offerLog(ch *Chare) (again bool) {
 	if ch.held != nil {
 		ch.held.debt.broadcast = false
 	}
+	if next.kind == logEnd {
+		return ch.reachEnd()
+	}
 	if next.kind == logMethod && next.entry.guarded {
 		if ready, _ := ch.isReadyFor(next.entry, next.arg); !ready {
 			return false

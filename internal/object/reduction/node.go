@@ -10,6 +10,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/flight"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
@@ -32,6 +33,8 @@ type Config struct {
 	Total reduce.Weight
 	// Deliver takes each result on the root, in order within a stream.
 	Deliver func(r Round, to ident.Callback, result []byte)
+	// Flights counts the partial results that have yet to reach the parent.
+	Flights *flight.Count
 }
 
 // Node is one PE's part in the reductions of an array or a section.
@@ -146,6 +149,7 @@ func (n *Node) begin(r Round, spec Spec) *partial {
 		return p
 	}
 	c.Port.Sched().Hold() // the job is not quiescent until sendUp
+	n.cfg.Flights.Sent(1)
 	if r != n.newest {
 		n.newest = r
 		n.eager = max(n.eager-1, 0)
@@ -222,6 +226,7 @@ func (n *Node) sendOverdue() {
 
 // Receive takes a child's partial result.
 func (n *Node) Receive(m message.Message) {
+	n.cfg.Flights.Arrived()
 	h, rest := raw.Open[header](m.Body)
 	spec, value := message.CutPart(rest, int(h.SpecBytes))
 	p := n.partial(h.Round, Spec{n.cfg.Combiner.Op(h.Op, spec), h.To})

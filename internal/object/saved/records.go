@@ -33,11 +33,20 @@ const (
 // Run has the counters that go on after a restart, and says what the other records' names mean.
 type Run struct {
 	Epoch, Origin               uint64
-	LastCollection, LastSection uint64 // serial numbers
+	LastCollection, LastSection uint64 // the highest serial numbers in use
 	FutureEpochs                uint64 // how many epochs, back from this one, have had their futures saved
 
 	Roster []Registered // not in format 1
 	Build  string       // of the program, if the roster needs it
+
+	Creators []Creator // not in format 1
+}
+
+// Creator says which serial numbers a PE gives its next collections.
+type Creator struct {
+	PE      int
+	Last    uint64
+	Resting map[uint64]uint64 // those that it skips, each until it has made so many more
 }
 
 // Registered is the format's name for a registry.Item.
@@ -78,6 +87,7 @@ type Cast struct {
 	Epoch     uint64
 	Joins     []Count
 	Priority  int64
+	End       bool // of the collection
 }
 
 // Count is a place in a stream of reductions.

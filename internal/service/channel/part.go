@@ -62,7 +62,7 @@ func (p part) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
 }
 
 func (p part) End(ch *object.Chare, inheritance []byte) []byte {
-	if !ch.IsSingle() {
+	if !ch.Heirless() {
 		return p.Pack(ch, inheritance)
 	}
 	if all := p.streams.Of(ch); all != nil && slices.ContainsFunc(all.list, (*stream).hasValues) {

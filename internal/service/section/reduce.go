@@ -48,6 +48,7 @@ func (s *Service) Contribute(c *object.Context, over ident.Section, spec reducti
 		s.add(n, who, spec, value)
 		return
 	}
+	ch.Collection().Flights().Sent(1)
 	op := spec.Op.Spec()
 	envelope := s.control(home, labelContribution)
 	envelope.Priority = message.Toward(spec.To.Priority)
@@ -56,8 +57,9 @@ func (s *Service) Contribute(c *object.Context, over ident.Section, spec reducti
 
 func (s *Service) onContribution(m message.Message) {
 	h, rest := raw.Open[contribution](m.Body)
-	n := s.ready(h.Stream.Section, m)
+	n := s.ready(h.ID, h.Stream.Section, m)
 	if n != nil {
+		n.array.Flights().Arrived()
 		op, value := message.CutPart(rest, int(h.SpecBytes))
 		s.add(n, h.member, reduction.Spec{Op: s.pe.Combiner().Op(h.Op, op), To: h.To}, value)
 	}
@@ -73,7 +75,8 @@ func (s *Service) add(n *node, who member, spec reduction.Spec, value []byte) {
 }
 
 func (s *Service) onPartial(m message.Message) {
-	n := s.ready(reduction.RoundOf(m).Stream.Section, m)
+	round := reduction.RoundOf(m)
+	n := s.ready(round.ID, round.Stream.Section, m)
 	if n != nil {
 		n.reductions.Receive(m)
 	}

@@ -28,10 +28,11 @@ type Service struct {
 	pe                         *object.PE
 	multicastKind, controlKind message.Kind
 
-	nodes  map[uint64]*node     // by the section's number
-	toRoot map[uint64]*inFlight // this PE's multicasts that have not reached the root
-	early  int                  // messages that wait for their node to be set up
-	serial uint64               // of the last section made here
+	nodes   map[uint64]*node              // by the section's number
+	ofArray map[ident.ID]map[uint64]*node // the same, by array
+	toRoot  map[uint64]*inFlight          // this PE's multicasts that have not reached the root
+	early   int                           // messages that wait for their node to be set up
+	serial  uint64                        // of the last section made here
 
 	counts             object.Attachment[counts]
 	waiters            map[member]*object.Context // in Allreduce
@@ -82,8 +83,8 @@ func New(pe *object.PE, multicastKind, controlKind message.Kind) *Service {
 	})
 	s.counts = object.AddPart[counts](pe, part{s})
 	s.allreduced = pe.AddBuiltin(object.Builtin{Name: "the result of Allreduce", Run: s.wakeMember})
-	s.forget = pe.AddBuiltin(object.Builtin{Name: "the end of a section", Run: s.forgetSection, Save: saveForget, Load: loadForget})
-	pe.AddHooks(object.Hooks{Report: s.report, Fault: s.fault})
+	s.forget = pe.AddBuiltin(object.Builtin{Name: "the end of a section", Run: s.forgetSection, Expendable: true, Save: saveForget, Load: loadForget})
+	pe.AddHooks(object.Hooks{Ended: s.dropAll, Report: s.report, Fault: s.fault})
 	return s
 }
 
@@ -102,7 +103,7 @@ func (s *Service) Make(array ident.ID, keys []uint64) ident.Section {
 	s.serial++
 	id := ident.MakeSection(array, s.pe.ID(), s.serial)
 	s.node(id.Number) // so that it does not look freed while the array is unknown
-	s.pe.WithCollection(array, nil, func(c *object.Collection, _ []byte) { s.setUpRoot(c, id, keys) })
+	s.pe.WithCollection(array, object.Use{What: "a new Section"}, nil, func(c *object.Collection, _ []byte) { s.setUpRoot(c, id, keys) })
 	return id
 }
 
@@ -115,12 +116,20 @@ func (s *Service) node(number uint64) *node {
 
 // ready returns this PE's node of the section that m is about. If that is not set up yet, it
 // returns nil, and m is handled again when it is.
-func (s *Service) ready(number uint64, m message.Message) *node {
+func (s *Service) ready(id ident.ID, number uint64, m message.Message) *node {
+	if n := s.nodes[number]; n != nil && n.Number != 0 {
+		return n
+	}
+	array := s.pe.Known(id, m)
+	if array == nil {
+		return nil
+	}
 	if s.nodes[number] == nil && s.Root(ident.Section{Number: number}) == s.pe.ID() {
 		s.pe.Sched().Abortf("a Section was used after Free")
 	}
 	n := s.node(number)
 	if n.Number == 0 {
+		s.list(n, number, array)
 		n.early = append(n.early, m.Clone())
 		s.early++
 		return nil
@@ -147,7 +156,7 @@ func (s *Service) Multicast(id ident.Section, e *object.Entry, arg []byte, prior
 
 func (s *Service) onMulticast(m message.Message) {
 	h, arg := raw.Open[header](m.Body)
-	n := s.ready(h.Number, m)
+	n := s.ready(h.Array, h.Number, m)
 	if n == nil {
 		return
 	}
@@ -212,7 +221,7 @@ func (s *Service) onAtRoot(m message.Message) {
 
 func (s *Service) onFree(m message.Message) {
 	h := raw.Load[header](m.Body)
-	n := s.ready(h.Number, m)
+	n := s.ready(h.Array, h.Number, m)
 	if n == nil {
 		return
 	}
@@ -232,6 +241,7 @@ func (s *Service) freeIfDone(n *node) {
 		s.pe.Sched().Abortf("a Section was freed during %s", name)
 	}
 	delete(s.nodes, n.Number)
+	delete(s.ofArray[n.Array], n.Number)
 	for _, child := range n.children {
 		message.Send(s.pe.Port(), s.control(child, labelFree), header{n.Section, fromParent, n.multicasts})
 	}

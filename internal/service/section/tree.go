@@ -70,12 +70,13 @@ func (s *Service) onBranches(m message.Message) {
 // on the root.
 func (s *Service) setUp(array *object.Collection, id ident.Section, parent int, branches []branch) {
 	n, port := s.node(id.Number), s.pe.Port()
-	n.Section, n.array = id, array
+	n.Section = id
+	s.list(n, id.Number, array)
 	n.keys, n.ranks = branches[0].Keys, branches[0].Ranks
 	n.reductions.Members = len(n.keys)
 	n.reductions.Start(reduction.Config{
 		Combiner: s.pe.Combiner(), ID: array.ID, TypeName: array.Type().Name, State: array.Type().Plan, First: s.pe.Origin(),
-		Up: s.control(parent, labelPartial), Total: reduce.Units(uint64(len(n.all))), Deliver: s.deliverResult,
+		Up: s.control(parent, labelPartial), Total: reduce.Units(uint64(len(n.all))), Deliver: s.deliverResult, Flights: array.Flights(),
 	})
 	for _, subtree := range subtrees(s.pe.Sched().Node().Config(), branches) {
 		child, members := subtree[0].PE, 0

@@ -79,6 +79,6 @@ func (l *loader) checkMembers() {
 		if c.ID.Class() == ident.ClassNodeGroup {
 			key /= uint64(ppn)
 		}
-		l.r.Require(c.ID.Class() == ident.ClassArray || c.Home(key) != l.pe.ID() || c.Find(key) != nil)
+		l.r.Require(c.ID.Class() == ident.ClassArray || c.Home(key) != l.pe.ID() || c.Find(key) != nil || c.Ending())
 	}
 }

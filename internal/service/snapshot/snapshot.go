@@ -103,6 +103,7 @@ func (a *answer) add(b answer) {
 	a.Run.FutureEpochs = max(a.Run.FutureEpochs, b.Run.FutureEpochs)
 	a.Run.Epoch, a.Run.Origin = max(a.Run.Epoch, b.Run.Epoch), max(a.Run.Origin, b.Run.Origin)
 	a.Run.LastCollection = max(a.Run.LastCollection, b.Run.LastCollection)
+	a.Run.Creators = append(a.Run.Creators, b.Run.Creators...)
 	a.Run.LastSection = max(a.Run.LastSection, b.Run.LastSection)
 	for id, cursor := range b.Unrun {
 		if oldest, ok := a.Unrun[id]; !ok || cursor < oldest {
