@@ -17,6 +17,7 @@ import (
 // AtSync returns at once. The method may not wait after it, and the element may
 // not call it again before resume.
 func AtSync[T any](c *Ctx, resume func(*T, *Ctx, None)) {
+	c.services().Loops.CheckAtSync(c.chare())
 	c.services().Balancing.AtSync(c.core(), entryOf[T, None](c, resume))
 }
 

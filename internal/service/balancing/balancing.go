@@ -127,10 +127,15 @@ func (s *Service) adopt(c *object.Collection) {
 }
 
 // Pause keeps steps from starting until resume is called. Only PE 0 may call it.
-func (s *Service) Pause() (resume func()) {
-	s.leader.pauses++
+func (s *Service) Pause() (resume func()) { return s.pause(&s.leader.pauses) }
+
+// PauseTimed is Pause for only the steps that no AtSync has asked for.
+func (s *Service) PauseTimed() (resume func()) { return s.pause(&s.leader.timedPauses) }
+
+func (s *Service) pause(count *int) (resume func()) {
+	*count++
 	return func() {
-		s.leader.pauses--
+		*count--
 		s.pe.Sched().Defer(sched.Func(s.leader.consider))
 	}
 }
@@ -141,7 +146,7 @@ func (s *Service) report(r *object.Report) {
 			switch {
 			case s.syncing.Of(ch) != nil:
 				r.Add("elements in AtSync", func() string { return ch.String() + " waits in AtSync" })
-			case !ch.IsGuest() && s.meter.period == 0:
+			case !ch.IsGuest() && s.meter.period == 0 && !a.iterates:
 				r.Add("elements that are not in AtSync", func() string { return ch.String() + " has not called AtSync" })
 			}
 		}

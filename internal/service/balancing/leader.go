@@ -25,7 +25,7 @@ type leader struct {
 	heard    bool        // of an array, since then
 
 	busy                      bool // with a poll or a step
-	pauses                    int
+	pauses, timedPauses       int
 	periodRunning, periodOver bool
 
 	step                         survey
@@ -77,6 +77,7 @@ func (l *leader) consider() {
 	case l.heard && len(l.ready) > 0 && len(l.awaited) == 0:
 		l.begin()
 		l.poll()
+	case l.timedPauses > 0:
 	case l.periodOver:
 		l.begin()
 		l.survey(nil)

@@ -57,7 +57,7 @@ func (s *Service) resumeIfDue(ch *object.Chare) {
 	}
 	s.pe.Sched().Defer(sched.Func(func() {
 		if due() {
-			ch.DeliverPersonally(s.resumeEntry(s.syncing.Take(ch)))
+			ch.DeliverPersonally(s.resumeEntry(s.syncing.Take(ch)), nil)
 		}
 	}))
 }
@@ -78,8 +78,9 @@ func (s *Service) noteArrival(ch *object.Chare) {
 // array is a Balanced array.
 type array struct {
 	*object.Collection
-	s       *Service
-	doubted bool // it is in s.unconfirmed
+	s        *Service
+	doubted  bool // it is in s.unconfirmed
+	iterates bool
 
 	// On the root:
 	served uint64    // the first round that no step has served
@@ -116,7 +117,7 @@ func (a *array) review() {
 	now := readiness{ID: a.ID, Version: a.told.Version}
 	if oldest.Whole && oldest.Begun {
 		now.State, now.Round, now.Members = syncReady, oldest.N, oldest.Owed.Lo
-	} else if oldest.Whole {
+	} else if oldest.Whole || a.iterates {
 		now.State = syncEmpty
 	}
 	if now != a.told || now.Version == 0 {

@@ -37,7 +37,12 @@ func (s *Service) Checkpoint(c *object.Context, dir string, root checkpoint.Valu
 }
 
 func (s *Service) save(dir string) error {
-	s.awaitStandstill() // with the balancing steps that the elements have asked for
+	resumeTimedMoves := s.PauseTimedMoves()
+	defer resumeTimedMoves()
+	defer s.Loops.Resume()
+	if err := s.Loops.Halt(s.body); err != nil { // after the balancing steps that the elements have asked for
+		return err
+	}
 	resumeMoves := s.PauseMoves()
 	defer resumeMoves()
 	census, err := s.freeze()

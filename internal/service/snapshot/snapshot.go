@@ -17,6 +17,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/wave"
+	"github.com/charmgo-hpc/charmgo/internal/service/iterate"
 	"github.com/charmgo-hpc/charmgo/internal/service/offload"
 	"github.com/charmgo-hpc/charmgo/internal/service/readonly"
 	"github.com/charmgo-hpc/charmgo/internal/service/section"
@@ -45,8 +46,10 @@ type Needs struct {
 	Offload    *offload.Service
 	Readonlies *readonly.Store
 	Sections   *section.Service
-	// PauseMoves, on PE 0, keeps the runtime from moving chares of its own accord.
-	PauseMoves func() (resume func())
+	Loops      *iterate.Service
+	// PauseMoves, on PE 0, keeps the runtime from moving chares of its own accord. PauseTimedMoves
+	// still lets it take the steps that elements wait for.
+	PauseMoves, PauseTimedMoves func() (resume func())
 }
 
 // Service is one PE's part in checkpoints and restarts.

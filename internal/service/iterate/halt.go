@@ -1,0 +1,209 @@
+package iterate
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/wave"
+)
+
+// The body halts the loops in rounds. In each it orders how far every array may run, waits for a
+// standstill, and takes a census. At first no iteration may begin. Then each array runs as far as its
+// foremost element. Then, while a step waits, the arrays in which none does run one more.
+
+const (
+	// maxRounds bounds the further iterations, since an array that has nothing to do with the step
+	// that waits may run for ever.
+	maxRounds = 1000
+	// roundsBeforeOwn is how long other arrays are tried, before a step is taken to wait for its own.
+	roundsBeforeOwn = 64
+)
+
+// halting is a PE's part in that.
+type halting struct {
+	halted bool
+	serial uint64 // of the last order
+	// limits is how many iterations each array may begin. An element that was inserted into a running
+	// loop counts from 0, so it may be ahead of the others by more than its count shows. That is its Lead.
+	limits  map[ident.ID]int
+	answers *wave.Count[census]
+
+	// On PE 0:
+	orders uint64
+	body   *object.Context
+	answer census
+}
+
+// order says how far the loops may run.
+type order struct {
+	Serial uint64
+	Halt   bool
+	Limits map[ident.ID]int
+	Align  map[ident.ID]bool // the arrays whose steps that wait are to be their elements' last
+}
+
+// census is the state of a subtree's loops.
+type census struct {
+	Arrays           map[ident.ID]progress
+	AwaitsQuiescence bool
+}
+
+// progress is that of one array.
+type progress struct {
+	Round     uint64 // of its latest loop
+	Foremost  int    // the most iterations that an element has begun in that
+	Halted    bool   // some element is between two iterations
+	Waits     bool   // some is within one
+	LateWaits bool   // such a one may have been inserted, and is short of the limit
+}
+
+func (p *progress) add(q progress) {
+	if cmp.Or(cmp.Compare(q.Round, p.Round), cmp.Compare(q.Foremost, p.Foremost)) > 0 {
+		p.Round, p.Foremost = q.Round, q.Foremost
+	}
+	p.Halted = p.Halted || q.Halted
+	p.Waits = p.Waits || q.Waits
+	p.LateWaits = p.LateWaits || q.LateWaits
+}
+
+func (c *census) add(d census) {
+	c.AwaitsQuiescence = c.AwaitsQuiescence || d.AwaitsQuiescence
+	for id, p := range d.Arrays {
+		p.add(c.Arrays[id])
+		mapx.Put(&c.Arrays, id, p)
+	}
+}
+
+// which returns the arrays whose progress passes a test.
+func (c census) which(test func(progress) bool) (arrays map[ident.ID]bool) {
+	for id, p := range c.Arrays {
+		if test(p) {
+			mapx.Put(&arrays, id, true)
+		}
+	}
+	return arrays
+}
+
+func (c census) has(test func(progress) bool) bool { return len(c.which(test)) > 0 }
+
+func (p progress) isHalted() bool { return p.Halted }
+
+func (p progress) waits() bool { return p.Waits }
+
+func (h *halting) init(s *Service) {
+	h.halted = options.Restart.Given(s.pe.Job().Options)
+	h.answers = message.NewWave(s.pe.Port(), s.envelope(0, labelAnswer), (*census).add, func(sum census) {
+		h.answer = sum
+		s.pe.Sched().Defer(h.body.Waker())
+	})
+}
+
+// allows reports whether an element may begin its next iteration.
+func (h *halting) allows(ch *object.Chare, l *loop) bool {
+	return !h.halted || l.Begun+l.Lead < h.limits[ch.ID]
+}
+
+var errQuiescence = errors.New("something waits for quiescence while an array iterates, and that cannot be saved; wait for the done of Iterate instead")
+
+// Halt has the body wait until the job is at a standstill, with every element between two iterations
+// if that can be had. Steps that still wait are for the caller to find. [Service.Resume] must follow.
+func (s *Service) Halt(body *object.Context) error {
+	state := s.runTo(body, order{})
+	if !state.has(progress.isHalted) {
+		return nil
+	}
+	limits := map[ident.ID]int{}
+	for id, p := range state.Arrays {
+		limits[id] = p.Foremost
+	}
+	state = s.runTo(body, order{Limits: limits})
+	for round := 0; round < maxRounds && state.has(progress.waits); round++ {
+		next := order{Limits: limits}
+		further := state.which(func(p progress) bool { return p.Halted && !p.Waits })
+		if len(further) == 0 || round >= roundsBeforeOwn {
+			next.Align = state.which(func(p progress) bool { return p.Halted && p.LateWaits })
+		}
+		if len(further)+len(next.Align) == 0 {
+			break
+		}
+		for id := range state.Arrays {
+			if further[id] || next.Align[id] {
+				limits[id]++
+			}
+		}
+		state = s.runTo(body, next)
+	}
+	if state.AwaitsQuiescence && !state.has(progress.waits) {
+		return errQuiescence
+	}
+	return nil
+}
+
+// runTo is one round of Halt.
+func (s *Service) runTo(body *object.Context, o order) census {
+	o.Halt = true
+	s.give(o)
+	s.pe.Sched().OnStandstill(body.Waker())
+	body.Wait("quiescence")
+	h := &s.halting
+	h.body = body
+	s.pe.Port().SendBytes(s.envelope(message.EveryPE, labelCensus), nil)
+	body.Wait("a checkpoint")
+	state := h.answer
+	h.answer = census{}
+	return state
+}
+
+// Resume lets the loops go on, after Halt or a restart. Only PE 0 may call it.
+func (s *Service) Resume() { s.give(order{}) }
+
+func (s *Service) give(o order) {
+	s.halting.orders++
+	o.Serial = s.halting.orders
+	message.SendValue(s.pe.Port(), s.envelope(message.EveryPE, labelOrder), &o)
+}
+
+func (s *Service) obey(o order) {
+	h := &s.halting
+	if o.Serial < h.serial {
+		return
+	}
+	h.serial, h.halted, h.limits = o.Serial, o.Halt, o.Limits
+	s.pe.Sched().Withhold(false) // until a turn is refused again
+	for ch, l := range s.elements {
+		switch {
+		case o.Limits == nil:
+			l.Lead = 0
+		case o.Align[ch.ID] && l.Phase == within:
+			l.Lead = o.Limits[ch.ID] - l.Begun
+		}
+		s.queueTurn(ch, l)
+	}
+}
+
+// elements yields those on this PE that have a loop.
+func (s *Service) elements(yield func(*object.Chare, *loop) bool) {
+	for _, a := range mapx.Sorted(s.arrays) {
+		for _, ch := range a.Live() {
+			if l := s.loops.Of(ch); l != nil && !yield(ch, l) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Service) census() census {
+	own := census{AwaitsQuiescence: s.pe.Sched().AwaitsQuiescence()}
+	for ch, l := range s.elements {
+		p := progress{Round: roundOf(ch, l), Foremost: l.Begun, Halted: l.Phase == between, Waits: l.Phase == within}
+		p.LateWaits = p.Waits && ch.MayBeInserted() && s.halting.allows(ch, l)
+		p.add(own.Arrays[ch.ID])
+		mapx.Put(&own.Arrays, ch.ID, p)
+	}
+	return own
+}
