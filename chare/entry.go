@@ -61,6 +61,7 @@ func Callable[T, A, R any](m func(*T, *Ctx, A) R) *Method[T, A] {
 		result := m(raw.As[T](call.State), (*Ctx)(c), arg)
 		object.Reply(c, plan, &result)
 	}
+	allowIterate[T](e, m)
 	return &Method[T, A]{object.Register(m, e, plan)}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/internal/service/balancing"
 	"github.com/charmgo-hpc/charmgo/internal/service/channel"
+	"github.com/charmgo-hpc/charmgo/internal/service/iterate"
 	"github.com/charmgo-hpc/charmgo/internal/service/offload"
 	"github.com/charmgo-hpc/charmgo/internal/service/readonly"
 	"github.com/charmgo-hpc/charmgo/internal/service/section"
@@ -24,6 +25,7 @@ import (
 const (
 	kindSeed = object.FirstServiceEntryKind + iota
 	kindMulticast
+	kindIteration
 	endEntryKinds
 )
 
@@ -34,6 +36,7 @@ const (
 	kindReadonlies
 	kindTransfers
 	kindBalancing
+	kindLoops
 	kindSnapshots
 	endControlKinds
 )
@@ -54,6 +57,7 @@ type Services struct {
 	Readonlies *readonly.Service
 	Transfers  *transfer.Service
 	Balancing  *balancing.Service
+	Loops      *iterate.Service
 	Snapshots  *snapshot.Service
 }
 
@@ -82,9 +86,11 @@ func (p *process) buildPE(scheduler *sched.PE) (*object.PE, *Services) {
 	s.Readonlies = readonly.New(pe, kindReadonlies, p.readonlies)
 	s.Transfers = transfer.New(pe, kindTransfers)
 	s.Balancing = balancing.New(pe, kindBalancing, p.strategy)
+	s.Loops = iterate.New(pe, kindIteration, kindLoops, s.Balancing)
 	// New services go here: snapshots come last.
 	s.Snapshots = snapshot.New(pe, kindSnapshots, snapshot.Needs{
-		Offload: s.Offload, Readonlies: p.readonlies, Sections: s.Sections, PauseMoves: s.Balancing.Pause,
+		Offload: s.Offload, Readonlies: p.readonlies, Sections: s.Sections, Loops: s.Loops,
+		PauseMoves: s.Balancing.Pause, PauseTimedMoves: s.Balancing.PauseTimed,
 	})
 	return pe, s
 }

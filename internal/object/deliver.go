@@ -108,15 +108,15 @@ func (pe *PE) deliver(ch *Chare, e *Entry, arg []byte, reply ident.Ref) {
 // Deliver runs a method on ch as if its message had just come. It must be called outside any method.
 func (ch *Chare) Deliver(e *Entry, arg []byte) { ch.coll.pe.deliver(ch, e, arg, ident.Ref{}) }
 
-// DeliverPersonally is Deliver for a method with no argument that is meant for ch alone. If it is
+// DeliverPersonally is Deliver for a method that is meant for ch alone. If it is
 // held, the next element at the index does not inherit it.
-func (ch *Chare) DeliverPersonally(e *Entry) {
-	held := ch.hold(e, nil, ident.Ref{})
+func (ch *Chare) DeliverPersonally(e *Entry, arg []byte) {
+	held := ch.hold(e, arg, ident.Ref{})
 	if held != nil {
 		held.Personal = true
 		return
 	}
-	ch.Invoke(e, nil)
+	ch.Invoke(e, arg)
 	ch.FollowUp()
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
+	"github.com/charmgo-hpc/charmgo/internal/service/iterate"
 	"github.com/charmgo-hpc/charmgo/internal/service/offload"
 	"github.com/charmgo-hpc/charmgo/internal/service/readonly"
 	"github.com/charmgo-hpc/charmgo/internal/service/section"
@@ -132,7 +133,8 @@ func addSnapshots(pe *object.PE) {
 	pe.Services.(*assembly.Services).Snapshots = snapshot.New(pe, kind, snapshot.Needs{
 		Offload: offload.New(pe, nil), Readonlies: readonly.Declared{}.NewStore(),
 		Sections:   section.New(pe, object.FirstServiceEntryKind, kind+1),
-		PauseMoves: func() func() { return func() {} },
+		Loops:      iterate.New(pe, object.FirstServiceEntryKind+1, kind+2, nil),
+		PauseMoves: func() func() { return func() {} }, PauseTimedMoves: func() func() { return func() {} },
 	})
 }
 

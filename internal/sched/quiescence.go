@@ -51,10 +51,11 @@ type tally struct {
 	timer          time.Duration // until the first one is due
 	text           string
 	caveat         string // the first that a PE has
+	withheld       bool   // some PE keeps work back
 	own            bool   // it is this PE's, not a child's
 }
 
-const tallyBytes = 4 * wordBytes
+const tallyBytes = 5 * wordBytes
 
 func mergeTallies(sum *tally, part tally) {
 	if part.own { // it comes last, but its text goes first
@@ -62,6 +63,7 @@ func mergeTallies(sum *tally, part tally) {
 	}
 	sum.sent += part.sent
 	sum.received += part.received
+	sum.withheld = sum.withheld || part.withheld
 	sum.timer = min(sum.timer, part.timer)
 	sum.caveat = cmp.Or(sum.caveat, part.caveat)
 	if len(sum.text) < reportBytes {
@@ -79,6 +81,7 @@ type detector struct {
 	waiters  [numClasses]deque.Deque[Task]
 	witness  witness
 	caveat   func() string // see WarnAtQuiescence
+	withheld bool          // see Withhold
 
 	// On PE 0:
 	lastSent   uint64 // in the last wave
@@ -116,6 +119,13 @@ func (p *PE) OnQuiescence(task Task) { p.quiescence.want(atQuiescence, task) }
 // OnStandstill runs task when the job is quiescent and no other such task
 // waits, so that nothing else is set going with it.
 func (p *PE) OnStandstill(task Task) { p.quiescence.want(atStandstill, task) }
+
+// Withhold says whether the PE keeps back work that could run. While one does, the job can come to a
+// standstill without being quiescent, so tasks that wait for quiescence go on waiting.
+func (p *PE) Withhold(work bool) { p.quiescence.withheld = work }
+
+// AwaitsQuiescence reports whether a task of [PE.OnQuiescence] waits on this PE.
+func (p *PE) AwaitsQuiescence() bool { return p.quiescence.waiters[atQuiescence].Len() > 0 }
 
 // BeforeDeadlock runs task when the job would otherwise end as a deadlock. It still does
 // afterwards, unless the task sets something going.
@@ -180,7 +190,7 @@ func (d *detector) onAnswer(gather uint16, b []byte) {
 		return
 	}
 	texts, split := string(b[tallyBytes:]), Word(b, 3)
-	d.answers.Add(tally{sent: Word(b, 0), received: Word(b, 1), timer: time.Duration(Word(b, 2)), text: texts[:split], caveat: texts[split:]})
+	d.answers.Add(tally{sent: Word(b, 0), received: Word(b, 1), timer: time.Duration(Word(b, 2)), text: texts[:split], caveat: texts[split:], withheld: Word(b, 4) != 0})
 }
 
 // answerIfIdle adds the PE's own answer, once its children have answered and it has no
@@ -189,7 +199,7 @@ func (d *detector) answerIfIdle() {
 	p := d.pe
 	for d.probed && d.answers.Missing() == 1 && !p.queue.pending() {
 		d.probed = false
-		own := tally{sent: p.sent, received: p.received, timer: p.timers.untilForeground(), text: d.ownText(), own: true}
+		own := tally{sent: p.sent, received: p.received, timer: p.timers.untilForeground(), text: d.ownText(), withheld: d.withheld, own: true}
 		if d.caveat != nil {
 			own.caveat = d.caveat()
 		}
@@ -216,6 +226,10 @@ func (d *detector) sendAnswer(parent int, t tally) {
 	PutWord(b, 1, t.received)
 	PutWord(b, 2, uint64(t.timer))
 	PutWord(b, 3, uint64(len(t.text)))
+	PutWord(b, 4, 0)
+	if t.withheld {
+		PutWord(b, 4, 1)
+	}
 	copy(b[tallyBytes:], t.text)
 	copy(b[tallyBytes+len(t.text):], t.caveat)
 	d.pe.Commit()
@@ -244,7 +258,7 @@ func (d *detector) judge(t tally) {
 		d.pe.node.Fail(errors.New(strings.SplitN(text, "\n", 2)[0]))
 	case wanted:
 		d.warn(t.caveat)
-		d.announce()
+		d.announce(t.withheld)
 	case t.timer == never && d.wants[atDeadlock].Len() > 0:
 		for wants := &d.wants[atDeadlock]; wants.Len() > 0; {
 			d.pe.Send(wants.PopFront(), Head(kindQuiet, atDeadlock), nil)
@@ -266,16 +280,17 @@ func (d *detector) warn(caveat string) {
 }
 
 // announce runs every task that waits for quiescence or, if there is none, one that
-// waits for a standstill.
-func (d *detector) announce() {
+// waits for a standstill. That comes first if work is withheld.
+func (d *detector) announce(withheld bool) {
 	quiescence, standstill := &d.wants[atQuiescence], &d.wants[atStandstill]
-	if quiescence.Len() == 0 {
+	if quiescence.Len() == 0 || withheld && standstill.Len() > 0 {
 		d.pe.Send(standstill.PopFront(), Head(kindQuiet, atStandstill), nil)
 		d.vigil.served(atStandstill)
-	}
-	d.vigil.served(atQuiescence)
-	for quiescence.Len() > 0 {
-		d.pe.Send(quiescence.PopFront(), Head(kindQuiet, atQuiescence), nil)
+	} else {
+		d.vigil.served(atQuiescence)
+		for quiescence.Len() > 0 {
+			d.pe.Send(quiescence.PopFront(), Head(kindQuiet, atQuiescence), nil)
+		}
 	}
 	if standstill.Len() > 0 {
 		d.vigil.awaited(atStandstill)

@@ -258,6 +258,9 @@ func (n *Node) abortf(format string, args ...any) {
 }
 
 func (n *Node) describe(r Round) string {
+	if r.Stream == Loops {
+		return fmt.Sprintf("the Iterate of the %s elements", n.cfg.TypeName)
+	}
 	text := fmt.Sprintf("reduction %d of the %s elements", r.N-n.cfg.First+1, n.cfg.TypeName)
 	if r.Stream.Section != 0 && r.Stream != Marks {
 		text += " in a section"

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
@@ -94,20 +95,22 @@ func (n *Node) reviewOf(s Stream) func() {
 // Progress is the state of a stream's oldest unfinished reduction.
 type Progress struct {
 	N     uint64
-	Owed  reduce.Weight // of the members that take part
-	Begun bool          // some member has contributed
-	Whole bool          // all have, which is also so if there are none
+	Owed  reduce.Weight  // of the members that take part
+	Begun bool           // some member has contributed
+	Whole bool           // all have, which is also so if there are none
+	To    ident.Callback // that they gave
 }
 
 // Oldest returns the state of a stream's oldest unfinished reduction.
 func (n *Node) Oldest(s Stream) Progress {
 	account := n.ledger.Stream(s)
 	var got reduce.Weight
+	var to ident.Callback
 	p := n.open.get(Round{n.cfg.ID, s, account.Next})
 	if p != nil {
-		got = p.weight
+		got, to = p.weight, p.To
 	}
-	return Progress{N: account.Next, Owed: account.Owed, Begun: p != nil, Whole: got == account.Owed}
+	return Progress{N: account.Next, Owed: account.Owed, Begun: p != nil, Whole: got == account.Owed, To: to}
 }
 
 // Skip ends a stream's oldest reduction, which must be whole, and drops its result.

@@ -147,6 +147,15 @@ type Chare struct {
 	Channels      []Channel
 	Held          []Message
 	Unread        map[string][]uint64 // buffers with a direct put that awaits Ready, and their channels
+	Loop          *Loop
+}
+
+// Loop is an element's place in Iterate.
+type Loop struct {
+	Step  string // the entry; "" once the loop has ended
+	Done  ident.Callback
+	Begun int  // iterations
+	Held  bool // the last of those is among the held messages
 }
 
 // Channel is one chare's end of a channel.

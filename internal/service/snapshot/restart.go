@@ -108,6 +108,7 @@ func (s *Service) Restored(c *object.Context, root func() checkpoint.Value) bool
 	if err := r.readRoot(root()); err != nil {
 		s.pe.Sched().Abort(refusal(r.dir, r.manifest, err))
 	}
+	s.Loops.Resume()
 	return true
 }
 
