@@ -31,20 +31,26 @@ func New[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A, opts ...Option) Proxy[
 // NewArray makes an element at every index of shape, and runs init on each. It
 // takes [Placed], [BoundTo] and [Balanced].
 func NewArray[T, A any](c *Ctx, shape Shape, init func(*T, *Ctx, A), arg A, opts ...Option) Array[T] {
-	e, spec := entryOf[T, A](c, init), c.arraySpec("NewArray", shape, ident.Blocks, opts)
+	e, spec := entryOf[T, A](c, init), c.arraySpec(shape, ident.Blocks, c.settings("NewArray", arrayOptions, opts))
 	return Array[T]{c.core().NewArray(spec, e, object.Encode(c.core(), e.Arg, &arg)), spec.Shape}
 }
 
 // NewSparseArray makes an array that starts empty; see [Insert]. Its memory
-// follows its elements, not its shape. It takes the options of [NewArray].
+// follows its elements, not its shape. It takes the options of [NewArray], and
+// [OnDemand].
 func NewSparseArray[T any](c *Ctx, shape Shape, opts ...Option) Array[T] {
-	spec := c.arraySpec("NewSparseArray", shape, ident.Hashed, opts)
+	s := c.settings("NewSparseArray", arrayOptions|onDemand, opts)
+	spec := c.arraySpec(shape, ident.Hashed, s)
 	spec.Sparse, spec.TypeIndex = true, c.core().TypeOf(reflect.TypeFor[T]())
+	if s.given&onDemand != 0 {
+		spec.OnDemand = c.core().DemandInit(s.initHash, spec.TypeIndex)
+	}
 	return Array[T]{c.core().NewArray(spec, nil, nil), spec.Shape}
 }
 
-func (c *Ctx) arraySpec(call string, shape Shape, placement ident.Placement, opts []Option) object.Spec {
-	s := c.settings(call, placed|boundTo|balanced, opts)
+const arrayOptions = placed | boundTo | balanced
+
+func (c *Ctx) arraySpec(shape Shape, placement ident.Placement, s settings) object.Spec {
 	packed, err := ident.PackShape(shape)
 	switch {
 	case err != nil:

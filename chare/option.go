@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
@@ -27,11 +28,12 @@ const (
 	balanced
 	tagged
 	over
+	onDemand
 )
 
 var optionNames = map[optionKind]string{
 	0: "a zero Option", onPE: "OnPE", priority: "Priority", placed: "Placed",
-	boundTo: "BoundTo", balanced: "Balanced", tagged: "Tag", over: "Over",
+	boundTo: "BoundTo", balanced: "Balanced", tagged: "Tag", over: "Over", onDemand: "OnDemand",
 }
 
 // OnPE makes a chare on that PE. It applies to [New] and [Insert].
@@ -53,6 +55,21 @@ func BoundTo[U any](other Array[U]) Option {
 // Balanced makes an array take part in load balancing.
 func Balanced() Option { return Option{kind: balanced} }
 
+// OnDemand has a sparse array make an element, with init, when a send, a call, a
+// callback, a channel's value or a section's broadcast finds none at its index.
+// That happens once however many race, and again after the element is destroyed.
+// The element counts as inserted from outside, so it is a member from the next
+// [Array.DoneInserting]. [Insert] into such an array aborts.
+//
+// init must be a registered entry of the array's type.
+func OnDemand[T any](init func(*T, *Ctx, None)) Option {
+	e := object.Registered(registry.KeyOf(init))
+	if e == nil {
+		panic(unregistered[T, None](init))
+	}
+	return Option{kind: onDemand, n: int64(e.Hash())}
+}
+
 // Tag names a stream of reductions. Each distinct tag costs memory for the life
 // of the array.
 func Tag(n int) Option { return Option{kind: tagged, n: int64(n)} }
@@ -66,6 +83,7 @@ type settings struct {
 	pe            int
 	priority, tag int64
 	placement     ident.Placement
+	initHash      uint64
 	section       ident.Section
 	shape         ident.Shape
 }
@@ -87,6 +105,8 @@ func gather(call string, allowed optionKind, opts []Option) (s settings, err err
 			if o.n <= math.MinInt64+1 { // of AtSync and Iterate
 				return s, fmt.Errorf("tag %d is reserved", o.n)
 			}
+		case onDemand:
+			s.initHash = uint64(o.n)
 		case placed:
 			s.placement = ident.Placement(o.n - 1)
 			if o.n == 0 {

@@ -20,6 +20,7 @@ type Spec struct {
 	BoundTo   ident.ID
 	Placement ident.Placement
 	TypeIndex uint16
+	OnDemand  uint16 // the label of the init of elements that messages make, or noEntry
 	Sparse    bool
 	Balanced  bool // the core only passes this on
 }

@@ -43,6 +43,9 @@ func (c *Context) Insert(at ident.Ref, init *Entry, arg []byte, on int, priority
 	from, use := c.chare.ID, Use{"an Insert", init}
 	pe.WithCollection(at.ID, use, arg, func(coll *Collection, arg []byte) {
 		coll.checkOpenTo(from, use)
+		if coll.OnDemand != noEntry {
+			pe.s.Abortf("Insert does not apply to %s, since its array makes its elements OnDemand", coll.Name(at))
+		}
 		b.Epoch = coll.admissions.countInsert(b.Outside)
 		coll.sendInsert(at.Key, init, b, streams, arg, priority)
 	})

@@ -153,6 +153,8 @@ func (c *Collection) route(key uint64, m message.Message, via forwarding) {
 	switch occupant := c.sites.occupant(key); {
 	case occupant != nil && ch == nil && isInsert:
 		c.bear(m, occupant.version())
+	case occupant != nil && c.isDemandedBy(key, m):
+		c.bearOnDemand(key, m, via, occupant.version())
 	case occupant != nil: // a bound element is absent, or an insert's index is taken
 		c.keepsAtSites = true
 		c.sites.park(key, m)
@@ -161,6 +163,8 @@ func (c *Collection) route(key uint64, m message.Message, via forwarding) {
 		pe.forward(c.Home(key), m, via.Sent)
 	case isInsert && !c.sites.isAway(key):
 		c.newSite(m)
+	case c.isDemandedBy(key, m) && !c.sites.isAway(key):
+		c.bearOnDemand(key, m, via, location.Version{})
 	default:
 		record := c.sites.record(key)
 		pe.relay(record, m, via)
