@@ -59,6 +59,9 @@ func (c *Collection) SaveShared(w *saved.Writer, unrun map[ident.ID]uint64) save
 		Type: c.typ.StableName(), Shape: c.Shape, BoundTo: c.leaderID(), Placement: c.Placement, Sparse: c.Sparse,
 		Balanced: c.Balanced, InsertEpoch: c.admissions.epoch, FirstCast: log.First(),
 	}
+	if c.OnDemand != noEntry {
+		head.OnDemand = c.pe.program.entries[c.OnDemand].stable
+	}
 	for n := log.First(); n < log.End(); n++ {
 		var record saved.Cast
 		switch entry := log.At(n); {

@@ -73,6 +73,7 @@ type Collection struct {
 	Placement        ident.Placement
 	PlacementFunc    string // in format 1
 	Sparse, Balanced bool
+	OnDemand         string // the entry that makes its elements, if messages do
 	InsertEpoch      uint64
 	FirstCast        uint64
 	Casts            []Cast

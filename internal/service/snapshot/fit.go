@@ -46,6 +46,17 @@ func (l *loader) requireEntry(name string, typ *object.Type, orBuiltin bool) *ob
 	return nil
 }
 
+// demandInit returns what an array's Spec has as OnDemand.
+func (l *loader) demandInit(head *saved.Collection, typ *object.Type) (label uint16) {
+	if head.OnDemand == "" {
+		return 0
+	}
+	if e := l.requireEntry(head.OnDemand, typ, false); l.r.Require(e != nil && e.Arg.Size == 0 && head.Sparse) {
+		return e.Label()
+	}
+	return 0
+}
+
 func (l *loader) checkChare(head *saved.Chare, typ *object.Type, inArray bool) {
 	for _, m := range head.Held {
 		l.requireEntry(m.Entry, typ, false)

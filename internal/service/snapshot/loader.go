@@ -116,6 +116,7 @@ func (l *loader) collection(id ident.ID) {
 			l.requireEntry(cast.Entry, typ, false)
 		}
 	}
+	onDemand := l.demandInit(&head, typ)
 	if !l.r.Require(l.wellFormed(id, &head)) {
 		return
 	}
@@ -123,7 +124,8 @@ func (l *loader) collection(id ident.ID) {
 	// nearly all its elements were destroyed, or its shape is false.
 	sparse := head.Sparse || head.Shape.Size() > uint64(l.manifest.Bytes())
 	c := l.pe.LoadCollection(l.r, object.Spec{
-		ID: id, Shape: head.Shape, BoundTo: head.BoundTo, Placement: placement, TypeIndex: typ.Index(), Sparse: sparse, Balanced: head.Balanced,
+		ID: id, Shape: head.Shape, BoundTo: head.BoundTo, Placement: placement, TypeIndex: typ.Index(), OnDemand: onDemand,
+		Sparse: sparse, Balanced: head.Balanced,
 	}, &head)
 	if id.Class() != ident.ClassArray && l.savedSize(c) != c.Size() {
 		l.regroup(c, head.FirstCast+uint64(len(head.Casts)))
