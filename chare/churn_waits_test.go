@@ -77,10 +77,6 @@ func (cell *churnCell) callAndGet(c *ctx, t churnTask) {
 }
 
 func drawChurnThen(g *churnGenerator, _ int, t *churnTask) bool {
-	if g.beforeCheckpoint() { // a future cannot be saved, so the answer must come at once
-		t.To = g.permanentKey()
-		t.NotBefore = 0
-	}
 	g.expect(t.Kind, t.ID, churnAnswer(t.To, t.ID))
 	return true
 }

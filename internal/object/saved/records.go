@@ -165,6 +165,19 @@ type Channel struct {
 	Tag            int64
 	Sent, Received uint64
 	Buffer         map[uint64]ChannelValue
+	Closing        ChannelClosing
+}
+
+// ChannelClosing is how far an end has come in closing. It is zero until either end closes or is gone.
+type ChannelClosing struct {
+	Closed     bool   // the program has closed this end, and has not made it again
+	Unanswered bool   // the peer has yet to answer this end's notice of closing
+	Unmatched  uint64 // how many times it has closed, beyond the peer's notices
+	PeerClosed bool   // the peer's notice has come
+	PeerGone   bool   // the peer has been destroyed, and nothing inherits its end
+	Bounced    bool   // this end's notice has found no peer
+	KnowsLast  bool
+	Last       uint64 // the number after the peer's last value
 }
 
 // ChannelValue is a value that waits in a channel or a future. It is portable unless

@@ -2,7 +2,7 @@
 //
 // Each end numbers the values that it sends, and buffers those that come until their turn.
 // The numbers and the buffer move with the chare. When an element is destroyed they stay at its
-// index, for the next one there.
+// index, for the next one there. close.go has how a channel ends.
 package channel
 
 import (
@@ -27,7 +27,11 @@ type Service struct {
 	pe      *object.PE
 	streams object.Attachment[streams]
 	deliver *object.Entry
+	notify  *object.Entry
+	kind    message.Kind
 	wires   freelist.Bytes // of values that have been received
+
+	backlogs []*backlog // some of which may have been sent since
 }
 
 // header comes before a value on its way.
@@ -38,10 +42,13 @@ type header struct {
 }
 
 // New adds the service to a PE.
-func New(pe *object.PE) *Service {
-	s := &Service{pe: pe}
+func New(pe *object.PE, kind message.Kind) *Service {
+	s := &Service{pe: pe, kind: kind}
 	s.streams = object.AddPart[streams](pe, part{s})
 	s.deliver = pe.AddBuiltin(object.Builtin{Name: "Channel.Send", Run: s.buffer, Save: saveMessage, Load: loadMessage})
+	s.notify = pe.AddBuiltin(object.Builtin{Name: "Channel.Close", Run: s.onNotice, Expendable: true, Absent: s.onNoticeForAbsent, Save: saveNotice, Load: loadNotice})
+	pe.Port().Handle(kind, s.onNoticeForLostMember)
+	pe.AddHooks(object.Hooks{Report: s.report, Fault: s.fault})
 	pe.Sched().AddKeeper(s.listBuffered)
 	return s
 }
@@ -69,6 +76,9 @@ func (s *Service) Open(c *object.Context, peer ident.Ref, tag int) End {
 	case peer.ID == 0:
 		s.pe.Sched().Abort(ident.ErrZero("Proxy"))
 	}
+	if all := s.streams.Of(c.Chare()); all != nil && all.anyClosed {
+		all.reopen(streamName{peer, int64(tag)})
+	}
 	return End{c.Chare().Ref, peer, int64(tag)}
 }
 
@@ -77,9 +87,17 @@ func (s *Service) stream(ch *object.Chare, peer ident.Ref, tag int64) *stream {
 	all := s.streams.Make(ch)
 	st := all.find(peer, tag)
 	if st == nil {
-		st = &stream{Peer: peer, Tag: tag, Sent: s.pe.Origin(), Received: s.pe.Origin()}
-		all.add(st)
+		st = s.newStream(all, streamName{peer, tag})
 	}
+	return st
+}
+
+func (s *Service) newStream(all *streams, name streamName) *stream {
+	st := &stream{Peer: name.Peer, Tag: name.Tag, Sent: s.pe.Origin(), Received: s.pe.Origin()}
+	if all.freed.streamName == name {
+		all.freed.revive(st)
+	}
+	all.add(st)
 	return st
 }
 
@@ -97,13 +115,21 @@ func (s *Service) own(c *object.Context, end *End) *stream {
 	case end.Owner != c.Chare().Ref:
 		s.pe.Sched().Abortf("a Channel can be used only by the chare that made it")
 	}
-	return s.stream(c.Chare(), end.Peer, end.Tag)
+	st := s.stream(c.Chare(), end.Peer, end.Tag)
+	if st.Closed {
+		s.pe.Sched().Abortf("%s was used after Close; once both ends have closed, NewChannel can make it again", s.describe(st))
+	}
+	return st
 }
 
 // Send sends a copy of *v.
 func Send[V any](s *Service, c *object.Context, end *End, v *V) {
 	st := s.own(c, end)
 	plan := planOf[V](st)
+	if st.Unanswered {
+		s.keepBack(c.Chare(), st, outgoing{value: value{plan.Hash, object.EncodeToKeep(c, plan, v, &s.wires)}})
+		return
+	}
 	h := header{end.Owner, end.Tag, st.Sent, plan.Hash}
 	st.Sent++
 	if peer := c.Beside(end.Peer); peer != nil {
@@ -121,6 +147,9 @@ func (s *Service) buffer(c *object.Context, arg []byte) {
 // accept puts a value in its stream, which keeps wire.
 func (s *Service) accept(ch *object.Chare, h *header, wire []byte) {
 	st := s.stream(ch, h.From, h.Tag)
+	if st.Unmatched > 0 {
+		s.abortUnread(ch, st)
+	}
 	if !st.add(h.N, value{h.Type, wire}) {
 		s.pe.Sched().Abortf("the other end of the Channel with tag %d has lost its place: a checkpoint of format 1 was taken while its group was smaller", h.Tag)
 	}
@@ -136,34 +165,78 @@ func (s *Service) wakeFirst(st *stream) {
 	}
 }
 
-// Recv waits for the next value, and sets the zero *v to it. Methods that wait get values in the
-// order in which they asked.
+// Recv waits for the next value, and sets the zero *v to it. Methods that wait get values in the order in
+// which they asked.
 func Recv[V any](s *Service, c *object.Context, end *End, v *V) {
 	c.MayWait("Channel.Recv")
 	st := s.own(c, end)
 	if st.ready.Len() == 0 || st.waiters.Len() > 0 {
-		st.waiters.PushBack(c)
-		c.WillWait("a Channel")
+		s.enqueue(c, st)
 		c.Suspend()
 		st.waiters.PopFront()
 	}
+	next, plan := s.take(c, st), planOf[V](st)
+	if next.Type != plan.Hash {
+		object.Decode(c, plan, s.convert(next, end, plan), v, false)
+		return
+	}
+	keeps := plan.Short() != nil // its one slice is nearly all of the copy that was made on arrival
+	object.Decode(c, plan, next.Wire, v, keeps)
+	if !keeps {
+		s.wires.Put(next.Wire)
+	}
+}
+
+// RecvInto is Recv for a *v whose slices have memory to reuse.
+func RecvInto[V any](s *Service, c *object.Context, end *End, v *V) {
+	c.MayWait("Channel.RecvInto")
+	if v == nil {
+		s.pe.Sched().Abortf("RecvInto was given a nil pointer")
+	}
+	st := s.own(c, end)
+	if st.ready.Len() == 0 || st.waiters.Len() > 0 {
+		s.enqueue(c, st)
+		c.Suspend()
+		st.waiters.PopFront()
+	}
+	next, plan := s.take(c, st), planOf[V](st)
+	if next.Type != plan.Hash {
+		next.Wire = s.convert(next, end, plan)
+	}
+	if err := codec.DecodeInto(plan, next.Wire, v); err != nil {
+		s.pe.Sched().Abortf("a %v cannot be received: %w", plan.Type, err)
+	}
+	s.wires.Put(next.Wire)
+}
+
+// enqueue makes c the last of the methods that wait for a value.
+func (s *Service) enqueue(c *object.Context, st *stream) {
+	st.waiters.PushBack(c)
+	c.WillWait("a Channel")
+	if st.PeerClosed {
+		s.checkWaiters(st)
+	}
+}
+
+// take removes the next value, which has come.
+func (s *Service) take(c *object.Context, st *stream) value {
 	st.Received++
-	next, plan := st.ready.PopFront(), planOf[V](st)
+	next := st.ready.PopFront()
 	if st.ready.Len() > 0 {
 		s.wakeFirst(st)
 	}
-	switch next.Type {
-	case plan.Hash:
-		keeps := plan.Short() != nil // its one slice is nearly all of the copy that was made on arrival
-		object.Decode(c, plan, next.Wire, v, keeps)
-		if !keeps {
-			s.wires.Put(next.Wire)
-		}
-	case portable:
-		object.Decode(c, plan, s.fromPortable(next.Wire, plan), v, false)
-	default:
-		object.Decode(c, plan, s.fromOldWire(next, end, plan), v, false)
+	if st.PeerGone {
+		s.freeIfOver(c.Chare(), st)
 	}
+	return next
+}
+
+// convert returns the wire form of a value that does not have the hash of plan.
+func (s *Service) convert(v value, end *End, plan *codec.Plan) []byte {
+	if v.Type == portable {
+		return s.fromPortable(v.Wire, plan)
+	}
+	return s.fromOldWire(v, end, plan)
 }
 
 // fromOldWire is for a value of another hash, which a checkpoint of format 1 may explain.

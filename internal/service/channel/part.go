@@ -23,15 +23,23 @@ func (p part) Pack(ch *object.Chare, wire []byte) []byte {
 	for _, st := range all.list {
 		st.demote()
 	}
-	return message.Pack(p.pe.Port(), wire, &all.list)
+	return message.Pack(p.pe.Port(), wire, &packed{all.list, all.freed})
+}
+
+// packed is a chare's streams on their way. None has a backlog, which pins its chare.
+type packed struct {
+	List  []*stream
+	Freed epitaph
 }
 
 func (p part) Unpack(ch *object.Chare, wire []byte) {
-	list := message.Unpack[[]*stream](p.pe.Port(), wire)
-	for _, st := range list {
+	moved, all := message.Unpack[packed](p.pe.Port(), wire), p.streams.Make(ch)
+	for _, st := range moved.List {
 		st.promote()
 	}
-	p.streams.Make(ch).add(list...)
+	all.add(moved.List...)
+	all.freed = moved.Freed
+	all.anyClosed = all.anyClosed || all.freed.Closed
 }
 
 func (p part) Save(ch *object.Chare, record *saved.Chare, w *saved.Writer) {
@@ -40,11 +48,12 @@ func (p part) Save(ch *object.Chare, record *saved.Chare, w *saved.Writer) {
 		return
 	}
 	for _, st := range all.list {
-		end := saved.Channel{Peer: st.Peer, Tag: st.Tag, Sent: st.Sent, Received: st.Received}
+		end := saved.Channel{Peer: st.Peer, Tag: st.Tag, Sent: st.Sent, Received: st.Received, Closing: st.ChannelClosing}
 		for n, v := range st.values {
 			mapx.Put(&end.Buffer, n, v.save(w))
 			w.List("channel value", ch.Collection().Type().Plan, 0)
 		}
+		w.List("channel", ch.Collection().Type().Plan, 0)
 		record.Channels = append(record.Channels, end)
 	}
 }
@@ -54,6 +63,9 @@ func (p part) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
 		st := p.stream(ch, end.Peer, end.Tag)
 		st.demote()
 		st.Sent, st.Received = end.Sent, end.Received
+		st.ChannelClosing = end.Closing
+		all := p.streams.Of(ch)
+		all.anyClosed = all.anyClosed || st.Closed
 		for n, v := range end.Buffer {
 			mapx.Put(&st.Early, n, loadValue(v))
 		}
@@ -62,11 +74,16 @@ func (p part) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
 }
 
 func (p part) End(ch *object.Chare, inheritance []byte) []byte {
-	if !ch.Heirless() {
+	all := p.streams.Of(ch)
+	switch {
+	case all == nil:
+	case ch.Heirless():
+		for _, st := range all.list {
+			p.abandon(ch, st)
+		}
+	case len(all.list) > 0:
+		all.freed = epitaph{}
 		return p.Pack(ch, inheritance)
-	}
-	if all := p.streams.Of(ch); all != nil && slices.ContainsFunc(all.list, (*stream).hasValues) {
-		p.pe.Sched().Abortf("%v was destroyed before it received every value of its channels", ch)
 	}
 	return inheritance
 }
@@ -104,4 +121,17 @@ func loadMessage(record *saved.Message) (arg []byte, ok bool) {
 	}
 	h := header{ident.Ref{ID: ident.ID(words[0]), Key: words[1]}, int64(words[2]), words[3], v.Type}
 	return slices.Concat(raw.BytesOf(&h), v.Wire), true
+}
+
+func saveNotice(arg []byte, record *saved.Message, _ *saved.Writer) {
+	n := raw.Load[notice](arg)
+	record.Words = []uint64{uint64(n.From.ID), n.From.Key, uint64(n.Tag), n.Last, uint64(n.Says)}
+}
+
+func loadNotice(record *saved.Message) (arg []byte, ok bool) {
+	words := record.Words
+	if len(words) != 5 {
+		return nil, false
+	}
+	return raw.BytesOf(&notice{ident.Ref{ID: ident.ID(words[0]), Key: words[1]}, int64(words[2]), words[3], news(words[4])}), true
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 )
 
 // stream is the state of one end.
@@ -14,10 +15,13 @@ type stream struct {
 	Peer           ident.Ref
 	Tag            int64
 	Sent, Received uint64 // the next number each way
+	saved.ChannelClosing
 
 	ready   deque.Deque[value]           `chare:"-"` // those from Received on, up to the first that has not come
 	Early   map[uint64]value             // the rest, by number
 	waiters deque.Deque[*object.Context] `chare:"-"` // in the order they asked
+	backlog *backlog                     `chare:"-"` // nil unless it has something
+	place   int                          `chare:"-"` // in its chare's list
 
 	plan    *codec.Plan  `chare:"-"` // of the last value
 	planKey registry.Key `chare:"-"`
@@ -30,6 +34,8 @@ type value struct {
 
 // portable is the Type of a value from before a restart. Only Recv knows its plan.
 const portable = 0
+
+func (st *stream) name() streamName { return streamName{st.Peer, st.Tag} }
 
 // awaited returns the number of the first value that has not come.
 func (st *stream) awaited() uint64 { return st.Received + uint64(st.ready.Len()) }

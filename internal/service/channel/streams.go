@@ -10,13 +10,21 @@ const fewStreams = 8
 
 // streams is a chare's ends.
 type streams struct {
-	list   []*stream // in the order made
-	byName map[streamName]*stream
+	list      []*stream
+	byName    map[streamName]*stream
+	anyClosed bool // one has been, so NewChannel must look
+	freed     epitaph
 }
 
 type streamName struct {
-	peer ident.Ref
-	tag  int64
+	Peer ident.Ref
+	Tag  int64
+}
+
+// epitaph is what a chare remembers of the end that it freed last, to name a mistake with it.
+type epitaph struct {
+	streamName
+	Closed, PeerClosed, PeerGone bool
 }
 
 // find returns nil if the chare has no such end.
@@ -33,10 +41,26 @@ func (all *streams) find(peer ident.Ref, tag int64) *stream {
 }
 
 func (all *streams) add(more ...*stream) {
-	all.list = append(all.list, more...)
-	if len(all.list) > fewStreams {
+	for _, st := range more {
+		st.place = len(all.list)
+		all.list = append(all.list, st)
+		all.anyClosed = all.anyClosed || st.Closed
+	}
+	if len(all.list) > fewStreams || all.byName != nil {
 		for _, st := range all.list[len(all.byName):] {
-			mapx.Put(&all.byName, streamName{st.Peer, st.Tag}, st)
+			mapx.Put(&all.byName, st.name(), st)
 		}
+	}
+}
+
+func (all *streams) remove(st *stream) {
+	last := len(all.list) - 1
+	all.list[last].place = st.place
+	all.list[st.place] = all.list[last]
+	all.list[last] = nil
+	all.list = all.list[:last]
+	delete(all.byName, st.name())
+	if last == 0 && all.byName != nil {
+		all.list, all.byName = nil, nil // neither shrinks
 	}
 }
