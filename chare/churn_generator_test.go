@@ -173,8 +173,3 @@ func (g *churnGenerator) nearCheckpoint() bool {
 func (g *churnGenerator) besideCheckpoint() bool {
 	return slices.Contains(g.checkpoints, g.now) || slices.Contains(g.checkpoints, g.now+1)
 }
-
-// beforeCheckpoint reports whether a checkpoint may follow an act of this step.
-func (g *churnGenerator) beforeCheckpoint() bool {
-	return len(g.checkpoints) > 0 && g.now <= slices.Max(g.checkpoints)
-}

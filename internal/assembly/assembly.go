@@ -33,6 +33,7 @@ const (
 const (
 	kindSeeds = object.FirstServiceControlKind + iota
 	kindSections
+	kindChannels
 	kindReadonlies
 	kindTransfers
 	kindBalancing
@@ -82,7 +83,7 @@ func (p *process) buildPE(scheduler *sched.PE) (*object.PE, *Services) {
 	s.Offload = offload.New(pe, p.pool)
 	s.Seeds = seed.New(pe, kindSeed, kindSeeds)
 	s.Sections = section.New(pe, kindMulticast, kindSections)
-	s.Channels = channel.New(pe)
+	s.Channels = channel.New(pe, kindChannels)
 	s.Readonlies = readonly.New(pe, kindReadonlies, p.readonlies)
 	s.Transfers = transfer.New(pe, kindTransfers)
 	s.Balancing = balancing.New(pe, kindBalancing, p.strategy)

@@ -71,7 +71,7 @@ func (c *Collection) dropGroup() {
 // dropParked leaves the messages that wait for the arrays that are bound to c.
 func (s *sites) dropParked(c *Collection) {
 	for m := range s.allParked {
-		if to := addressOf(m).ref(); to.ID == c.ID && s.pe.mustArrive(m) {
+		if to := addressOf(m).ref(); to.ID == c.ID && !s.pe.offerAbsent(nil, m) && s.pe.mustArrive(m) {
 			s.pe.s.Abortf("a message for %s was left when the %v of %s was destroyed", s.pe.program.entries[m.Label].Name(), c.ID.Class(), c.Name(to))
 		}
 	}

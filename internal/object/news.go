@@ -145,6 +145,7 @@ func (pe *PE) Undeliverable(id ident.ID, m message.Message) {
 	case m.Kind == kindSubmit:
 		_, s := openSubmission(m)
 		pe.refuseLate(id, s.use(pe))
+	case pe.offerAbsent(nil, m):
 	case pe.mustArrive(m):
 		pe.refuseLate(id, Use{"a message", pe.program.entries[m.Label]})
 	}

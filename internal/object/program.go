@@ -177,6 +177,9 @@ type Builtin struct {
 	Run  func(c *Context, arg []byte)
 	// Expendable has a message dropped if its chare's collection is destroyed. Any other then aborts.
 	Expendable bool
+	// Absent, if not nil, is shown a message whose chare is nowhere, on the PE that has its remains.
+	// It reports false if the message must wait for the next element. If there can be none, c is nil.
+	Absent func(to ident.Ref, c *Collection, arg []byte) (done bool)
 	// Save and Load are for a message that waits for an absent element. Load reports false for
 	// a malformed record. Without them, such a message fails a checkpoint.
 	Save func(arg []byte, record *saved.Message, w *saved.Writer)

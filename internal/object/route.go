@@ -150,7 +150,11 @@ func (c *Collection) route(key uint64, m message.Message, via forwarding) {
 		pe.accept(ch, m, via)
 		return
 	}
-	switch occupant := c.sites.occupant(key); {
+	occupant := c.sites.occupant(key)
+	if hasRemains := occupant != nil || c.Home(key) == pe.id && !c.sites.isAway(key); hasRemains && pe.offerAbsent(c, m) {
+		return
+	}
+	switch {
 	case occupant != nil && ch == nil && isInsert:
 		c.bear(m, occupant.version())
 	case occupant != nil && c.isDemandedBy(key, m):

@@ -120,7 +120,7 @@ func (s *singles) route(r ident.Ref, m message.Message, via forwarding) {
 		pe.forward(home, m, via.Sent)
 	} else if record := s.away[r]; record != nil {
 		pe.relay(record, m, via)
-	} else {
+	} else if !pe.offerAbsent(nil, m) {
 		pe.s.Abortf("a message for %s came from PE %d to a chare that has been destroyed", pe.program.entries[m.Label].Name(), addressOf(m).sender())
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 )
 
@@ -40,7 +41,9 @@ func (s *Service) save(dir string) error {
 	resumeTimedMoves := s.PauseTimedMoves()
 	defer resumeTimedMoves()
 	defer s.Loops.Resume()
+	s.slowTimers()
 	if err := s.Loops.Halt(s.body); err != nil { // after the balancing steps that the elements have asked for
+		s.everywhere(stepThaw, request{})
 		return err
 	}
 	resumeMoves := s.PauseMoves()
@@ -75,8 +78,14 @@ func (s *Service) freeze() (answer, error) {
 		if !census.Active {
 			return census, nil
 		}
+		s.slowTimers()
 		s.awaitStandstill()
 	}
+}
+
+// slowTimers comes before a standstill, which timers that fire often would never allow.
+func (s *Service) slowTimers() {
+	s.pe.Port().SendBytes(s.envelope(message.EveryPE, labelSlowTimers), nil)
 }
 
 func (s *Service) census(*request) {

@@ -179,9 +179,6 @@ func (s *Service) answerBody(a answer) {
 
 // awaitStandstill has the body wait until the job is quiescent, with nothing else set going by that.
 func (s *Service) awaitStandstill() {
-	if s.loader == nil {
-		s.pe.Port().SendBytes(s.envelope(message.EveryPE, labelSlowTimers), nil)
-	}
 	s.pe.Sched().OnStandstill(s.body.Waker())
 	s.body.Wait("quiescence")
 }
