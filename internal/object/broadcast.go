@@ -33,6 +33,7 @@ type broadcasts struct {
 	next     uint64                                 // the number of the next entry
 	inputs   map[int]*order.Resequencer[submission] // by the PE that submits
 	unmarked unmarked
+	covered  coveredEntries
 	marks    deque.Deque[uint64] // the places of the marks that some element has yet to pass
 }
 
@@ -68,7 +69,8 @@ type logEntry struct {
 	arg       []byte       // of a logMethod
 	parcel    sched.Parcel // holds a large arg where it came
 	priority  int64
-	mark      uint64 // of a logMark: its reduction in reduction.Marks
+	token     sched.Token // one for each unit of weight of the elements that it is for
+	mark      uint64      // of a logMark: its reduction in reduction.Marks
 	admission *admission
 	skipTo    uint64 // of a logAdmission: only admissions come before that place
 }
@@ -79,6 +81,7 @@ type submission struct {
 	label    uint16
 	arg      []byte
 	priority int64
+	token    sched.Token // while it waits for earlier ones, and once it is numbered
 }
 
 // noSender is the Sender of an entry that the root itself submitted.
@@ -87,12 +90,12 @@ const noSender = -1
 // broadcastHeader starts a kindSubmit, where N counts the sender's broadcasts, and a kindPublish,
 // where it is the place in the log.
 type broadcastHeader struct {
-	ID     ident.ID
-	N      uint64
-	Sender int32
-	Kind   logKind
-	Ranked bool // a priority follows
-	_      byte
+	ID      ident.ID
+	N       uint64
+	Sender  int32
+	Kind    logKind
+	Ranked  bool // a priority follows
+	Covered bool // and then a token
 }
 
 // send sends s with a header. Its priority is inside, since the order of broadcasts makes later
@@ -101,19 +104,28 @@ func (s submission) send(port *message.Port, to int, kind message.Kind, h broadc
 	envelope := message.Envelope{To: to, Kind: kind, Label: s.label, Priority: message.Toward(s.priority)}
 	h.Kind = s.kind
 	h.Ranked = s.priority != 0
-	if h.Ranked {
-		message.Send(port, envelope, h, raw.BytesOf(&s.priority), s.arg)
-	} else {
+	h.Covered = s.token.Covered()
+	if !h.Ranked && !h.Covered {
 		message.Send(port, envelope, h, s.arg)
+		return
 	}
+	var room [8 * message.WordBytes]byte
+	words := room[:0]
+	if h.Ranked {
+		words = append(words, raw.BytesOf(&s.priority)...)
+	}
+	message.Send(port, envelope, h, s.token.Append(words), s.arg)
 }
 
 // openSubmission is the inverse of send.
-func openSubmission(m message.Message) (broadcastHeader, submission) {
+func (pe *PE) openSubmission(m message.Message) (broadcastHeader, submission) {
 	h, arg := raw.Open[broadcastHeader](m.Body)
 	s := submission{kind: h.Kind, label: m.Label, arg: arg}
 	if h.Ranked {
 		s.priority, s.arg = raw.Open[int64](arg)
+	}
+	if h.Covered {
+		s.token, s.arg = pe.s.OpenToken(s.arg)
 	}
 	return h, s
 }
@@ -123,7 +135,7 @@ func (c *Context) Broadcast(to ident.ID, e *Entry, arg []byte, priority int64) {
 	if to == 0 {
 		c.s.Abort(ident.ErrZero("Array or Group"))
 	}
-	c.pe.submit(to, submission{logMethod, e.label, arg, priority}, c.chare)
+	c.pe.submit(to, submission{kind: logMethod, label: e.label, arg: arg, priority: priority}, c.chare)
 }
 
 // submit takes s to the root, after this PE's earlier ones. from may be nil.
@@ -137,13 +149,14 @@ func (pe *PE) submit(id ident.ID, s submission, from *Chare) {
 	}
 	kind, label, priority := s.kind, s.label, s.priority // apart from s, so that its arg does not escape
 	pe.WithCollection(id, s.use(pe), s.arg, func(c *Collection, arg []byte) {
+		s := submission{kind: kind, label: label, arg: arg, priority: priority}
 		if c.root == pe.id {
-			c.number(noSender, submission{kind, label, arg, priority})
+			c.number(noSender, s)
 			from.numbered()
 			return
 		}
 		b := &c.broadcasts
-		submission{kind, label, arg, priority}.send(&pe.port, c.root, kindSubmit, broadcastHeader{ID: id, N: b.submitted, Sender: int32(pe.id)})
+		s.send(&pe.port, c.root, kindSubmit, broadcastHeader{ID: id, N: b.submitted, Sender: int32(pe.id)})
 		b.submitted++
 		if kind == logMethod {
 			b.senders.PushBack(from)
@@ -152,7 +165,7 @@ func (pe *PE) submit(id ident.ID, s submission, from *Chare) {
 }
 
 func (c *Collection) onSubmit(m message.Message) {
-	h, s := openSubmission(m)
+	h, s := c.pe.openSubmission(m)
 	input := c.broadcasts.inputs[int(h.Sender)]
 	if input == nil {
 		input = &order.Resequencer[submission]{Next: c.pe.origin}
@@ -161,7 +174,8 @@ func (c *Collection) onSubmit(m message.Message) {
 	if h.N != input.Next {
 		s.arg = bytes.Clone(s.arg)
 	}
-	input.Add(h.N, s, func(s submission) { c.number(h.Sender, s) })
+	s.token = c.pe.s.NewToken()
+	input.Add(h.N, s, func(s submission) { c.pe.s.Within(s.token, func() { c.number(h.Sender, s) }) })
 }
 
 // number gives a submission its place, on the root.
@@ -177,6 +191,9 @@ func (c *Collection) number(sender int32, s submission) {
 		c.requestClosing(future)
 		return
 	}
+	if s.kind != logAdmission { // which has its own
+		s.token = c.coverNext()
+	}
 	c.pe.s.Relaying(int(sender))
 	c.publish(sender, s)
 	if s.kind != logAdmission || c.countsTowardMark() {
@@ -188,12 +205,12 @@ func (c *Collection) number(sender int32, s submission) {
 func (c *Collection) publish(sender int32, s submission) {
 	h := broadcastHeader{ID: c.ID, N: c.broadcasts.next, Sender: sender}
 	c.broadcasts.next++
-	s.send(&c.pe.port, message.EveryPE, kindPublish, h)
+	c.pe.s.Aside(func() { s.send(&c.pe.port, message.EveryPE, kindPublish, h) })
 }
 
 func (c *Collection) onPublish(m message.Message) {
-	h, s := openSubmission(m)
-	b, arg, entry := &c.broadcasts, s.arg, logEntry{kind: s.kind, priority: s.priority}
+	h, s := c.pe.openSubmission(m)
+	b, arg, entry := &c.broadcasts, s.arg, logEntry{kind: s.kind, priority: s.priority, token: s.token}
 	switch h.Kind {
 	case logMethod:
 		entry.entry = c.pe.program.entries[m.Label]

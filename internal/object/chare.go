@@ -5,6 +5,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // Chare is the runtime's record of a chare on this PE. A move makes a new one. It is 96 bytes,
@@ -52,8 +53,9 @@ type extra struct {
 	at          location.Version // zero while it is at home
 	pins        int
 	destination int
-	unnumbered  int        // its broadcasts that the root has yet to number
-	departure   *departure // sent when they all are
+	unnumbered  int         // its broadcasts that the root has yet to number
+	departure   *departure  // sent when they all are
+	ending      sched.Token // of its Destroy
 }
 
 func (ch *Chare) more() *extra {
@@ -87,7 +89,7 @@ func (s *spare[T]) Put(v *T) {
 // dropEmptyExtra frees an extra that holds nothing.
 func (ch *Chare) dropEmptyExtra() {
 	x := ch.extra
-	if len(x.counts)+len(x.attached)+x.pins+x.unnumbered == 0 && x.guest == nil && x.at.Life == 0 && ch.flags&moving == 0 {
+	if len(x.counts)+len(x.attached)+x.pins+x.unnumbered == 0 && x.guest == nil && x.at.Life == 0 && ch.flags&(moving|dying) == 0 {
 		ch.extra = nil
 	}
 }
@@ -210,9 +212,20 @@ func (c *Context) Destroy() {
 	if !c.live || !c.chare.mayLeave() {
 		c.refuseToLeave("destroyed")
 	}
+	if c.s.Covered() {
+		c.chare.coverEnding()
+	}
 	c.chare.flags = c.chare.flags&^lastOfIndex | dying
 	if h := c.chare.held; h != nil && h.debt.paying {
 		h.debt = debt{} // it would have ended here, had nothing passed this method
+	}
+}
+
+// coverEnding has the Finish of a Destroy wait for the end. A single chare that has nothing else ends
+// straight after its method, and so is still in that Finish.
+func (ch *Chare) coverEnding() {
+	if ch.flags&dying == 0 && (ch.extra != nil || ch.held != nil || !ch.IsSingle()) {
+		ch.more().ending = ch.coll.pe.s.NewToken()
 	}
 }
 
@@ -229,6 +242,12 @@ func (c *Context) refuseToLeave(verb string) {
 
 // destroy ends a chare, none of whose methods is waiting.
 func (ch *Chare) destroy() {
+	if ch.extra != nil && ch.extra.ending.Covered() {
+		ending := ch.extra.ending
+		ch.extra.ending = sched.Token{}
+		ch.coll.pe.s.Within(ending, ch.destroy)
+		return
+	}
 	var inheritance []byte
 	if ch.extra != nil || ch.held != nil { // most single chares have no parts, and their lives are short
 		inheritance = ch.endParts()

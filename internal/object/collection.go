@@ -11,6 +11,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/flight"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // Spec describes a collection to every PE.
@@ -60,6 +61,7 @@ type Collection struct {
 type firstInit struct {
 	entry *Entry
 	arg   []byte
+	token sched.Token
 }
 
 // standIn returns a collection for the single chares of a type, or with nil for the body.

@@ -74,7 +74,7 @@ func (c *Context) contribute(spec reduction.Spec, tag int64, value []byte) {
 	}
 	if ch.IsGuest() {
 		g := ch.extra.guest
-		g.Deferred = append(g.Deferred, deferred{tag, ch.Weight, spec.Op.Spec(), spec.To, bytes.Clone(value), waiter})
+		g.Deferred = append(g.Deferred, deferred{tag, ch.Weight, spec.Op.Spec(), spec.To, bytes.Clone(value), c.s.Scope().Append(nil), waiter})
 		return
 	}
 	ch.coll.contribute(ch, tag, spec, ch.Weight, value, waiter)
@@ -107,7 +107,7 @@ func (c *Context) AddWord(bits uint64, to ident.Callback) bool {
 
 func (c *Collection) deliverResult(round reduction.Round, to ident.Callback, result []byte) {
 	if to.Entry == ident.ModeWaiters {
-		message.Send(&c.pe.port, control(message.EveryPE, labelAllreduced), round, result)
+		c.pe.s.Aside(func() { message.Send(&c.pe.port, control(message.EveryPE, labelAllreduced), round, result) })
 	} else {
 		c.pe.Fire(to, result)
 	}

@@ -86,7 +86,7 @@ func (pe *PE) install(spec Spec, init *Entry, arg []byte) *Collection {
 		c.elements = directory.NewTable[Chare](c.homes.Block(pe.id))
 	}
 	if !c.Sparse && init != nil {
-		c.unbuilt = &firstInit{init, bytes.Clone(arg)}
+		c.unbuilt = &firstInit{init, bytes.Clone(arg), pe.s.NewToken()}
 	}
 	if c.ID.Class() != ident.ClassArray {
 		c.installGroup()
@@ -132,6 +132,7 @@ func (c *Collection) build() {
 		return
 	}
 	c.unbuilt = nil
+	outer := pe.s.Swap(init.token)
 	// All are added before any runs, so that a reduction waits for them all.
 	c.live = append(make([]*Chare, 0, c.homes.Count(pe.id)+len(c.live)), c.live...)
 	var fresh []*Chare
@@ -152,4 +153,5 @@ func (c *Collection) build() {
 		}
 		ch.followUpSoon()
 	}
+	pe.s.Resume(outer)
 }

@@ -24,7 +24,7 @@ func (pe *PE) receive(batch *sched.Cursor) {
 			return
 		}
 		record := raw.View[sendRecord](rest)
-		label, n, ok := record.header.Plain()
+		label, n, ok := (record.header ^ batch.Flags).Plain()
 		size := message.WordBytes + message.Padded(n)
 		if n < addressBytes || size > len(rest) {
 			return
@@ -62,20 +62,21 @@ func (pe *PE) receiveCalls(batch *sched.Cursor) {
 			return
 		}
 		record := raw.View[sendRecord](rest)
-		label, n, _ := record.header.Plain()
+		header := record.header ^ batch.Flags
+		label, n, _ := header.Plain()
 		size := message.WordBytes + message.Padded(n)
 		if n < addressBytes || size > len(rest) {
 			return
 		}
 		switch after := rest[sendRecordBytes : message.WordBytes+n]; {
-		case record.header.Is(kindCall) && len(after) >= replyBytes:
+		case header.Is(kindCall) && len(after) >= replyBytes:
 			ch := pe.here(record.to.ref())
 			if ch == nil {
 				return
 			}
 			batch.At += size
 			pe.deliver(ch, pe.program.entries[label], after[replyBytes:], raw.Load[ident.Ref](after))
-		case record.header.Is(kindControl) && label == labelFuture && pe.s.Priority() == 0:
+		case header.Is(kindControl) && label == labelFuture && pe.s.Priority() == 0:
 			batch.At += size
 			pe.s.Label(sched.Head(kindControl, labelFuture))
 			if waiter := pe.futures.fill(record.to.ref(), after, nil); waiter != nil { // a Ref is an address with no sender

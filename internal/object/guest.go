@@ -10,6 +10,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // An element inserted from outside its array is a guest: the root does not know its weight.
@@ -30,7 +31,8 @@ type admissions struct {
 
 	// On the root: the futures that wait for this closing, and for the next.
 	callers, nextCallers []ident.Ref
-	uncounted            int // by countsTowardMark
+	uncounted            int         // by countsTowardMark
+	token, nextToken     sched.Token // of the first of each that is in a Finish
 }
 
 type guest struct {
@@ -46,6 +48,7 @@ type deferred struct {
 	Reducer  []byte
 	Callback ident.Callback
 	Value    []byte
+	Scope    []byte   // a token without weight, since a Finish must not wait for DoneInserting
 	waiter   *Context `chare:"-"` // of an Allreduce, which keeps the guest on its PE
 }
 
@@ -110,7 +113,11 @@ func (c *Context) DoneInserting(id ident.ID) {
 
 // requestClosing has the root fill a future after the next whole closing.
 func (c *Collection) requestClosing(future ident.Ref) {
-	c.admissions.nextCallers = append(c.admissions.nextCallers, future)
+	a := &c.admissions
+	a.nextCallers = append(a.nextCallers, future)
+	if !a.nextToken.Covered() {
+		a.nextToken = c.pe.s.NewToken()
+	}
 	c.startClosing()
 }
 
@@ -118,6 +125,7 @@ func (c *Collection) startClosing() {
 	if a := &c.admissions; len(a.callers) == 0 && len(a.nextCallers) > 0 {
 		a.callers = a.nextCallers
 		a.nextCallers = nil
+		a.token, a.nextToken = a.nextToken, sched.Token{}
 		message.Send(&c.pe.port, control(message.EveryPE, labelCloseEpoch), c.ID)
 	}
 }
@@ -141,10 +149,12 @@ func (c *Collection) answerClosing() {
 // admitGuests ends a closing, on the root.
 func (pe *PE) admitGuests(call message.RollCall, guests uint64) {
 	c := pe.Collection(call.ID)
+	outer := pe.s.Swap(c.admissions.token)
 	if guests > 0 {
 		entry := admission{call.N, c.reductions.Join(guests, c.markAfter(c.broadcasts.next))}
-		c.number(noSender, submission{kind: logAdmission, label: noEntry, arg: message.Pack(&pe.port, nil, &entry)})
+		c.number(noSender, submission{kind: logAdmission, label: noEntry, arg: message.Pack(&pe.port, nil, &entry), token: pe.s.NewTokens(guests)})
 	}
+	pe.s.Resume(outer)
 	for _, future := range c.admissions.callers {
 		pe.Fill(future, nil)
 	}
@@ -159,10 +169,10 @@ func (c *Collection) offerAdmission(ch *Chare) bool {
 	log := &c.broadcasts.log
 	ch.Cursor = max(ch.Cursor, log.First())
 	for ch.Cursor < log.End() {
-		a := log.At(ch.Cursor).admission
+		a, token := log.At(ch.Cursor).admission, log.At(ch.Cursor).token
 		ch.Cursor++
 		if a != nil && a.Epoch == ch.extra.guest.Epoch {
-			c.admit(ch, a)
+			c.pe.s.Within(token.Part(ch.Weight.Lo), func() { c.admit(ch, a) })
 			return true
 		}
 	}
@@ -179,7 +189,7 @@ func (c *Collection) offerAdmission(ch *Chare) bool {
 
 // admit makes a member of a guest, and makes the contributions that it deferred.
 func (c *Collection) admit(ch *Chare, a *admission) {
-	g := ch.extra.guest
+	g, s := ch.extra.guest, c.pe.s
 	ch.extra.guest = nil
 	c.reductions.Members++
 	c.tidyGuests()
@@ -194,7 +204,10 @@ func (c *Collection) admit(ch *Chare, a *admission) {
 		}
 		op, err := reducer.FromSpec(d.Reducer)
 		c.pe.port.Must(err)
+		made, _ := s.OpenToken(d.Scope)
+		outer := s.Swap(s.Widen(s.SharedLevels(made))) // covered if DoneInserting is too
 		c.contribute(ch, d.Tag, reduction.Spec{Op: op, To: d.Callback}, d.Weight, d.Value, d.waiter)
+		s.Resume(outer)
 	}
 	ch.dropEmptyExtra()
 	if ch.flags&deadGuest != 0 {

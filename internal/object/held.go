@@ -5,6 +5,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // keptHeld is how many heldMessages a PE keeps for reuse.
@@ -17,7 +18,9 @@ type heldMessage struct {
 	Priority int64
 	Personal bool // it ends with its chare
 	Arg      []byte
-	tag      int `chare:"-"`
+	tag      int         `chare:"-"`
+	token    sched.Token `chare:"-"`
+	Token    []byte      // in place of token, while it travels
 }
 
 // size returns about what the message took in the queue.
@@ -71,7 +74,7 @@ func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
 	if e.Type == nil {
 		return nil // a builtin: init may be waiting for this very message
 	}
-	m := pe.heldPool.get(e, arg, reply, pe.s.Priority())
+	m := pe.heldPool.get(e, arg, reply, pe.s)
 	ch.holdUnchecked(m)
 	pe.s.NoteKept(m.size())
 	return m
@@ -79,7 +82,7 @@ func (ch *Chare) hold(e *Entry, arg []byte, reply ident.Ref) *heldMessage {
 
 func (ch *Chare) holdRefused(e *Entry, arg []byte, reply ident.Ref, tag int) *heldMessage {
 	pe := ch.coll.pe
-	m := pe.heldPool.get(e, arg, reply, pe.s.Priority())
+	m := pe.heldPool.get(e, arg, reply, pe.s)
 	m.tag = tag
 	ch.countHeld(m).queue(e).add(m)
 	pe.s.NoteKept(m.size())
@@ -142,9 +145,11 @@ func (ch *Chare) releaseHeld() bool {
 	if h.n == 0 {
 		ch.flags &^= holding
 	}
-	outer := pe.s.SwapPriority(m.Priority)
+	priority, token := pe.s.SwapPriority(m.Priority), pe.s.Swap(m.token)
 	pe.invoke(ch, pe.program.entries[m.Label], m.Arg, m.Reply)
-	pe.s.SwapPriority(outer)
+	ch.moveIfCovered()
+	pe.s.Resume(token)
+	pe.s.SwapPriority(priority)
 	pe.heldPool.put(m)
 	return true
 }
@@ -203,12 +208,13 @@ type heldPool struct {
 	args freelist.Bytes
 }
 
-func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref, priority int64) *heldMessage {
+// get returns a copy of the message that s is running.
+func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref, s *sched.PE) *heldMessage {
 	m := p.free.Take()
 	if m == nil {
 		m = new(heldMessage)
 	}
-	*m = heldMessage{Label: e.label, Reply: reply, Priority: priority, Arg: p.args.Clone(arg)}
+	*m = heldMessage{Label: e.label, Reply: reply, Priority: s.Priority(), Arg: p.args.Clone(arg), token: s.NewToken()}
 	return m
 }
 

@@ -10,6 +10,9 @@ type heldPart struct{}
 
 func (heldPart) Pack(ch *Chare, wire []byte) []byte {
 	if all := ch.held.all(); len(all) > 0 {
+		for i := range all {
+			all[i].Token = all[i].token.Append(nil)
+		}
 		return message.Pack(&ch.coll.pe.port, wire, new(all))
 	}
 	return wire
@@ -18,6 +21,8 @@ func (heldPart) Pack(ch *Chare, wire []byte) []byte {
 func (heldPart) Unpack(ch *Chare, wire []byte) {
 	all := message.Unpack[[]heldMessage](&ch.coll.pe.port, wire)
 	for i := range all {
+		all[i].token, _ = ch.coll.pe.s.OpenToken(all[i].Token)
+		all[i].Token = nil
 		ch.holdUnchecked(&all[i])
 		ch.coll.pe.s.NoteKept(all[i].size())
 	}
@@ -52,9 +57,11 @@ func (heldPart) End(ch *Chare, inheritance []byte) []byte {
 		if ch.IsSingle() {
 			pe.s.Abortf("%v was destroyed while it held a message for %s", ch, e.Name())
 		}
+		outer := pe.s.Swap(m.token)
 		if !m.Personal {
 			pe.SendWire(ch.Ref, e, m.Arg, &Manner{Priority: m.Priority, Reply: m.Reply})
 		}
+		pe.s.Resume(outer)
 	}
 	ch.held = nil
 	ch.flags &^= holding

@@ -93,7 +93,7 @@ func (c *Collection) bear(m message.Message, at location.Version) {
 	pe, to := c.pe, addressOf(m)
 	if key := to.ref().Key; c.sites.isSealed(key) {
 		k := c.sites.keep(key)
-		k.inserts = append(k.inserts, m.Clone())
+		k.inserts = append(k.inserts, pe.port.Keep(m))
 		return
 	}
 	b, rest := raw.Open[birth](m.Body[addressBytes:])
@@ -110,7 +110,7 @@ func (c *Collection) bear(m message.Message, at location.Version) {
 	c.sites.join(ch, at)
 	ch.initialize(pe.program.entries[m.Label], arg)
 	if !b.Original {
-		message.Send(&pe.port, control(to.sender(), labelInserted), inserted{c.ID, b.Epoch})
+		pe.s.Aside(func() { message.Send(&pe.port, control(to.sender(), labelInserted), inserted{c.ID, b.Epoch}) })
 	}
 	ch.FollowUp()
 }

@@ -114,7 +114,9 @@ func (c *Collection) reviewMarks() {
 	marks := &c.broadcasts.marks
 	for marks.Len() > 0 && c.reductions.Oldest(reduction.Marks).Whole {
 		c.reductions.Skip(reduction.Marks)
-		message.Send(&c.pe.port, control(message.EveryPE, labelTrim), trimming{c.ID, marks.PopFront() + 1})
+		trim := trimming{c.ID, marks.PopFront() + 1}
+		c.broadcasts.covered.dropBefore(trim.Before)
+		c.pe.s.Aside(func() { message.Send(&c.pe.port, control(message.EveryPE, labelTrim), trim) })
 	}
 }
 

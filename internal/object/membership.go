@@ -92,6 +92,7 @@ func (c *Collection) onLeave(m message.Message) {
 	for _, n := range message.Unpack[reduction.Counts](&c.pe.port, counts) {
 		next[n.Stream] = n.Next
 	}
+	c.broadcasts.covered.retireFor(c.pe.s, dead.membership)
 	c.reductions.Leave(dead.Weight, next)
 	c.markIfEmpty()
 }

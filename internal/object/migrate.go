@@ -10,6 +10,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // moveHeader starts the message that moves a site. The key's packed remains follow, and then for
@@ -29,6 +30,7 @@ type movedChare struct {
 type departure struct {
 	to, unnumbered int
 	wire           []byte
+	token          sched.Token
 }
 
 // siteRoom holds most sites without an allocation.
@@ -75,6 +77,14 @@ func (ch *Chare) FreeToMove() bool {
 
 func (ch *Chare) mustStay() bool { return ch.pinned() || ch.flags&(unborn|dying) != 0 }
 
+// moveIfCovered follows a method that has run out of its chare's FollowUp, while the PE is still in its
+// Finish. That then covers a move which the method has asked for.
+func (ch *Chare) moveIfCovered() {
+	if ch.flags&(moving|gone) == moving && ch.coll.pe.s.Covered() {
+		ch.departIfFree()
+	}
+}
+
 // departIfFree sends ch's site to its destination, unless something keeps it here.
 func (ch *Chare) departIfFree() {
 	var room siteRoom
@@ -119,7 +129,7 @@ func (pe *PE) depart(site []*Chare, to int) {
 	if unnumbered == 0 {
 		pe.port.SendPromptly(control(to, labelMove), record)
 	} else {
-		later := &departure{to, unnumbered, bytes.Clone(record[message.WordBytes:])}
+		later := &departure{to, unnumbered, bytes.Clone(record[message.WordBytes:]), pe.s.NewToken()}
 		for _, ch := range site {
 			ch.extra.departure = later
 		}
@@ -182,7 +192,8 @@ func (ch *Chare) numbered() {
 	if d := ch.extra.departure; d != nil {
 		d.unnumbered--
 		if d.unnumbered == 0 {
-			ch.coll.pe.port.SendBytes(control(d.to, labelMove), d.wire)
+			pe := ch.coll.pe
+			pe.s.Within(d.token, func() { pe.port.SendBytes(control(d.to, labelMove), d.wire) })
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // Name names one of c's chares, as in Cell[3,4].
@@ -54,6 +55,16 @@ func (r *Report) Add(topic string, line func() string) {
 	}
 }
 
+// AddCovered is Add for work that may have a token. That of a Finish is a topic of its own, so
+// that the report always shows what each waits for.
+func (r *Report) AddCovered(t sched.Token, topic string, line func() string) {
+	if !t.Covered() {
+		r.Add(topic, line)
+		return
+	}
+	r.Add(topic+" in a Finish", func() string { return fmt.Sprintf("%s, which holds up %v", line(), t) })
+}
+
 // AddReductions adds the unfinished reductions of a node.
 func (r *Report) AddReductions(n *reduction.Node) {
 	for name, members := range n.Unfinished {
@@ -65,7 +76,7 @@ func (r *Report) AddReductions(n *reduction.Node) {
 func (pe *PE) waiting() []string {
 	var r Report
 	for _, c := range pe.threads.started {
-		r.Add("waiting methods", c.describeWait)
+		r.AddCovered(c.thread.token, "waiting methods", c.describeWait)
 	}
 	for c := range pe.Collections {
 		c.report(&r)
@@ -84,7 +95,13 @@ func (pe *PE) waiting() []string {
 	return r.lines
 }
 
-func (c *Context) describeWait() string { return fmt.Sprintf("%v waits for %s", c, c.thread.waitsFor) }
+func (c *Context) describeWait() string {
+	what := c.thread.waitsFor
+	if c.thread.finish != nil {
+		what = c.thread.finish.String()
+	}
+	return fmt.Sprintf("%v waits for %s", c, what)
+}
 
 func (c *Collection) report(r *Report) {
 	r.AddReductions(&c.reductions)
@@ -97,7 +114,7 @@ func (c *Collection) report(r *Report) {
 			r.Add("elements that are not members yet", func() string { return fmt.Sprintf("%v is not a member until DoneInserting", ch) })
 		default:
 			if next := c.broadcasts.pastAdmissions(ch.Cursor); next < log.End() && log.At(next).kind != logEnd {
-				r.Add("held broadcasts", func() string { return fmt.Sprintf("%v holds a broadcast of %s", ch, log.At(next).name()) })
+				r.AddCovered(c.broadcasts.firstToken(next), "held broadcasts", func() string { return fmt.Sprintf("%v holds a broadcast of %s", ch, log.At(next).name()) })
 			}
 		}
 	}
@@ -105,7 +122,7 @@ func (c *Collection) report(r *Report) {
 		return
 	}
 	for m := range c.sites.allParked {
-		r.Add("parked messages", func() string {
+		r.AddCovered(m.Token, "parked messages", func() string {
 			to := addressOf(m).ref()
 			return fmt.Sprintf("a message for %s is parked until %s is inserted", c.pe.program.entries[m.Label].Name(), c.pe.Collection(to.ID).Name(to))
 		})
@@ -122,7 +139,7 @@ func (e *logEntry) name() string {
 func (ch *Chare) reportHeld(r *Report) {
 	pe := ch.coll.pe
 	for _, m := range ch.held.all() {
-		r.Add("held messages", func() string {
+		r.AddCovered(m.token, "held messages", func() string {
 			e := pe.program.entries[m.Label]
 			if e.Want != nil && ch.flags&unborn == 0 {
 				return fmt.Sprintf("%v holds a message for %s with tag %d, and wants tag %d", ch, e.Name(), e.Tag(&pe.plain, m.Arg), e.Want(ch.state))

@@ -189,7 +189,7 @@ func (pe *PE) accept(ch *Chare, m message.Message, via forwarding) {
 func (pe *PE) relay(record *homeRecord, m message.Message, via forwarding) {
 	to, version, ok := record.Route(&via.Sent)
 	if !ok {
-		record.Parked = append(record.Parked, m.Clone())
+		record.Parked = append(record.Parked, pe.port.Keep(m))
 		pe.s.NoteKept(len(m.Body))
 		return
 	}
@@ -205,7 +205,7 @@ func (pe *PE) forward(to int, m message.Message, sent location.Version) {
 // retry routes messages again, after the running method.
 func (pe *PE) retry(messages []message.Message) {
 	for _, m := range messages {
-		pe.forward(pe.id, m, location.Version{})
+		pe.s.Within(m.Token, func() { pe.forward(pe.id, m, location.Version{}) })
 	}
 }
 
@@ -219,7 +219,9 @@ type whereabouts struct {
 // hint tells m's sender where the chare is.
 func (pe *PE) hint(m message.Message, at int) {
 	if a := addressOf(m); m.Kind != kindInsert {
-		message.Send(&pe.port, control(a.sender(), labelHint), whereabouts{Ref: a.ref(), PE: int64(at)})
+		pe.s.Aside(func() {
+			message.Send(&pe.port, control(a.sender(), labelHint), whereabouts{Ref: a.ref(), PE: int64(at)})
+		})
 	}
 }
 

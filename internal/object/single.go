@@ -189,7 +189,7 @@ func (s *singles) destroy(ch *Chare) {
 func (s *singles) destroyForeign(ch *Chare) {
 	s.remove(ch)
 	if ch.version().Life != 0 {
-		message.Send(&s.pe.port, control(s.pe.Home(ch.Ref), labelDied), ch.Ref)
+		s.pe.s.Aside(func() { message.Send(&s.pe.port, control(s.pe.Home(ch.Ref), labelDied), ch.Ref) })
 	}
 }
 

@@ -87,7 +87,7 @@ func (s *sites) keep(key uint64) *kept {
 // park keeps a message at a site until an element comes or goes there.
 func (s *sites) park(key uint64, m message.Message) {
 	k := s.keep(key)
-	k.parked = append(k.parked, m.Clone())
+	k.parked = append(k.parked, s.pe.port.Keep(m))
 	if m.Kind == kindInsert {
 		mapx.Put(&s.pe.collections.parkedInserts, addressOf(m).ref(), k.parked[len(k.parked)-1])
 	}

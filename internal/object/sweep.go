@@ -124,7 +124,13 @@ func (c *Collection) sweepSome(limit int) (visited int) {
 				run := &pe.plain.run
 				run.calls, run.limit = 1, limit
 				run.batch, run.sweeping, run.cursor, run.arg = nil, c, newest, next.arg
-				pe.deliver(ch, next.entry, next.arg, ident.Ref{})
+				if next.token.Covered() {
+					c.runCovered(ch, next)
+				} else {
+					outer := pe.s.Swap(sched.Token{})
+					pe.deliver(ch, next.entry, next.arg, ident.Ref{})
+					pe.s.Resume(outer)
+				}
 				run.arg = nil
 				return run.calls
 			}
@@ -196,7 +202,10 @@ func (c *Collection) offerLog(ch *Chare) (again bool) {
 	}
 	switch next.kind {
 	case logMethod:
+		outer := c.pe.s.Swap(next.token.Part(ch.Weight.Lo))
 		ch.Invoke(next.entry, next.arg)
+		ch.moveIfCovered()
+		c.pe.s.Resume(outer)
 	case logMark:
 		round := reduction.Round{ID: c.ID, Stream: reduction.Marks, N: next.mark}
 		c.reductions.Add(round, reduction.Spec{Op: reducer.Nothing()}, ch.Key, ch.Weight, nil)

@@ -1,6 +1,8 @@
 package object
 
 import (
+	"fmt"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
@@ -14,11 +16,13 @@ type thread struct {
 	coroutine *sched.Thread // nil once the method has returned
 	place     int           // in threads.started
 	isInit    bool
-	priority  int64 // of its message
+	priority  int64       // of its message
+	token     sched.Token // keeps its Finish from ending while it waits
 
 	wire     []byte // the argument at first, and later what a wait returns
 	waitsFor string
-	noWait   string // why it may not wait again, if it may not
+	finish   fmt.Stringer // in place of waitsFor, if not nil
+	noWait   string       // why it may not wait again, if it may not
 
 	// What ended a wait for a future:
 	result   Result // in place of wire, if the value is not encoded
@@ -57,6 +61,7 @@ func (pe *PE) startThread(ch *Chare, e *Entry, arg []byte, reply ident.Ref, isIn
 	c.chare, c.entry, c.reply = ch, e, reply
 	c.thread.isInit = isInit
 	c.thread.priority = pe.s.Priority()
+	c.thread.token = pe.s.NewToken()
 	c.thread.coroutine = pe.s.NewThread((*startTask)(c))
 	ch.Pin()
 	c.resume(arg, false)
@@ -82,6 +87,7 @@ func (t *startTask) Run() {
 func (c *Context) resume(wire []byte, followUp bool) {
 	pe, ch, outer := c.pe, c.chare, c.pe.current
 	c.thread.wire = wire
+	around := pe.s.Swap(c.thread.token)
 	pe.enter(c, c.entry)
 	if len(ch.coll.observers) > 0 {
 		c.tellEnter()
@@ -94,12 +100,15 @@ func (c *Context) resume(wire []byte, followUp bool) {
 	}
 	pe.leave(c, outer)
 	c.thread.wire = nil
-	if !c.IsThreaded() {
+	if c.IsThreaded() {
+		c.thread.token = pe.s.NewToken()
+	} else {
 		c.endThread()
 	}
 	if followUp && ch.flags&needsFollowUp != 0 {
 		ch.FollowUp()
 	}
+	pe.s.Resume(around)
 }
 
 func (c *Context) endThread() {
@@ -151,6 +160,13 @@ func (c *Context) Wait(what string) []byte {
 	c.WillWait(what)
 	c.Suspend()
 	return c.thread.wire
+}
+
+// WaitFor is Wait for a Finish, which is named only if a report needs that.
+func (c *Context) WaitFor(finish fmt.Stringer) {
+	c.thread.finish = finish
+	c.Suspend()
+	c.thread.finish = nil
 }
 
 // WillWait and then Suspend are Wait without its frame or its result.

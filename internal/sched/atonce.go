@@ -17,6 +17,7 @@ func (a *atOnce) take(to int) *Writer {
 	a.used = true
 	a.writer.to = to
 	a.writer.used = 0
+	a.writer.marked = 0
 	return &a.writer
 }
 
@@ -29,7 +30,11 @@ func (a *atOnce) learn(out *outboxes, batches uint64) {
 }
 
 func (a *atOnce) expectIfAlone(w *Writer) {
-	a.expected = w.used > 0 && span(Header(Word(w.data, 0)).size()) == w.used
+	h, _, rest, ok := cut(w.data[:w.used])
+	if ok && h.kind() == kindMark {
+		_, _, rest, ok = cut(rest)
+	}
+	a.expected = ok && len(rest) == 0
 	if a.expected && a.writer.data == nil {
 		a.writer = Writer{way: nowCopied, data: make([]byte, SmallBytes)}
 	}

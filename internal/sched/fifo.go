@@ -34,6 +34,10 @@ type fifo struct {
 type Cursor struct {
 	Data []byte
 	At   int
+
+	// Flags is what the headers of a burst must have. It is zero unless the burst is covered.
+	Flags Header
+	token Token // of the last mark
 }
 
 func (c *Cursor) done() bool   { return c.At == len(c.Data) }
@@ -74,6 +78,7 @@ func (q *fifo) extend(n int) []byte {
 	n = padded(n)
 	w := q.room(n)
 	w.used += n
+	w.marked = 0 // they may have marks of their own
 	return w.data[w.used-n : w.used]
 }
 
@@ -93,6 +98,7 @@ func (q *fifo) grow(n int) {
 func (q *fifo) rewind() {
 	q.before = q.added()
 	q.tail.used = 0
+	q.tail.marked = 0
 	q.read = 0
 }
 
@@ -113,13 +119,13 @@ func (q *fifo) refill() bool {
 		switch {
 		case q.full.Len() > 0:
 			c := q.full.PopFront()
-			q.run = Cursor{Data: c.data}
+			q.run.Data, q.run.At = c.data, 0
 			q.runBuf = c.buf
 		case q.read == q.tail.used:
 			q.rewind()
 			return false
 		default:
-			q.run = Cursor{Data: q.tail.data[q.read:q.tail.used]}
+			q.run.Data, q.run.At = q.tail.data[q.read:q.tail.used], 0
 			q.read = q.tail.used
 		}
 		q.taken += int64(len(q.run.Data))

@@ -127,7 +127,7 @@ func (p *PE) ReceiveDirect() bool {
 		}
 		spin.Relax()
 	}
-	p.queue.run = Cursor{Data: p.idle.line[:size]}
+	p.queue.run.Data, p.queue.run.At = p.idle.line[:size], 0
 	return size > 0
 }
 

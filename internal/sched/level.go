@@ -41,6 +41,19 @@ func (q *runQueue) roomAt(priority int64, n int) *level {
 	return l
 }
 
+// coveredRoomAt is roomAt for a covered record, and adds its mark if that is needed.
+func (q *runQueue) coveredRoomAt(priority int64, n int, t Token) *level {
+	mark := t.markBytes()
+	l := q.roomAt(priority, mark+n)
+	if l.marked != t.weight {
+		l.mark(t)
+	} else {
+		q.priorityBytes -= int64(mark)
+		q.limit.taken -= int64(mark)
+	}
+	return l
+}
+
 // reopen makes l the empty end of a priority's records, with room for n bytes.
 func (q *runQueue) reopen(l *level, priority int64, n int) {
 	q.checkLimit()
@@ -91,6 +104,7 @@ func (l *level) empty() {
 	l.priority = 0
 	l.read = 0
 	l.used = 0
+	l.marked = 0
 }
 
 // records returns those of an entry that are not known to have run.
@@ -121,7 +135,8 @@ func (q *runQueue) outrank(priority int64) {
 func (p *PE) runRecords(limit int) (ran int) {
 	q := &p.queue
 	turn := q.byPriority.Take()
-	q.front = front{Cursor: Cursor{Data: q.byPriority.Ref(turn.Place).records()}, priority: turn.Key, place: turn.Place}
+	m := q.byPriority.Ref(turn.Place)
+	q.front = front{Cursor: Cursor{Data: m.records(), token: m.token}, priority: turn.Key, place: turn.Place}
 	if turn.Key > 0 {
 		q.interruptOnAdd()
 	}
@@ -147,6 +162,7 @@ func (q *runQueue) endFront(ran int) (done bool) {
 	if q.front.retired != nil {
 		q.cache.Put(q.front.retired)
 	}
+	m.token = q.front.token
 	q.front = front{}
 	q.priorityBytes -= int64(n)
 	done = n == len(m.records())

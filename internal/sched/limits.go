@@ -53,7 +53,7 @@ const (
 	// The fields of a header fill its word, and each holds its type.
 	_ = uint(kindShift-labelShift-16) + uint(16-(kindShift-labelShift))
 	_ = uint(1<<(flagShift-kindShift)-NumKinds) + uint(NumKinds-1<<(flagShift-kindShift))
-	_ = uint(64 - 2 - flagShift)
+	_ = uint(64 - 3 - flagShift)
 
 	// The ranges of kinds do not overlap.
 	_ = uint(FirstObjectKind - endOfOwnKinds)

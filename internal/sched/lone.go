@@ -15,6 +15,7 @@ func (m *loneMessage) start(buf *mempool.Buffer, way way, to int, priority int64
 	m.buf = buf
 	m.data = buf.Bytes()
 	m.used = 0
+	m.marked = 0
 	m.way = way
 	m.to = to
 	m.hasPriority = priority != 0
@@ -22,10 +23,13 @@ func (m *loneMessage) start(buf *mempool.Buffer, way way, to int, priority int64
 }
 
 // startToAll returns the Writer of a multicast that will fill the rest of buf.
-func (p *PE) startToAll(buf *mempool.Buffer, priority int64) *Writer {
+func (p *PE) startToAll(buf *mempool.Buffer, priority int64, covered bool) *Writer {
 	w := p.lone.start(buf, toEveryPE, everyPE, priority)
 	PutWord(w.frame(Head(kindRoot, 0), wordBytes), 0, uint64(p.node.cfg.Rank))
 	p.sent += uint64(p.node.pes - 1) // Append counts one
+	if covered {
+		p.visit.made += uint64(p.node.pes - 1)
+	}
 	return w
 }
 

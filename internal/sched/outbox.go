@@ -97,14 +97,23 @@ func (o *outboxes) sendRest(w *Writer) {
 		w.buf = nil
 		w.data = nil
 	case w.sent < w.used:
-		o.router.sendCopy(w.to, w.data[w.sent:w.used], priorities)
+		o.router.sendCopy(w.to, w.unsent(w.used), priorities)
 	}
 	if priorities {
 		w.priorities.Store(false)
 	}
 	w.used = 0
 	w.sent = 0
+	w.marked, w.sentMark = 0, nil
 	w.Commit()
+}
+
+// unsent returns an outbox's records from sent to end, as a batch that stands alone.
+func (w *Writer) unsent(end int) []byte {
+	if w.sentMark != nil {
+		return slices.Concat(w.sentMark, w.data[w.sent:end])
+	}
+	return w.data[w.sent:end]
 }
 
 // flush sends and closes every outbox, and returns where each went and how large it was.
@@ -139,7 +148,8 @@ func (o *outboxes) sendCommitted(r *router) {
 	defer o.mu.Unlock()
 	for _, w := range o.open {
 		if end := int(atomic.LoadUint64(&w.committed)); w.sent < end {
-			r.sendCopy(w.to, w.data[w.sent:end], w.priorities.Load())
+			r.sendCopy(w.to, w.unsent(end), w.priorities.Load())
+			w.sentMark = lastMark(w.data[w.sent:end], w.sentMark)
 			w.sent = end
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 const (
 	// ParcelFront is the most payload that a message can have in front of a parcel.
-	ParcelFront = parcelRoom - rootRecordBytes - 3*wordBytes // a header, a priority and a stamp
+	ParcelFront = parcelRoom - rootRecordBytes - (3+MaxScopeDepth)*wordBytes - 3*wordBytes // a mark; a header, a priority and a stamp
 
 	parcelRoom = 8 * lineBytes
 )
@@ -73,11 +73,11 @@ func (p *PE) ReserveBefore(x Parcel, to int, h Header, n int, priority int64) []
 	n += extra.bytes
 	var w *Writer
 	if to == everyPE {
-		poolhook.Skip(raw.PointerTo(x.buf), parcelRoom-rootRecordBytes-span(n))
-		w = p.startToAll(x.buf, priority)
+		poolhook.Skip(raw.PointerTo(x.buf), parcelRoom-rootRecordBytes-extra.mark-span(n))
+		w = p.startToAll(x.buf, priority, extra.mark > 0)
 	} else {
-		poolhook.Skip(raw.PointerTo(x.buf), parcelRoom-span(n))
+		poolhook.Skip(raw.PointerTo(x.buf), parcelRoom-extra.mark-span(n))
 		w = p.lone.start(x.buf, toOnePE, to, priority)
 	}
-	return extra.write(p.begin(w, extra.header, n+len(x.Data))[:n])
+	return extra.write(p.beginWith(w, &extra, n+len(x.Data))[:n])
 }

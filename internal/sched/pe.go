@@ -21,7 +21,7 @@ type Hooks struct {
 	// of its own, and counts them with Ran, until that says to stop.
 	Burst func(batch *Cursor)
 	// Spare runs one piece of work that ranks below the messages of default priority, and
-	// reports whether it had any.
+	// reports whether it had any. It must start that with a [PE.Resume].
 	Spare func() bool
 	// Classify says whose work a message of default priority is. Without it, all are the program's.
 	Classify func(k Kind, label uint16, payload []byte) Class
@@ -59,6 +59,7 @@ type PE struct {
 	writing    *Writer // has the message between Reserve and Commit
 	plainBytes int     // the longest payload that Room accepts; negative if none
 	messageCounts
+	visit visit
 	activity
 
 	queue  runQueue
@@ -73,6 +74,8 @@ type PE struct {
 	timers
 	threadPool
 	quiescence detector
+	scopes     scopeTable
+	debts      debts
 
 	pacer       // ends with a flag that other goroutines write
 	inbox inbox // mostly written by other goroutines
@@ -81,7 +84,8 @@ type PE struct {
 func newPE(n *Node, lane int) *PE {
 	cfg, sizes := &n.cfg, &n.cfg.Sizes
 	p := &PE{node: n, id: n.first + lane, lane: lane, plainBytes: sizes.SmallBytes - wordBytes}
-	p.messageCounts = messageCounts{cfg.Origin, cfg.Origin}
+	p.messageCounts = messageCounts{sent: cfg.Origin, received: cfg.Origin}
+	p.visit = visit{coveredBytes: -1, uncoveredBytes: p.plainBytes, draws: uint64(p.id) << (64 - scopeDepthShift)}
 	p.step.count = cfg.Origin
 	p.router.init(n, &p.queue)
 	p.pacer.init(n.pollInterval)
@@ -90,6 +94,7 @@ func newPE(n *Node, lane int) *PE {
 	p.inbox.init(sizes.InboxSlots, cfg.Origin)
 	p.initWaking()
 	p.stopwatch = stopwatch{clock: cfg.Clock, ticks: n.ticks}
+	p.queue.scopes = &p.scopes
 	p.timers = timers{clock: cfg.Clock, counts: &p.messageCounts}
 	p.threadPool.guard = p.Guard
 	p.writing = &p.queue.tail
@@ -102,6 +107,7 @@ func newPE(n *Node, lane int) *PE {
 		p.queue.openBuffer()
 	})
 	p.Handle(kindRoot, func(uint16, []byte) { p.uncountReceived() })
+	p.Handle(kindBalance, p.onBalance)
 	p.quiescence.init(p)
 	return p
 }
@@ -129,7 +135,7 @@ func (p *PE) Handle(k Kind, h Handler) { p.handlers[k] = h }
 // Trace sets the PE's tracer, before it runs.
 func (p *PE) Trace(t Tracer) {
 	p.tracer = t
-	p.plainBytes = -1 // every message needs a stamp
+	p.plainBytes, p.visit.uncoveredBytes = -1, -1 // every message needs a stamp
 }
 
 // Defer queues t, ahead of the messages of default priority.
@@ -162,5 +168,6 @@ type Counters struct {
 // Counters returns the PE's counters.
 func (p *PE) Counters() Counters {
 	origin := p.node.cfg.Origin
-	return Counters{p.sent - origin, p.received - origin, p.router.batches, p.queue.bytes()}
+	sent, received := p.totals()
+	return Counters{sent - origin, received - origin, p.router.batches, p.queue.bytes()}
 }

@@ -78,6 +78,7 @@ func (p *PE) runPrioritized(limit int) (ran int) {
 		p.runTask(m.task)
 	} else {
 		p.step.buf = m.buf
+		p.Resume(m.token)
 		p.dispatch(m.header, m.body)
 		p.step.buf = nil
 		p.Cache().Put(m.buf)

@@ -84,7 +84,9 @@ func (q *runQueue) recount() {
 func (q *runQueue) eachQueued(visit func(Header)) {
 	visitBatch := func(batch []byte) {
 		for h, _, rest, ok := cut(batch); ok; h, _, rest, ok = cut(rest) {
-			visit(h)
+			if h.kind() != kindMark {
+				visit(h)
+			}
 		}
 	}
 	visitTask := func(t Task) {

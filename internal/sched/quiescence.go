@@ -199,7 +199,8 @@ func (d *detector) answerIfIdle() {
 	p := d.pe
 	for d.probed && d.answers.Missing() == 1 && !p.queue.pending() {
 		d.probed = false
-		own := tally{sent: p.sent, received: p.received, timer: p.timers.untilForeground(), text: d.ownText(), withheld: d.withheld, own: true}
+		own := tally{timer: p.timers.untilForeground(), text: d.ownText(), withheld: d.withheld, own: true}
+		own.sent, own.received = p.totals()
 		if d.caveat != nil {
 			own.caveat = d.caveat()
 		}

@@ -11,11 +11,12 @@ import (
 // Header is the first word of a record. A message is a record, and a batch is
 // records end to end, each padded to 8 bytes but perhaps the last.
 //
-//	bits  0-39  length of the body
-//	bits 40-55  label, which the handler is given
-//	bits 56-61  kind, which picks the handler
-//	bit  62     the body starts with a priority
-//	bit  63     the body goes on with a trace stamp
+//	bits  0-38  length of the body
+//	bits 39-54  label, which the handler is given
+//	bits 55-60  kind, which picks the handler
+//	bit  61     the body starts with a priority
+//	bit  62     the body goes on with a trace stamp
+//	bit  63     it is covered by a scope, or is a mark
 //
 // The payload is the rest of the body.
 type Header uint64
@@ -23,13 +24,14 @@ type Header uint64
 const (
 	wordBytes = 8
 
-	labelShift = 40
-	kindShift  = 56
-	flagShift  = 62
+	labelShift = 39
+	kindShift  = 55
+	flagShift  = 61
 	sizeMask   = 1<<labelShift - 1
 
 	hasPriority Header = 1 << flagShift
 	hasStamp    Header = 2 << flagShift
+	isCovered   Header = 4 << flagShift
 )
 
 // Kind picks the handler of a message.
@@ -42,6 +44,8 @@ const (
 	kindAnswer
 	kindWant
 	kindQuiet
+	kindMark // gives the covered records after it their token
+	kindBalance
 	endOfOwnKinds
 
 	// FirstObjectKind starts the kinds of the chares.
@@ -77,7 +81,7 @@ func (h Header) Plain() (label uint16, n int, ok bool) {
 	return h.label(), h.size(), h>>kindShift == Header(FirstObjectKind)
 }
 
-// Is reports whether h is of a kind, and has neither priority nor stamp.
+// Is reports whether h is of a kind, and has no flag.
 func (h Header) Is(k Kind) bool { return h>>kindShift == Header(k) }
 
 // Word reads the ith 64-bit word of a payload.
@@ -107,15 +111,17 @@ func cut(batch []byte) (h Header, body, rest []byte, ok bool) {
 // record. Whoever holds the outboxes' lock may send up to there, which lets the
 // watcher do it during a long method.
 type Writer struct {
-	to   int // a PE, or closed
-	used int // a multiple of 8, as is len(data)
-	data []byte
-	way  way
+	to     int // a PE, or closed
+	used   int // a multiple of 8, as is len(data)
+	data   []byte
+	way    way
+	marked uint64 // the weight in its last mark; 0 if it has none
 
 	priorities atomic.Bool     // in an outbox: some record has a priority
 	_          [0]atomic.Int64 // aligns committed on 32-bit processors
 	committed  uint64
 	sent       int             // in an outbox: how much the watcher has sent
+	sentMark   []byte          // and the last mark in that
 	buf        *mempool.Buffer // owns data, if that is from the pool
 }
 
@@ -146,6 +152,7 @@ func (w *Writer) frame(h Header, n int) []byte {
 type prefix struct {
 	header   Header // its flags say which words there are
 	bytes    int
+	mark     int // the bytes of the mark that may have to come before the record
 	priority int64
 	stamp    uint64
 }

@@ -21,6 +21,7 @@ type runQueue struct {
 	backlog       backlog
 
 	smallBytes int // the longest record that a level takes
+	scopes     *scopeTable
 	limit      queueLimit
 	fail       func(error)
 }
@@ -32,7 +33,8 @@ type prioritized struct {
 	buf    *mempool.Buffer // owns body
 	level  *level
 	task   Task
-	owed   int // its part of the backlog
+	token  Token // of the large message, or of the last mark that has run
+	owed   int   // its part of the backlog
 }
 
 func (m *prioritized) isRecords() bool { return m.header == 0 && m.task == nil }
@@ -69,35 +71,55 @@ func (q *runQueue) accept(b bufferedBatch) {
 
 // sort splits a batch between fifo and byPriority. buf, if not nil, holds the batch.
 func (q *runQueue) sort(batch []byte, buf *mempool.Buffer) {
+	var token Token
 	for len(batch) > 0 {
 		h, body, rest, ok := cut(batch)
 		switch {
 		case !ok || h&hasPriority != 0 && len(body) < wordBytes:
 			q.malformed()
 			return
-		case h&hasPriority == 0:
-			copy(q.extend(span(len(body))), batch)
+		case h.kind() == kindMark:
+			token = q.scopes.openMark(body)
+		case h&isCovered != 0 && token.scope == nil:
+			q.malformed()
+			return
+		case h&hasPriority != 0:
+			q.pushPrioritized(h, body, buf, token)
+		case h&isCovered != 0:
+			w := q.room(token.markBytes() + span(len(body)))
+			if w.marked != token.weight {
+				w.mark(token)
+			}
+			copy(w.frame(h&^sizeMask, len(body)), body)
 		default:
-			q.pushPrioritized(h, body, buf)
+			copy(q.extend(span(len(body))), batch)
 		}
 		batch = rest
 	}
 	q.checkLimit()
 }
 
-func (q *runQueue) pushPrioritized(h Header, body []byte, buf *mempool.Buffer) {
+func (q *runQueue) pushPrioritized(h Header, body []byte, buf *mempool.Buffer, token Token) {
+	if h&isCovered == 0 {
+		token = Token{}
+	}
 	priority, owed := int64(Word(body, 0)), h.size()+entryBytes
 	body = body[wordBytes:]
 	if q.backlog.local {
 		owed = 0
 	}
 	if span(len(body)) > q.smallBytes || priority == 0 {
-		m := prioritized{header: h, owed: owed}
+		m := prioritized{header: h, token: token, owed: owed}
 		m.body, m.buf = q.own(body, buf)
 		q.push(priority, m)
 		return
 	}
-	l := q.roomAt(priority, span(len(body)))
+	var l *level
+	if token.scope == nil {
+		l = q.roomAt(priority, span(len(body)))
+	} else {
+		l = q.coveredRoomAt(priority, span(len(body)), token)
+	}
 	copy(l.frame(h&^(hasPriority|sizeMask), len(body)), body)
 	q.byPriority.Ref(l.place).owed += owed
 	q.backlog.add(owed)

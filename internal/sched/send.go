@@ -13,14 +13,24 @@ func (p *PE) Reserve(to int, h Header, n int) []byte {
 	w := p.Room(to, n)
 	switch {
 	case w != nil:
+	case n <= p.visit.coveredBytes && p.covers(h):
+		if p.goesAtOnce(to) {
+			return p.beginCovered(p.atOnce.take(to), h, n)
+		}
+		return p.beginCovered(p.makeRoom(to, n+p.visit.markBytes), h, n)
 	case n > p.plainBytes:
 		return p.ReserveAt(to, h, n, 0)
-	case p.atOnce.ready() && to != p.id && !p.queue.pending() && p.queue.front.done(): // so there is no open batch to overtake
+	case p.goesAtOnce(to):
 		w = p.atOnce.take(to)
 	default:
 		w = p.makeRoom(to, n)
 	}
 	return p.begin(w, h, n)
+}
+
+// goesAtOnce reports whether a small message may skip the outbox. There is then no open batch to overtake.
+func (p *PE) goesAtOnce(to int) bool {
+	return p.atOnce.ready() && to != p.id && !p.queue.pending() && p.queue.front.done()
 }
 
 // Room returns the open batch to a PE, or the PE's own queue for itself, if a
@@ -50,6 +60,14 @@ func (p *PE) begin(w *Writer, h Header, n int) []byte {
 	return p.Append(w, h, n)
 }
 
+// beginWith is begin for a message with a prefix, whose body has n bytes.
+func (p *PE) beginWith(w *Writer, x *prefix, n int) []byte {
+	if x.mark > 0 {
+		return p.beginCovered(w, x.header, n)
+	}
+	return p.begin(w, x.header, n)
+}
+
 // Commit sends the reserved message.
 func (p *PE) Commit() {
 	if p.writing.way == inBatch {
@@ -60,7 +78,7 @@ func (p *PE) Commit() {
 }
 
 // Plain reports whether the PE's messages are batched and unstamped.
-func (p *PE) Plain() bool { return p.plainBytes >= 0 }
+func (p *PE) Plain() bool { return p.visit.uncoveredBytes >= 0 }
 
 // makeRoom returns the batch to a PE, with room for a small record whose body has n bytes.
 func (p *PE) makeRoom(to, n int) *Writer {
@@ -90,18 +108,21 @@ func (p *PE) ReserveAt(to int, h Header, n int, priority int64) []byte {
 	if to == p.id && priority != 0 && n <= p.plainBytes {
 		return p.begin(&p.queue.roomAt(priority, span(n)).Writer, h, n)
 	}
+	if to == p.id && priority != 0 && n <= p.visit.coveredBytes && p.covers(h) {
+		return p.beginCovered(&p.queue.coveredRoomAt(priority, span(n), p.visit.Token).Writer, h, n)
+	}
 	x := p.prefix(to, h, n, priority)
 	n += x.bytes
 	var w *Writer
-	if span(n) > p.out.smallBytes || to == p.id && priority != 0 {
-		w = p.lone.start(p.Cache().Get(span(n)), toOnePE, to, priority)
+	if x.mark+span(n) > p.out.smallBytes || to == p.id && priority != 0 {
+		w = p.lone.start(p.Cache().Get(x.mark+span(n)), toOnePE, to, priority)
 	} else {
-		w = p.makeRoom(to, n)
+		w = p.makeRoom(to, x.mark+n)
 		if priority != 0 && !w.priorities.Load() {
 			w.priorities.Store(true)
 		}
 	}
-	return x.write(p.begin(w, x.header, n))
+	return x.write(p.beginWith(w, &x, n))
 }
 
 // everyPE is the destination of a multicast, as a Tracer is told it.
@@ -113,8 +134,8 @@ const everyPE = -1
 func (p *PE) ReserveAll(h Header, n int, priority int64) []byte {
 	x := p.prefix(everyPE, h, n, priority)
 	n += x.bytes
-	w := p.startToAll(p.Cache().Get(rootRecordBytes+span(n)), priority)
-	return x.write(p.begin(w, x.header, n))
+	w := p.startToAll(p.Cache().Get(rootRecordBytes+x.mark+span(n)), priority, x.mark > 0)
+	return x.write(p.beginWith(w, &x, n))
 }
 
 // ReserveAny is ReserveAt for whichever PE of a process is free.
@@ -122,8 +143,8 @@ func (p *PE) ReserveAny(node int, h Header, n int, priority int64) []byte {
 	first := node * p.node.ppn
 	x := p.prefix(first, h, n, priority)
 	n += x.bytes
-	w := p.lone.start(p.Cache().Get(span(n)), toAnyPE, first, priority)
-	return x.write(p.begin(w, x.header, n))
+	w := p.lone.start(p.Cache().Get(x.mark+span(n)), toAnyPE, first, priority)
+	return x.write(p.beginWith(w, &x, n))
 }
 
 // prefix returns what goes in front of a message's n bytes of payload.
@@ -132,6 +153,9 @@ func (p *PE) prefix(to int, h Header, n int, priority int64) prefix {
 	if priority != 0 {
 		x.header |= hasPriority
 		x.bytes += wordBytes
+	}
+	if p.covers(h) {
+		x.mark = p.visit.markBytes
 	}
 	if p.tracer != nil && h.kind() >= FirstObjectKind {
 		x.header |= hasStamp
@@ -232,11 +256,13 @@ func (p *PE) Remote(to int) bool { return p.node.lane(to) == nil }
 // ReserveHead starts a message to a Remote PE, and returns the first n bytes of
 // its payload. The other tail bytes go to CommitWithTail. The PE must be Plain.
 func (p *PE) ReserveHead(h Header, n, tail int) []byte {
-	head := slices.Grow(p.lone.head[:0], wordBytes+n)[:wordBytes+n]
+	x := p.prefix(0, h, n, 0) // at most a mark
+	head := slices.Grow(p.lone.head[:0], x.mark+wordBytes+n)[:x.mark+wordBytes+n]
 	p.lone.head = head
-	p.sent++
-	payload := (&Writer{data: head}).frame(h, n)
-	PutWord(head, 0, Word(head, 0)+uint64(tail)) // the length covers the tail too
+	p.lone.Writer = Writer{data: head}
+	payload := p.beginWith(&p.lone.Writer, &x, n)
+	record := head[x.mark:]
+	PutWord(record, 0, Word(record, 0)+uint64(tail)) // the length covers the tail too
 	return payload
 }
 
@@ -248,7 +274,7 @@ func (p *PE) CommitWithTail(to int, tail []byte) {
 }
 
 // Record builds, in the memory of dst, a message that the caller carries to a
-// lane of the PE's process itself. The caller counts it, with Hold.
+// lane of the PE's process itself. The caller counts it, with Hold. It is not covered.
 func (p *PE) Record(dst []byte, to int, h Header, payload []byte, priority int64) (record []byte, lane int) {
 	x := p.prefix(to, h, len(payload), priority)
 	n := x.bytes + len(payload)

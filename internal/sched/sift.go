@@ -63,11 +63,14 @@ func (p *PE) siftFront(from *Cursor, buf *mempool.Buffer, owed bool) bool {
 		return true
 	case kindRoot:
 		return true
+	case kindMark:
+		from.token = p.scopes.openMark(body)
+		return true
 	}
-	s := &stretch{pe: p, class: p.classOf(h, body), owed: owed}
+	s := &stretch{Cursor: Cursor{token: from.token}, pe: p, class: p.classOf(h, body), owed: owed}
 	for {
 		h, body, rest, ok = cut(from.rest())
-		if !ok || h.kind() == kindBuffer || p.classOf(h, body) != s.class {
+		if !ok || h.kind() == kindBuffer || h.kind() == kindMark || p.classOf(h, body) != s.class {
 			break
 		}
 		from.At = len(from.Data) - len(rest)

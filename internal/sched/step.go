@@ -96,6 +96,7 @@ func (p *PE) runNext() bool {
 func (p *PE) runSpare() bool { return p.Hooks.Spare != nil && p.Hooks.Spare() }
 
 func (p *PE) runTask(t Task) {
+	p.leaveScope()
 	p.Label(0)
 	t.Run()
 }
@@ -103,6 +104,15 @@ func (p *PE) runTask(t Task) {
 // runFront runs a batch's next message, and perhaps more. It reports false if
 // that is malformed.
 func (p *PE) runFront(from *Cursor) bool {
+	if from.startsCovered() {
+		return p.runCovered(from)
+	}
+	p.leaveScope()
+	return p.runRecordsOf(from)
+}
+
+// runRecordsOf is the rest of runFront, once the PE is in the next message's scope.
+func (p *PE) runRecordsOf(from *Cursor) bool {
 	if p.Hooks.Burst != nil {
 		at := from.At
 		p.Hooks.Burst(from)
@@ -128,7 +138,7 @@ func (p *PE) dispatch(h Header, body []byte) {
 		}
 		body = body[wordBytes:]
 	}
-	p.Label(h &^ (hasStamp | hasPriority))
+	p.Label(h &^ (hasStamp | hasPriority | isCovered))
 	p.handlers[h.kind()](h.label(), body)
 }
 
@@ -170,6 +180,7 @@ func (p *PE) Lazily(t Task) {
 
 func (p *PE) runLazy() {
 	for len(p.step.lazy) > 0 {
+		p.leaveScope()
 		last := len(p.step.lazy) - 1
 		t := p.step.lazy[last]
 		p.step.lazy = p.step.lazy[:last]
@@ -194,11 +205,14 @@ func (p *PE) takeIn() {
 func (p *PE) Settle() bool {
 	if !p.step.settled {
 		p.step.settled = true
+		p.leaveScope()
 		p.runLazy()
 		if p.Hooks.Idle != nil {
 			p.Hooks.Idle()
+			p.runLazy() // it may have visited a scope
 		}
 		if p.quiescence.probed {
+			p.reportAll()
 			p.quiescence.answerIfIdle()
 		}
 		p.atOnce.learn(&p.out, p.router.batches)

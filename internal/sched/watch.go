@@ -110,9 +110,10 @@ func (w *watcher) check() (stuck bool) {
 	return stuck
 }
 
-// standIn sends a busy PE's batches, and has it poll after its running method.
+// standIn sends a busy PE's batches and balances, and has it poll after its running method.
 func (w *watcher) standIn(p *PE) {
 	p.out.sendCommitted(&w.router)
+	p.debts.reportFor(&w.router)
 	p.Attend()
 }
 

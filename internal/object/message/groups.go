@@ -56,7 +56,7 @@ func (p *Port) onAfterGroups(m Message) {
 			return
 		}
 	}
-	inner := Message{Kind(header.Kind), m.Label, m.Priority, body}
+	inner := Message{Kind: Kind(header.Kind), Label: m.Label, Priority: m.Priority, Body: body}
 	p.handlers[inner.Kind](inner)
 }
 

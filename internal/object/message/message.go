@@ -3,8 +3,6 @@
 package message
 
 import (
-	"bytes"
-
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
@@ -35,12 +33,7 @@ type Message struct {
 	Label    uint16
 	Priority int64
 	Body     []byte
-}
-
-// Clone returns a copy of m that outlives its handler.
-func (m Message) Clone() Message {
-	m.Body = bytes.Clone(m.Body)
-	return m
+	Token    sched.Token // of one from [Port.Keep]
 }
 
 // Handler runs a message, on the PE's goroutine and outside any method.

@@ -1,6 +1,8 @@
 package message
 
 import (
+	"bytes"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
@@ -50,7 +52,7 @@ func (p *Port) Creates(k Kind) bool { return p.creating[k] }
 
 func (p *Port) listen(k Kind, h Handler) {
 	s := p.s
-	s.Handle(k, func(label uint16, body []byte) { h(Message{k, label, s.Priority(), body}) })
+	s.Handle(k, func(label uint16, body []byte) { h(Message{Kind: k, Label: label, Priority: s.Priority(), Body: body}) })
 }
 
 // Pause keeps back the messages of every kind but one, until resume is called. Meanwhile those
@@ -60,7 +62,7 @@ func (p *Port) Pause(except Kind) (resume func()) {
 	p.unpaused = except
 	p.eachHandler(func(k Kind, _ Handler) {
 		if k != except {
-			p.listen(k, func(m Message) { kept = append(kept, m.Clone()) })
+			p.listen(k, func(m Message) { kept = append(kept, p.Keep(m)) })
 		}
 	})
 	return func() {
@@ -140,9 +142,17 @@ func (p *Port) SendPromptly(to Envelope, record []byte) {
 	p.SendBytes(to, record[WordBytes:])
 }
 
-// Requeue has this PE handle m again, later.
+// Keep returns a copy of the running message that outlives its handler. Its Finish waits until that
+// is given to Requeue, or its token is retired in some other way.
+func (p *Port) Keep(m Message) Message {
+	m.Body = bytes.Clone(m.Body)
+	m.Token = p.s.NewToken()
+	return m
+}
+
+// Requeue has this PE handle a message from Keep again, later.
 func (p *Port) Requeue(m Message) {
-	p.SendBytes(Envelope{p.s.ID(), m.Kind, m.Label, m.Priority}, m.Body)
+	p.s.Within(m.Token, func() { p.SendBytes(Envelope{p.s.ID(), m.Kind, m.Label, m.Priority}, m.Body) })
 }
 
 // Must ends the job if err is not nil.

@@ -104,6 +104,9 @@ func (n *Node) AddWord(round uint64, to ident.Callback, w reduce.Weight, bits ui
 		if p == nil || p.To != to || p.round.N != round || p.round.Stream != (Stream{}) {
 			return false
 		}
+		if p.levels > 0 && !n.cfg.Combiner.Port.Sched().In(p.token) {
+			return false
+		}
 		switch p.Op.Adds { // a partial is never empty
 		case reflect.Float64:
 			*raw.View[float64](p.value) += math.Float64frombits(bits)
@@ -130,6 +133,9 @@ func (n *Node) partial(r Round, spec Spec) *partial {
 		}
 		n.last = p
 	}
+	if p.levels > 0 {
+		p.narrow(n.cfg.Combiner.Port.Sched(), p.levels)
+	}
 	if p.Op != spec.Op && p.Op.ID() != spec.Op.ID() {
 		n.abortf("elements disagree in %s: one contributed with %v, another with %v", n.describe(r), p.Op, spec.Op)
 	}
@@ -144,6 +150,9 @@ func (n *Node) begin(r Round, spec Spec) *partial {
 	c.Port.Must(spec.Op.Err())
 	p := c.newPartial(r, spec)
 	n.open.add(p)
+	if c.Port.Sched().Covered() {
+		n.coverFirst(p)
+	}
 	if n.IsRoot() {
 		p.account = n.ledger.Stream(r.Stream)
 		return p
@@ -176,6 +185,7 @@ func (n *Node) seemsWhole(p *partial) bool {
 
 func (n *Node) pass(p *partial) {
 	if n.IsRoot() {
+		p.hold(n.cfg.Combiner.Port.Sched()) // an earlier one may be unfinished
 		n.finish(p.round.Stream)
 	} else {
 		n.sendUp(p)
@@ -190,6 +200,7 @@ type header struct {
 	Op               uint64
 	Members, Subtree int64 // those that are in it, and those that the sender expected
 	From, SpecBytes  int32
+	Levels           int64 // of its cover
 }
 
 // RoundOf returns the reduction that a partial result is for, so that its node can be found.
@@ -200,11 +211,13 @@ func (n *Node) sendUp(p *partial) {
 	up := n.cfg.Up
 	up.Priority = message.Toward(p.To.Priority)
 	n.cfg.Combiner.offer(p)
+	outer := port.Sched().Swap(p.token)
 	message.Send(port, up, header{
 		Round: p.round, To: p.To, Weight: p.weight, Op: p.Op.ID(),
 		Members: int64(p.members), Subtree: int64(n.Members + n.allBelow),
-		From: int32(port.Sched().ID()), SpecBytes: int32(len(spec)),
+		From: int32(port.Sched().ID()), SpecBytes: int32(len(spec)), Levels: int64(p.levels),
 	}, spec, p.value)
+	port.Sched().Resume(outer)
 	n.end(p)
 	port.Sched().Release()
 }
@@ -230,6 +243,9 @@ func (n *Node) Receive(m message.Message) {
 	h, rest := raw.Open[header](m.Body)
 	spec, value := message.CutPart(rest, int(h.SpecBytes))
 	p := n.partial(h.Round, Spec{n.cfg.Combiner.Op(h.Op, spec), h.To})
+	if p.levels > 0 {
+		p.narrow(n.cfg.Combiner.Port.Sched(), int(h.Levels))
+	}
 	if !n.IsRoot() {
 		n.SetBelow(int(h.From), int(h.Subtree))
 		if h.Members < h.Subtree {

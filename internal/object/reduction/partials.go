@@ -13,6 +13,7 @@ import (
 // partial is the contributions to one reduction that have met on this PE.
 type partial struct {
 	Spec
+	cover
 	round   Round
 	value   []byte       // combined so far
 	parcel  sched.Parcel // where a large value began

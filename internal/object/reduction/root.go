@@ -26,7 +26,11 @@ func (n *Node) finish(s Stream) {
 		result, err := p.Op.Finish(p.value)
 		n.check(p.round, err)
 		n.cfg.Combiner.offer(p)
+		scheduler := n.cfg.Combiner.Port.Sched()
+		p.hold(scheduler)
+		outer := scheduler.Swap(p.token)
 		n.cfg.Deliver(p.round, p.To, result)
+		scheduler.Resume(outer)
 		n.end(p)
 	}
 }
@@ -42,6 +46,9 @@ func (n *Node) Leave(w reduce.Weight, next map[Stream]uint64) {
 		}
 	}
 }
+
+// Total returns the weight of the members.
+func (n *Node) Total() reduce.Weight { return n.ledger.Total }
 
 // Empty reports whether there are no members.
 func (n *Node) Empty() bool { return n.ledger.Total == reduce.Weight{} }

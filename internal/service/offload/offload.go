@@ -50,6 +50,7 @@ func (s *Service) start(t *task, work, done func()) {
 	scheduler := s.pe.Sched()
 	scheduler.Hold()
 	s.running.add(t)
+	done = scheduler.Covering(done)
 	guarded := s.guard(t.where, func() {
 		work()
 		scheduler.Post(func() {

@@ -130,7 +130,7 @@ func (s *Service) ready(id ident.ID, number uint64, m message.Message) *node {
 	n := s.node(number)
 	if n.Number == 0 {
 		s.list(n, number, array)
-		n.early = append(n.early, m.Clone())
+		n.early = append(n.early, s.pe.Port().Keep(m))
 		s.early++
 		return nil
 	}
@@ -161,7 +161,7 @@ func (s *Service) onMulticast(m message.Message) {
 		return
 	}
 	if h.From != fromParent {
-		message.Send(s.pe.Port(), s.control(int(h.From), labelAtRoot), h)
+		s.pe.Sched().Aside(func() { message.Send(s.pe.Port(), s.control(int(h.From), labelAtRoot), h) })
 	}
 	n.multicasts++
 	h.From = fromParent

@@ -31,7 +31,7 @@ func (s *Service) enqueueRanked(sd *seed) {
 	s.ranked.heap.Push(sd.priority, sd)
 	mapx.Put(&s.ranked.untaken, sd.Ref, sd)
 	turn := message.Envelope{To: s.pe.ID(), Kind: s.controlKind, Label: labelTurn, Priority: sd.priority}
-	message.Send(s.pe.Port(), turn, sd.Ref)
+	s.pe.Sched().Aside(func() { message.Send(s.pe.Port(), turn, sd.Ref) }) // the seed may be stolen first
 }
 
 func (s *Service) onTurn(m message.Message) {
@@ -91,7 +91,8 @@ func (s *Service) deal() {
 }
 
 func (s *Service) acknowledge(dealer int) {
-	message.Send(s.pe.Port(), message.Envelope{To: dealer, Kind: s.controlKind, Label: labelDealt, Priority: urgent}, int64(s.pe.ID()))
+	dealt := message.Envelope{To: dealer, Kind: s.controlKind, Label: labelDealt, Priority: urgent}
+	s.pe.Sched().Aside(func() { message.Send(s.pe.Port(), dealt, int64(s.pe.ID())) })
 }
 
 func (s *Service) onDealt(m message.Message) { s.ranked.players.PushBack(int(raw.Load[int64](m.Body))) }

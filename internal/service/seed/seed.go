@@ -16,6 +16,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 const (
@@ -50,6 +51,7 @@ type seed struct {
 	at       location.Version // zero until it first leaves the PE that named it
 	priority int64
 	init     *object.Entry
+	token    sched.Token
 	arg      []byte
 	taken    bool // it has started or left, and only keeps its place in the queue
 	owner    *Service
@@ -91,6 +93,7 @@ func (s *Service) newSeed(init *object.Entry, priority int64) *seed {
 		sd = &seed{arg: make([]byte, 0, argBytes), owner: s}
 	}
 	sd.init, sd.priority = init, priority
+	sd.token = s.pe.Sched().NewToken()
 	sd.at, sd.taken = location.Version{}, false
 	return sd
 }
@@ -161,7 +164,8 @@ func (s *Service) startNewest() (started bool) {
 		sd := s.plain.PopBack()
 		started = !sd.taken
 		if started {
-			sd.Start()
+			s.pe.Sched().Resume(sd.token)
+			sd.start()
 		}
 		s.recycle(sd)
 	}
@@ -169,7 +173,9 @@ func (s *Service) startNewest() (started bool) {
 }
 
 // Start implements [object.Unstarted].
-func (sd *seed) Start() {
+func (sd *seed) Start() { sd.owner.pe.Sched().Within(sd.token, sd.start) }
+
+func (sd *seed) start() {
 	s := sd.owner
 	s.take(sd)
 	if len(s.donors) > 0 && s.untaken() == 0 {

@@ -55,7 +55,9 @@ func (s *Service) send(sd *seed, to int, why reason) {
 	if sd.priority != 0 && why != placed {
 		envelope.Priority = urgent
 	}
+	outer := s.pe.Sched().Swap(sd.token)
 	message.Send(s.pe.Port(), envelope, header{sd.Ref, sd.at, sd.priority, int32(s.pe.ID()), why}, sd.arg)
+	s.pe.Sched().Resume(outer)
 }
 
 func (s *Service) onSeed(m message.Message) {
@@ -113,7 +115,7 @@ func (s *Service) takeGift(gift []*seed, n int) []*seed {
 func (s *Service) askDonors() {
 	for _, donor := range s.donors {
 		ask := message.Envelope{To: donor, Kind: s.controlKind, Label: labelAsk, Priority: urgent}
-		message.Send(s.pe.Port(), ask, int64(s.pe.ID()))
+		s.pe.Sched().Aside(func() { message.Send(s.pe.Port(), ask, int64(s.pe.ID())) })
 	}
 	s.donors = s.donors[:0]
 }

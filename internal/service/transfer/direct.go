@@ -73,6 +73,7 @@ type source struct {
 	granted bool // it has the token
 	waiting bool // a put waits for the token
 	done    ident.Callback
+	finish  sched.Token // of that put
 
 	admitted bool   // it has had the token
 	obstacle string // until then: the unread put that its channel has started with, if any
@@ -273,7 +274,7 @@ func (t *Service) closeSource(s *source) {
 	if s.granted {
 		t.signal(s.to.Region.PE, labelReturn, signal{Direct: s.to.ID})
 	} else if s.waiting {
-		t.tell(s.owner, s.done, errClosedDirect)
+		t.pe.Sched().Within(s.finish, func() { t.tell(s.owner, s.done, errClosedDirect) })
 	}
 }
 
@@ -293,6 +294,7 @@ func (t *Service) Put(ch *object.Chare, id uint64, done ident.Callback) {
 	default:
 		s.done = done
 		s.waiting = true
+		s.finish = t.pe.Sched().NewToken()
 		t.noteStall(s)
 		t.putIfDue(s)
 	}
@@ -324,8 +326,9 @@ func (t *Service) putIfDue(s *source) {
 	s.granted, s.waiting = false, false
 	note, done := landed{s.to.ID, s.to.Landed}, s.done
 	a := onesided.Access{Kind: onesided.Put, To: s.to.Region, Offset: int(s.to.Offset), Data: s.data}
-	// A note cannot be made to wait for new groups, as a message can.
-	noted := !t.pe.Port().HasNewGroups()
+	// A note cannot be made to wait for new groups, or be covered by a Finish, as a message can.
+	noted := !t.pe.Port().HasNewGroups() && !s.finish.Covered()
+	outer := t.pe.Sched().Swap(s.finish)
 	if noted {
 		a.Note = onesided.Note{Head: sched.Head(t.kind, labelLanded), Payload: raw.BytesOf(&note)}
 	}
@@ -338,4 +341,5 @@ func (t *Service) putIfDue(s *source) {
 		}
 		t.tell(s.owner, done, err)
 	})
+	t.pe.Sched().Resume(outer)
 }

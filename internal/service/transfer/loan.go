@@ -9,6 +9,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // loan is a slice that its readers have yet to take.
@@ -17,6 +18,7 @@ type loan struct {
 	cover          *cover
 	bytes, readers int
 	free           ident.Callback
+	token          sched.Token
 }
 
 // Lend lets so many readers take mem, and then sends free. ch stays put until then.
@@ -27,7 +29,7 @@ func (t *Service) Lend(ch *object.Chare, mem []byte, readers int, free ident.Cal
 	}
 	w, cover := t.cover(ch, mem)
 	w.ID = t.memory.NewID()
-	mapx.Put(&t.loans, w.ID, &loan{ch, cover, len(mem), readers, free})
+	mapx.Put(&t.loans, w.ID, &loan{ch, cover, len(mem), readers, free, t.pe.Sched().NewToken()})
 	ch.Pin()
 	return w
 }
@@ -69,7 +71,7 @@ func (t *Service) onTaken(m message.Message) {
 	}
 	delete(t.loans, id)
 	l.cover.drop()
-	t.pe.Fire(l.free, nil)
+	t.pe.Sched().Within(l.token, func() { t.pe.Fire(l.free, nil) })
 	l.owner.Unpin()
 	l.owner.FollowUp()
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 	"github.com/charmgo-hpc/charmgo/internal/onesided"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
@@ -95,11 +96,11 @@ func (t *Service) whenDone(ch *object.Chare, op *onesided.Op, err error, then fu
 		return
 	}
 	ch.Pin()
-	op.Then = func() {
+	op.Then = t.pe.Sched().Covering(func() {
 		then(op.Err)
 		ch.Unpin()
 		ch.FollowUp()
-	}
+	})
 }
 
 // tell sends an outcome to done. If that is zero, an error aborts.
@@ -196,19 +197,23 @@ func (p part) End(ch *object.Chare, inheritance []byte) []byte {
 
 // waiting lists the transfers that wait in a quiescent job.
 func (t *Service) waiting() (lines []string) {
-	for _, l := range mapx.Sorted(t.loans) {
-		lines = append(lines, fmt.Sprintf("%v has lent %d bytes, and %d of the readers have not taken them", l.owner, l.bytes, l.readers))
-	}
-	for _, s := range mapx.Sorted(t.sources) {
-		if s.waiting {
-			lines = append(lines, s.describeWait())
-		}
-	}
+	t.eachWaiting(func(_ sched.Token, line string) { lines = append(lines, line) })
 	return lines
 }
 
-func (t *Service) report(r *object.Report) {
-	for _, line := range t.waiting() {
-		r.Add("waiting transfers", func() string { return line })
+func (t *Service) eachWaiting(visit func(finish sched.Token, line string)) {
+	for _, l := range mapx.Sorted(t.loans) {
+		visit(l.token, fmt.Sprintf("%v has lent %d bytes, and %d of the readers have not taken them", l.owner, l.bytes, l.readers))
 	}
+	for _, s := range mapx.Sorted(t.sources) {
+		if s.waiting {
+			visit(s.finish, s.describeWait())
+		}
+	}
+}
+
+func (t *Service) report(r *object.Report) {
+	t.eachWaiting(func(finish sched.Token, line string) {
+		r.AddCovered(finish, "waiting transfers", func() string { return line })
+	})
 }

@@ -1,0 +1,45 @@
+package reduction
+
+import "github.com/charmgo-hpc/charmgo/internal/sched"
+
+// cover says which calls of Finish all of a partial's contributions were made in. Its callback is in
+// the innermost of those.
+//
+// On its way to the root a partial keeps them from ending. There it does so only once it is whole:
+// until then the missing contributions do that, if they are covered too.
+type cover struct {
+	token  sched.Token // of one contribution; without weight on the root, unless held
+	levels int         // how many of that token's levels the others share
+	held   bool
+}
+
+// coverFirst follows the making of p, for a contribution that is covered.
+func (n *Node) coverFirst(p *partial) {
+	s := n.cfg.Combiner.Port.Sched()
+	switch {
+	case p.To.Entry == 0: // the runtime's own
+	case n.IsRoot():
+		p.token = s.Scope()
+	default:
+		p.token = s.NewToken()
+	}
+	p.levels = p.token.Levels()
+}
+
+// narrow notes that a contribution shares at most so many of p's levels.
+func (c *cover) narrow(s *sched.PE, levels int) {
+	c.levels = min(c.levels, levels, s.SharedLevels(c.token))
+	if c.levels == 0 {
+		s.Retire(c.token)
+		*c = cover{}
+	}
+}
+
+// hold has a whole partial keep the Finish of its callback from ending, on the root.
+func (c *cover) hold(s *sched.PE) {
+	if c.levels > 0 && !c.held {
+		c.narrow(s, c.levels) // a death may have made it whole, and need not be covered
+		c.token = s.Widen(c.levels)
+		c.held = true
+	}
+}

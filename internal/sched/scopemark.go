@@ -1,0 +1,174 @@
+package sched
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+)
+
+// A covered record has a flag in its header. Its token is that of the last mark before it in its
+// batch or queue, so that a stream of them costs one mark.
+
+// tokenBytes is the size of a token's wire form: its scope, its weight and the scopes around.
+func (t Token) tokenBytes() int { return (2 + len(t.scope.outer)) * wordBytes }
+
+func (t Token) markBytes() int { return wordBytes + t.tokenBytes() }
+
+// Append appends the wire form of t, which takes its place. That is whole words, and none if t is zero.
+func (t Token) Append(b []byte) []byte {
+	if t.scope == nil {
+		return b
+	}
+	b = binary.LittleEndian.AppendUint64(b, uint64(t.scope.id))
+	b = binary.LittleEndian.AppendUint64(b, t.weight)
+	return append(b, raw.Bytes(t.scope.outer)...)
+}
+
+// OpenToken is the inverse of [Token.Append]. Without any bytes, the token is zero.
+func (p *PE) OpenToken(b []byte) (t Token, rest []byte) {
+	if len(b) == 0 {
+		return Token{}, nil
+	}
+	return p.scopes.open(b)
+}
+
+// mark has the covered records that follow in w be tokens like t. There must be room.
+func (w *Writer) mark(t Token) {
+	w.marked = t.weight
+	t.Append(w.frame(Head(kindMark, 0)|isCovered, t.tokenBytes())[:0])
+}
+
+// lastMark returns the last mark of a batch, or else the one that came before the batch.
+func lastMark(batch, before []byte) []byte {
+	for h, body, rest, ok := cut(batch); ok; h, body, rest, ok = cut(rest) {
+		if h.kind() == kindMark {
+			before = batch[:span(len(body))]
+		}
+		batch = rest
+	}
+	return before
+}
+
+// scopeTable finds a PE's Scopes.
+type scopeTable struct {
+	begun  map[scopeID]*Scope // whose home this is
+	serial uint64
+	recent [64]*Scope
+}
+
+func (id scopeID) hash() uint64 { return uint64(id>>scopeSerialShift) + 7*uint64(id.home()) }
+
+// name gives a new scope of this PE its ID.
+func (all *scopeTable) name(s *Scope, home int) {
+	for s.id == 0 || all.begun[s.id] != nil { // the serial number wraps
+		all.serial++
+		s.id = scopeID(all.serial<<scopeSerialShift | uint64(len(s.outer)<<scopeDepthShift|home))
+	}
+	if all.begun == nil {
+		all.begun = map[scopeID]*Scope{}
+	}
+	all.begun[s.id] = s
+	*all.slot(s.id) = s
+}
+
+func (all *scopeTable) slot(id scopeID) **Scope {
+	return &all.recent[id.hash()%uint64(len(all.recent))]
+}
+
+// find returns a Scope for an ID, and on its home the very one that was begun.
+func (all *scopeTable) find(id scopeID, outer []scopeID) *Scope {
+	slot := all.slot(id)
+	if s := *slot; s != nil && s.id == id {
+		return s
+	}
+	*slot = all.begun[id]
+	if *slot == nil {
+		*slot = &Scope{id: id, outer: slices.Clone(outer)}
+	}
+	return *slot
+}
+
+func (all *scopeTable) open(b []byte) (t Token, rest []byte) {
+	id := scopeID(Word(b, 0))
+	end := (2 + id.depth()) * wordBytes
+	s := *all.slot(id)
+	if s == nil || s.id != id {
+		var room [MaxScopeDepth]scopeID
+		outer := room[:0]
+		for i := range id.depth() {
+			outer = append(outer, scopeID(Word(b, 2+i)))
+		}
+		s = all.find(id, outer)
+	}
+	return Token{s, Word(b, 1)}, b[end:]
+}
+
+// openMark returns the token of a mark, which is zero if that is malformed.
+func (all *scopeTable) openMark(body []byte) (t Token) {
+	if len(body) >= wordBytes && len(body) == (2+scopeID(Word(body, 0)).depth())*wordBytes {
+		t, _ = all.open(body)
+	}
+	return t
+}
+
+// startsCovered reports whether the next record is a mark or is covered.
+func (c *Cursor) startsCovered() bool {
+	return len(c.Data)-c.At >= wordBytes && raw.Load[Header](raw.Span(c.Data, c.At, wordBytes))&isCovered != 0
+}
+
+// runCovered is runFront for a batch that startsCovered.
+func (p *PE) runCovered(from *Cursor) bool {
+	for {
+		h, body, rest, ok := cut(from.rest())
+		if !ok || h.kind() != kindMark {
+			break
+		}
+		from.token = p.scopes.openMark(body)
+		from.At = len(from.Data) - len(rest)
+		if !from.startsCovered() {
+			return true
+		}
+	}
+	t, before := from.token, p.received
+	if t.scope == nil {
+		p.queue.malformed()
+		return false
+	}
+	p.Resume(t.Part(0))
+	from.Flags = isCovered
+	ok := p.runRecordsOf(from)
+	from.Flags = 0
+	p.Resume(t.Part(p.received - before))
+	return ok
+}
+
+// CoveredRoom is Room for a PE that is in a scope. The message needs [PE.AppendCovered].
+func (p *PE) CoveredRoom(to, n int) *Writer {
+	w := &p.queue.tail
+	if to != p.id {
+		w = p.out.slot(to)
+	}
+	if n <= p.visit.coveredBytes && w.marked == p.visit.weight && w.fits(to, n) {
+		return w
+	}
+	return nil
+}
+
+// AppendCovered is Append for a Writer from CoveredRoom.
+func (p *PE) AppendCovered(w *Writer, h Header, n int) []byte {
+	p.visit.made++
+	return p.Append(w, h|isCovered, n)
+}
+
+// beginCovered is begin for a covered message, in a Writer that has room for a mark too.
+func (p *PE) beginCovered(w *Writer, h Header, n int) []byte {
+	if w.marked != p.visit.weight {
+		w.mark(p.visit.Token)
+	}
+	p.writing = w
+	return p.AppendCovered(w, h, n)
+}
+
+// covers reports whether a message that is sent now is covered. The scheduler's own never are.
+func (p *PE) covers(h Header) bool { return p.visit.scope != nil && h.kind() >= FirstObjectKind }
