@@ -8,6 +8,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/flight"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // A collection ends in three steps.
@@ -24,6 +25,7 @@ type ending struct {
 	logged   bool   // the end is in this PE's log
 	wave     uint64 // the last that this PE has been asked
 	answered bool
+	token    sched.Token // on the root, of the Destroy, until it is logged
 
 	// On the keeper:
 	led        uint64 // the last wave that it has started
@@ -79,14 +81,16 @@ func (c *Collection) logIsClosed() bool { return c.ending != nil && c.ending.onR
 
 // closeLog takes the request for the end, on the root.
 func (c *Collection) closeLog() {
-	c.beginEnding().onRoot = true
+	e := c.beginEnding()
+	e.onRoot = true
+	e.token = c.pe.s.NewToken()
 	c.logEndIfDue()
 }
 
 // logEndIfDue puts the end in the log, after the admissions of the earlier calls of DoneInserting.
 func (c *Collection) logEndIfDue() {
 	if c.logIsClosed() && len(c.admissions.callers) == 0 {
-		c.publish(noSender, submission{kind: logEnd, label: noEntry})
+		c.pe.s.Within(c.ending.token, func() { c.publish(noSender, submission{kind: logEnd, label: noEntry, token: c.coverNext()}) })
 	}
 }
 
@@ -139,6 +143,9 @@ func (c *Collection) dismiss(ch *Chare) {
 	ch.checkNothingDeferred()
 	c.drop(ch)
 	ch.state.At = nil
+	if log := &c.broadcasts.log; !ch.IsGuest() {
+		c.pe.s.Retire(log.At(log.End() - 1).token.Part(ch.Weight.Lo)) // only now, since it may have had children
+	}
 }
 
 func (ch *Chare) checkNothingDeferred() {
@@ -221,6 +228,6 @@ func (c *Collection) reportEnding(r *Report) {
 		return
 	}
 	for _, ch := range c.live {
-		r.Add("chares that Destroy waits for", func() string { return fmt.Sprintf("Destroy of its %v waits for %v", c.ID.Class(), ch) })
+		r.AddCovered(c.broadcasts.firstToken(c.broadcasts.log.End()-1), "chares that Destroy waits for", func() string { return fmt.Sprintf("Destroy of its %v waits for %v", c.ID.Class(), ch) })
 	}
 }

@@ -76,6 +76,11 @@ func (s *sites) dropParked(c *Collection) {
 		}
 	}
 	isLeft := func(m message.Message) bool { return addressOf(m).ref().ID == c.ID }
+	for m := range s.allParked {
+		if isLeft(m) {
+			s.pe.s.Retire(m.Token)
+		}
+	}
 	for key, record := range s.records.Sorted {
 		record.Parked = slices.DeleteFunc(record.Parked, isLeft)
 		if len(record.Parked) == 0 && !record.Alive() {

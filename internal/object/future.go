@@ -35,6 +35,7 @@ type future struct {
 	timer  *sched.Timer // that limits its wait
 	watch  *watch       // of a method on this PE
 	then   ident.Callback
+	token  sched.Token // of the call of Then
 }
 
 func (f *future) hasReader() bool {
@@ -144,7 +145,7 @@ func (all *futures) onValue(m message.Message) {
 	}
 	// A task, since that neither starves nor keeps more urgent messages waiting.
 	r, kept := v.Ref, bytes.Clone(wire)
-	all.pe.s.Defer(sched.Func(func() { all.complete(r, kept, nil) }))
+	all.pe.s.Defer(all.pe.s.Covering(func() { all.complete(r, kept, nil) }))
 }
 
 // complete gives a future its value, unless it has had one.
@@ -177,9 +178,14 @@ func (all *futures) fill(r ident.Ref, wire []byte, result Result) (waiter *Conte
 
 func (all *futures) fillUnawaited(r ident.Ref, f *future, wire []byte, result Result) (watcher *Context) {
 	if f.then != (ident.Callback{}) {
-		then, typ := f.then, f.typ
+		then, typ, token := f.then, f.typ, f.token
 		all.remove(r)
+		if then.Mode() == ident.ModeFuture && !token.Covered() { // the value has yet to arrive
+			token = all.pe.s.NewToken()
+		}
+		outer := all.pe.s.Swap(token)
 		all.fire(then, typ, wire, result)
+		all.pe.s.Resume(outer)
 		return nil
 	}
 	f.filled = true
@@ -279,13 +285,23 @@ func (c *Context) Then(r ident.Ref, typ reflect.Type, cb ident.Callback) {
 	all.pe.CheckCallback(cb)
 	switch f := all.unread(r); {
 	case f == nil:
-		c.fetch(r, typ, cb.Priority).then = cb
+		f = c.fetch(r, typ, cb.Priority)
+		f.then, f.token = cb, c.s.NewToken()
 	case !f.filled:
-		f.then = cb
+		f.then, f.token = cb, c.s.NewToken()
 	default:
 		wire, result := f.wire, f.result
 		all.remove(r)
 		all.fire(cb, typ, wire, result)
+	}
+}
+
+// reportThens adds the calls of Then that a Finish waits for.
+func (all *futures) reportThens(r *Report) {
+	for f := range all.slots.Values {
+		if f.token.Covered() {
+			r.AddCovered(f.token, "calls of Then", func() string { return "a Future that was given to Then has no value" })
+		}
 	}
 }
 

@@ -50,7 +50,7 @@ func (pe *PE) hasGroup(id ident.ID, m message.Message) bool {
 	if pe.Collection(id) != nil {
 		return true
 	}
-	kept := m.Clone()
+	kept := pe.port.Keep(m)
 	pe.WhenSettled(id, func(ended bool) {
 		if ended {
 			message.StopAwaiting(id, kept)

@@ -39,10 +39,11 @@ func (pe *PE) toCollection(handle func(*Collection, message.Message)) message.Ha
 }
 
 func (pe *PE) requeueWhenKnown(id ident.ID, m message.Message) {
-	kept := m.Clone()
+	kept := pe.port.Keep(m)
 	pe.WhenSettled(id, func(ended bool) {
 		if ended {
 			pe.Undeliverable(id, kept)
+			pe.s.Retire(kept.Token)
 		} else {
 			pe.port.Requeue(kept)
 		}
@@ -70,9 +71,10 @@ func (pe *PE) WhenSettled(id ident.ID, f func(ended bool)) {
 	}
 	if mayHaveEnded && len(all.awaited[id]) == 0 {
 		// Around the port, here and in onLacked, since the collection may be a group that holds messages up.
-		pe.s.SendWords(pe.keeper(id), sched.Head(kindControl, labelLacked), uint64(id), uint64(pe.id))
+		pe.s.Aside(func() { pe.s.SendWords(pe.keeper(id), sched.Head(kindControl, labelLacked), uint64(id), uint64(pe.id)) })
 	}
-	mapx.Put(&all.awaited, id, append(all.awaited[id], f))
+	token := pe.s.NewToken()
+	mapx.Put(&all.awaited, id, append(all.awaited[id], func(ended bool) { pe.s.Within(token, func() { f(ended) }) }))
 }
 
 // isForgotten reports, on a collection's keeper, whether a PE that lacks it now has forgotten it.
@@ -143,7 +145,7 @@ func (pe *PE) refuseLate(id ident.ID, use Use) {
 func (pe *PE) Undeliverable(id ident.ID, m message.Message) {
 	switch {
 	case m.Kind == kindSubmit:
-		_, s := openSubmission(m)
+		_, s := pe.openSubmission(m)
 		pe.refuseLate(id, s.use(pe))
 	case pe.offerAbsent(nil, m):
 	case pe.mustArrive(m):

@@ -84,6 +84,7 @@ func (pe *PE) waiting() []string {
 	for ch := range pe.singles.all {
 		ch.reportHeld(&r)
 	}
+	pe.futures.reportThens(&r)
 	for _, report := range pe.hooks.report {
 		report(&r)
 	}

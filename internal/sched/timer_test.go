@@ -34,7 +34,7 @@ func TestTimersFireInOrder(t *testing.T) {
 	if want := []string{"background", "first", "second"}; !slices.Equal(fired, want) {
 		t.Errorf("fired %v, want %v", fired, want)
 	}
-	if q.untilForeground() == never || counts != (messageCounts{3, 3}) {
+	if q.untilForeground() == never || counts != (messageCounts{holds: 3, releases: 3}) {
 		t.Errorf("one foreground timer is left and three have ended, yet the next is in %v and the counts are %v", q.untilForeground(), counts)
 	}
 }

@@ -35,6 +35,17 @@ func (c *cover) narrow(s *sched.PE, levels int) {
 	}
 }
 
+// Cover returns the token for the callback of a reserved stream's oldest reduction, which must be whole.
+func (n *Node) Cover(s Stream) sched.Token {
+	scheduler := n.cfg.Combiner.Port.Sched()
+	p := n.open.get(Round{n.cfg.ID, s, n.Oldest(s).N})
+	if p == nil { // its members have all died
+		return scheduler.NewToken()
+	}
+	p.hold(scheduler)
+	return p.token
+}
+
 // hold has a whole partial keep the Finish of its callback from ending, on the root.
 func (c *cover) hold(s *sched.PE) {
 	if c.levels > 0 && !c.held {

@@ -48,6 +48,7 @@ type Service struct {
 	known       map[ident.ID]uint64 // the version of each that the leader had at the last poll
 	unconfirmed []*array            // those that are new, or have changed, since a poll found the leader right
 	syncing     object.Attachment[syncing]
+	tokens      *object.Tokens      // of each call of AtSync
 	over        map[ident.ID]uint64 // each array's first round of AtSync that is not over
 	meter       meter
 	delays      delays
@@ -71,6 +72,7 @@ func New(pe *object.PE, kind message.Kind, strategy *Strategy) *Service {
 		pe.Job().AtExit(s.printLateMoves)
 	}
 	s.syncing = object.AddPart[syncing](pe, part{s})
+	s.tokens = object.AddTokens(pe, "is in AtSync")
 	pe.AddHooks(object.Hooks{Collection: s.adopt, Arrived: s.noteArrival, Restarted: s.reviewAll, Report: s.report})
 	pe.Port().Handle(kind, message.ByLabel([]message.Handler{
 		labelReadiness: handler(s, func(r readiness) { s.leader.hear(r) }),

@@ -37,6 +37,7 @@ func (s *Service) AtSync(c *object.Context, resume *object.Entry) {
 		c.ForbidWaits("after AtSync; go on in " + resume.Name() + " instead")
 	}
 	*s.syncing.Make(ch) = syncing{nobody, uint32(resume.Label())}
+	s.tokens.Put(ch)
 	c.ContributeReserved(syncs.Tag)
 	s.resumeIfDue(ch)
 }
@@ -57,7 +58,7 @@ func (s *Service) resumeIfDue(ch *object.Chare) {
 	}
 	s.pe.Sched().Defer(sched.Func(func() {
 		if due() {
-			ch.DeliverPersonally(s.resumeEntry(s.syncing.Take(ch)), nil)
+			s.pe.Sched().Within(s.tokens.Take(ch), func() { ch.DeliverPersonally(s.resumeEntry(s.syncing.Take(ch)), nil) })
 		}
 	}))
 }

@@ -84,7 +84,7 @@ func (s *Service) announce(ch *object.Chare, l *loop) {
 
 func (s *Service) notify(ch *object.Chare, n notice) {
 	n.Ref = ch.Ref
-	message.Send(s.pe.Port(), s.envelope(ch.Collection().Root(), labelNotice), n)
+	s.pe.Sched().Aside(func() { message.Send(s.pe.Port(), s.envelope(ch.Collection().Root(), labelNotice), n) })
 }
 
 func (s *Service) onNotice(m message.Message) {
@@ -110,7 +110,7 @@ func (s *Service) onNotice(m message.Message) {
 // publish tells every PE, if it is news. The root itself knows at once.
 func (s *Service) publish(a *array, n news) {
 	if s.learn(a, n) {
-		message.Send(s.pe.Port(), s.envelope(message.EveryPE, labelNews), a.ID, raw.BytesOf(&n))
+		s.pe.Sched().Aside(func() { message.Send(s.pe.Port(), s.envelope(message.EveryPE, labelNews), a.ID, raw.BytesOf(&n)) })
 	}
 }
 
@@ -149,9 +149,10 @@ func (s *Service) review(c *object.Collection) {
 		if !oldest.Begun { // every element was destroyed in the loop
 			done = a.news.Done
 		}
+		token := node.Cover(reduction.Loops)
 		node.Skip(reduction.Loops)
 		s.publish(a, news{Begun: oldest.N + 1, Over: oldest.N + 1})
-		s.pe.Fire(done, nil)
+		s.pe.Sched().Within(token, func() { s.pe.Fire(done, nil) })
 	}
 }
 

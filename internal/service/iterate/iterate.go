@@ -41,6 +41,7 @@ type Service struct {
 	balancer              Balancer
 
 	loops   object.Attachment[loop]
+	tokens  *object.Tokens      // of each element's call of Iterate, until its loop ends
 	arrays  map[ident.ID]*array // those that have had a loop
 	tickets uint64              // of the last turn
 	arg     int                 // of the step that is starting
@@ -78,6 +79,7 @@ type turn struct {
 func New(pe *object.PE, turnKind, controlKind message.Kind, balancer Balancer) *Service {
 	s, port := &Service{pe: pe, turnKind: turnKind, controlKind: controlKind, balancer: balancer}, pe.Port()
 	s.loops = object.AddPart[loop](pe, part{s})
+	s.tokens = object.AddTokens(pe, "is in Iterate")
 	s.halting.init(s)
 	pe.AddHooks(object.Hooks{Collection: s.adopt, Ended: s.forget, Arrived: s.goOn, Report: s.report})
 	port.Handle(turnKind, s.onTurn)
@@ -110,6 +112,7 @@ func (s *Service) Iterate(c *object.Context, step *object.Entry, done ident.Call
 		s.pe.Sched().Abort(callIterate.tooSoon(ch.String()))
 	}
 	*s.loops.Make(ch) = loop{Done: done, Step: step.Label()}
+	s.tokens.Put(ch)
 	s.goOn(ch)
 }
 
@@ -179,7 +182,9 @@ func (s *Service) onTurn(m message.Message) {
 		s.arg = l.Begun
 		l.Begun++
 		l.Phase, l.yielded = within, 0
+		outer := s.tokens.Swap(ch)
 		ch.DeliverPersonally(s.pe.Program().Entry(l.Step), raw.BytesOf(&s.arg))
+		s.pe.Sched().Resume(outer)
 	}
 }
 
@@ -210,4 +215,5 @@ func (s *Service) Stepped(c *object.Context, more bool) {
 	}
 	l.Phase = ended
 	c.Contribute(reduction.Spec{Op: reducer.Nothing(), To: l.Done}, reduction.Loops.Tag, nil)
+	s.pe.Sched().Retire(s.tokens.Take(ch))
 }
