@@ -22,12 +22,16 @@ import (
 
 const leaderPE = 0
 
-// The labels of the service's messages. step.go has the waves.
+// The labels of the service's messages. step.go and look.go have the waves.
 const (
-	labelReadiness uint16 = iota // from an array's root to the leader
-	labelActive                  // up the tree: there is work for a periodic step
+	labelReadiness  uint16 = iota // from an array's root to the leader
+	labelReconsider               // to the leader: an array of a league has been destroyed
+	labelActive                   // up the tree: there is work for a periodic step or a look
 	labelPoll
 	labelSurvey
+	labelPace
+	labelWeigh
+	labelGather
 	labelOrder
 	labelRecount
 	labelFinish
@@ -44,16 +48,18 @@ type Service struct {
 	parent   int
 	children []int
 
-	arrays      map[ident.ID]*array // the Balanced ones
-	known       map[ident.ID]uint64 // the version of each that the leader had at the last poll
-	unconfirmed []*array            // those that are new, or have changed, since a poll found the leader right
-	syncing     object.Attachment[syncing]
-	tokens      *object.Tokens      // of each call of AtSync
-	over        map[ident.ID]uint64 // each array's first round of AtSync that is not over
-	meter       meter
-	delays      delays
-	step        step
-	leader      *leader // nil except on leaderPE
+	looks bool // the leader balances arrays that iterate, when it sees fit
+
+	arrays    map[ident.ID]*array // the Balanced ones
+	leagues   map[int64]*league   // by tag
+	iterating int                 // how many of the arrays do
+	syncing   object.Attachment[syncing]
+	tokens    *object.Tokens // of each call of AtSync
+	tallies   object.Attachment[tally]
+	meter     meter
+	delays    delays
+	step      step
+	leader    *leader // nil except on leaderPE
 }
 
 // New adds the service to a PE.
@@ -63,7 +69,8 @@ func New(pe *object.PE, kind message.Kind, strategy *Strategy) *Service {
 		pe: pe, kind: kind, strategy: strategy,
 		parent: node.Parent(pe.ID(), leaderPE), children: node.AppendChildren(nil, pe.ID(), leaderPE),
 	}
-	s.meter.init(s, options.LBPeriod.In(opts))
+	s.meter = meter{s: s, period: options.LBPeriod.In(opts), next: 1}
+	s.looks = s.meter.period == 0 && (strategy.moves() || options.LBDebug.In(opts))
 	s.step.count = message.NewWave(pe.Port(), s.envelope(leaderPE, labelAnswer), (*answer).add, func(a answer) { s.leader.answered(s.step.wave, a) })
 	if pe.ID() == leaderPE {
 		s.leader = &leader{s: s, debug: options.LBDebug.In(opts)}
@@ -73,18 +80,24 @@ func New(pe *object.PE, kind message.Kind, strategy *Strategy) *Service {
 	}
 	s.syncing = object.AddPart[syncing](pe, part{s})
 	s.tokens = object.AddTokens(pe, "is in AtSync")
+	s.tallies = object.AddPart[tally](pe, tallyPart{s})
+	pe.AddHooks(object.Hooks{Ended: s.forget})
 	pe.AddHooks(object.Hooks{Collection: s.adopt, Arrived: s.noteArrival, Restarted: s.reviewAll, Report: s.report})
 	pe.Port().Handle(kind, message.ByLabel([]message.Handler{
-		labelReadiness: handler(s, func(r readiness) { s.leader.hear(r) }),
-		labelActive:    handler(s, s.meter.noteActive),
-		labelPoll:      handler(s, s.poll),
-		labelSurvey:    handler(s, s.survey),
-		labelOrder:     handler(s, s.order),
-		labelRecount:   handler(s, s.recount),
-		labelFinish:    handler(s, s.finish),
-		labelAnswer:    handler(s, s.childAnswered),
-		labelArrived:   handler(s, s.step.count.Add),
-		labelPeer:      handler(s, func(m balance.Message) { s.step.peer.Receive(m) }),
+		labelReadiness:  handler(s, func(r readiness) { s.leader.hear(r) }),
+		labelReconsider: handler(s, func(tag int64) { s.leader.reconsider(tag) }),
+		labelActive:     handler(s, s.meter.noteActive),
+		labelPoll:       handler(s, s.poll),
+		labelSurvey:     handler(s, s.survey),
+		labelPace:       handler(s, s.pace),
+		labelWeigh:      handler(s, s.weigh),
+		labelGather:     handler(s, s.gather),
+		labelOrder:      handler(s, s.order),
+		labelRecount:    handler(s, s.recount),
+		labelFinish:     handler(s, s.finish),
+		labelAnswer:     handler(s, s.childAnswered),
+		labelArrived:    handler(s, s.step.count.Add),
+		labelPeer:       handler(s, func(m balance.Message) { s.step.peer.Receive(m) }),
 	}))
 	return s
 }
@@ -110,21 +123,29 @@ func tellChildren[V any](s *Service, label uint16, v V) {
 
 // adopt has a new collection measured, if it or one that it is bound to is Balanced.
 func (s *Service) adopt(c *object.Collection) {
-	switch bound := c.Bound(); {
-	case len(bound) > 0 && s.meter.measures(bound[0]):
-		s.meter.measure(c)
+	switch m, bound := &s.meter, c.Bound(); {
+	case len(bound) > 0 && m.families[bound[0]] != nil:
+		m.measure(m.families[bound[0]], c)
 	case c.Balanced:
-		s.meter.measure(bound...)
+		m.measure(m.newFamily(), bound...)
 	}
 	if !c.Balanced {
 		return
 	}
-	a := &array{Collection: c, s: s}
-	mapx.Put(&s.arrays, c.ID, a)
+	a := s.join(c)
 	a.doubt()
 	c.Reductions().Reserve(syncs, a.review)
 	if a.isRoot() {
 		s.pe.Sched().Defer(sched.Func(a.review))
+	}
+}
+
+// forget drops all that the PE has of a collection that has been destroyed.
+func (s *Service) forget(c *object.Collection) {
+	s.meter.forget(c)
+	if a := s.arrays[c.ID]; a != nil {
+		a.setIterates(false)
+		s.leave(a)
 	}
 }
 

@@ -1,12 +1,10 @@
 package balancing
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/balance"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
@@ -17,72 +15,62 @@ type leader struct {
 	s     *Service
 	debug bool
 
-	versions map[ident.ID]uint64 // of the latest news of each array
-	news     map[ident.ID]uint64 // the part of that which no poll has passed on
-	awaited  map[ident.ID]bool
-	ready    map[ident.ID]readiness
-	polled   []readiness // those that were ready when the poll began, sorted by ID
-	heard    bool        // of an array, since then
+	due        deque.Deque[*league] // those that have seemed ready since their last poll
+	polled     []readiness          // the arrays that were ready when the poll began, sorted by ID
+	looking    looking
+	unreported *lateReport
 
 	busy                      bool // with a poll or a step
 	pauses, timedPauses       int
 	periodRunning, periodOver bool
 
 	step                         survey
+	stayed, busiest              int // see answer
 	moves, lateMoves             int
 	began                        time.Duration
 	total, peakBefore, peakAfter float64
 }
 
-func findReadiness(sorted []readiness, id ident.ID) (int, bool) {
-	return slices.BinarySearchFunc(sorted, id, func(r readiness, id ident.ID) int { return cmp.Compare(r.ID, id) })
-}
-
-func (l *leader) hear(r readiness) {
-	if r.Version > l.versions[r.ID] {
-		mapx.Put(&l.versions, r.ID, r.Version)
-		mapx.Put(&l.news, r.ID, r.Version)
-		delete(l.awaited, r.ID)
-		delete(l.ready, r.ID)
-		switch r.State {
-		case syncAwaited:
-			mapx.Put(&l.awaited, r.ID, true)
-		case syncReady:
-			mapx.Put(&l.ready, r.ID, r)
-		case syncEmpty:
-		}
-	}
-	l.heard = true
-	l.consider()
-}
-
-// startPeriod starts the timer of +LBPeriod, if a Balanced element has run since the last step.
+// startPeriod starts the timer of +LBPeriod, if a Balanced element has run since the last step. Without
+// that option it starts that of a look, if one has ended an iteration since the last.
 func (l *leader) startPeriod() {
-	m, step := &l.s.meter, l.step.Step
-	if l.periodRunning || l.busy || m.activeUpTo <= step {
+	m, clock, last := &l.s.meter, l.s.pe.Sched(), l.step.Step
+	if l.s.looks {
+		last = l.looking.serial
+	}
+	if l.periodRunning || l.periodOver || l.busy || m.activeUpTo <= last {
 		return
 	}
 	l.periodRunning = true
-	l.s.pe.Sched().InBackground(m.period, sched.Func(func() {
+	wait := m.period
+	if l.s.looks {
+		wait = l.looking.wait(clock.Now())
+	}
+	clock.InBackground(wait, sched.Func(func() {
 		l.periodRunning = false
-		l.periodOver = l.step.Step == step // unless a step of AtSync came meanwhile
+		l.periodOver = l.s.looks || l.step.Step == last // unless a step of AtSync has read the same loads meanwhile
 		l.consider()
 	}))
 }
 
 // consider starts whatever is due.
 func (l *leader) consider() {
-	switch {
-	case l.busy || l.pauses > 0:
-	case l.heard && len(l.ready) > 0 && len(l.awaited) == 0:
+	if l.busy || l.pauses > 0 {
+		return
+	}
+	l.startPeriod()
+	timed := l.periodOver && l.timedPauses == 0
+	if timed && l.s.looks {
 		l.begin()
-		l.poll()
-	case l.timedPauses > 0:
-	case l.periodOver:
+		l.periodOver = false
+		l.looking.serial++
+		l.s.pace(l.looking.serial)
+	} else if g := l.nextDue(); g != nil {
+		l.begin()
+		l.poll(g)
+	} else if timed {
 		l.begin()
 		l.survey(nil)
-	default:
-		l.startPeriod()
 	}
 }
 
@@ -96,33 +84,28 @@ func (l *leader) end() {
 	l.consider()
 }
 
-func (l *leader) poll() {
-	l.polled = nil
-	for _, r := range mapx.Sorted(l.ready) {
-		l.polled = append(l.polled, r)
-	}
-	l.ready = maps.Collect(maps.All(l.ready)) // a map never shrinks, and is as slow to walk as at its largest
-	news := l.news
-	l.news, l.heard = nil, false
-	l.s.poll(news)
-}
-
 func (l *leader) survey(rounds []readiness) {
-	l.periodOver = false
-	l.step = survey{l.step.Step + 1, rounds}
+	l.periodOver = l.periodOver && l.s.looks
+	l.step = survey{Step: l.step.Step + 1, Rounds: rounds}
 	l.s.survey(l.step)
 }
 
 // answered takes the whole tree's answer to a wave.
 func (l *leader) answered(wave uint16, a answer) {
 	switch {
-	case wave == labelSurvey:
+	case wave == labelPace:
+		l.paced(a)
+	case wave == labelWeigh:
+		l.weighed(a)
+	case wave == labelSurvey || wave == labelGather:
 		l.total, l.peakBefore, l.peakAfter = a.Total, a.Peak, a.Peak
 		l.moves, l.lateMoves = a.Count, a.Count
+		l.stayed, l.busiest = 0, 0
 		l.decide(a.Measured)
 	case wave == labelOrder:
 		l.moves += a.Count
-		if a.Stayed > 0 && l.reports() {
+		l.stayed, l.busiest = a.Stayed, a.Busiest
+		if a.Stayed > 0 && l.reports() && !l.step.Looked {
 			l.s.recount(l.step.Step)
 		} else {
 			l.finish()
@@ -147,54 +130,72 @@ func (l *leader) decide(all []measured) {
 		l.finish()
 		return
 	}
-	for _, r := range all {
-		if i := slices.IndexFunc(r.Sites, func(r ident.Ref) bool { return pe.Collection(r.ID) == nil }); i >= 0 {
-			pe.WhenKnown(r.Sites[i].ID, func() { l.decide(all) })
-			return
-		}
-	}
-	p, elements := l.problem(all)
+	began := pe.Sched().Now()
+	p, elements, places := l.problem(all)
 	to := s.strategy.assign(pe, p, elements)
-	if slices.Equal(to, p.Current()) {
+	if l.step.Looked {
+		l.looking.deciding = pe.Sched().Now() - began
+	}
+	if slices.Equal(to, p.Current()) || l.step.Looked && s.strategy.thrifty && !l.looking.advisor.Worth(p, to) {
 		l.finish()
 		return
 	}
 	l.peakAfter = p.Peak(to)
-	s.order(to)
+	var order []int
+	for _, r := range all {
+		order = append(order, slices.Repeat([]int{r.PE}, len(r.Sites))...)
+	}
+	for object, place := range places {
+		order[place] = to[object]
+	}
+	s.order(order)
 }
 
 // problem puts the measurements of every PE together. It also returns the element that stands for
-// each object.
-func (l *leader) problem(all []measured) (p *balance.Problem, elements []ident.Ref) {
-	pe := l.s.pe
+// each object, and its place among all sites. Those of an array that the leader has yet to hear of, or
+// has forgotten, are background load.
+func (l *leader) problem(all []measured) (p *balance.Problem, elements []ident.Ref, places []int) {
+	pe, place := l.s.pe, 0
 	p = &balance.Problem{Background: make([]float64, pe.NumPEs()), Step: l.step.Step}
 	for _, r := range all {
 		p.Background[r.PE] = r.Background
-		elements = append(elements, r.Sites...)
-		for _, load := range r.Loads {
-			p.Objects = append(p.Objects, balance.Object{PE: r.PE, Load: load})
+		for i, site := range r.Sites {
+			if pe.Collection(site.ID) == nil {
+				p.Background[r.PE] += r.Loads[i]
+				continue
+			}
+			p.Objects = append(p.Objects, balance.Object{PE: r.PE, Load: r.Loads[i]})
+			elements, places = append(elements, site), append(places, place+i)
 		}
+		place += len(r.Sites)
 	}
-	if !l.s.strategy.traffic {
-		return p, elements
+	if l.s.strategy.traffic {
+		p.Edges = l.edges(all, elements)
 	}
+	return p, elements, places
+}
+
+func (l *leader) edges(all []measured, elements []ident.Ref) (edges []balance.Edge) {
 	objects := make(map[ident.Ref]int, len(elements))
 	for i, r := range elements {
-		objects[siteName(pe.Collection(r.ID), r.Key)] = i
+		objects[siteName(l.s.pe.Collection(r.ID), r.Key)] = i
 	}
 	for _, r := range all {
 		for _, link := range r.Links {
 			from, movable := objects[link.From]
 			if to, ok := objects[link.To]; ok && movable {
-				p.Edges = append(p.Edges, balance.Edge{From: from, To: to, Messages: link.Messages, Bytes: link.Bytes})
+				edges = append(edges, balance.Edge{From: from, To: to, Messages: link.Messages, Bytes: link.Bytes})
 			}
 		}
 	}
-	return p, elements
+	return edges
 }
 
 func (l *leader) finish() {
 	l.report()
+	if l.step.Looked {
+		l.looking.stepped(l.busiest)
+	}
 	if len(l.step.Rounds) > 0 {
 		l.s.finish(l.step.Rounds)
 	}

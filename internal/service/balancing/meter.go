@@ -1,7 +1,9 @@
 package balancing
 
 import (
+	"iter"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
@@ -24,23 +26,32 @@ const maxLoad = 1e100
 // is background load if some other method ran in it.
 type meter struct {
 	s        *Service
-	observer object.Observer
 	started  bool
+	families map[*object.Collection]*family // of each array that is measured
+	occupied roll[*object.Collection]       // those that have had elements here since the last reading
 
-	occupied []*object.Collection // the measured ones that have had elements here since the last reading
-	listed   map[*object.Collection]bool
-
-	running    []*object.Chare // more than one while a method runs another's init
-	since      time.Duration   // the PE's busy time at the last charge
-	turns      object.Turns    // its count then
-	background float64
+	running    []method      // more than one while a method runs another's init
+	ending     *tally        // of the iteration that is about to return
+	since      time.Duration // the PE's busy time at the last charge
+	turns      object.Turns  // its count then
+	total      float64       // all that was charged, but for elements whose load is set
+	unmeasured float64       // the part of that in other methods, since the last reading
 
 	places map[[2]ident.Ref]int // in links
 	links  []link
 
+	packed  int     // the sites that have left since the last pace
+	packing float64 // the seconds that it took
+
 	period     time.Duration
-	next       uint64 // the number of the next step
-	activeUpTo uint64 // the last step that the leader was asked for
+	next       uint64 // the number of the next periodic step, or of the next pace
+	activeUpTo uint64 // the last that the leader was asked for
+}
+
+// method is one that is being timed.
+type method struct {
+	chare  *object.Chare
+	family *family
 }
 
 // link is the traffic from one site to another.
@@ -49,41 +60,41 @@ type link struct {
 	Messages, Bytes int64
 }
 
-func (m *meter) init(s *Service, period time.Duration) {
-	*m = meter{s: s, period: period, next: 1, observer: object.Observer{Enter: m.enter, Leave: m.leave, Pass: m.pass, Occupied: m.list}}
-	if period > 0 {
-		m.observer.Moved = s.delays.noteMove
-	}
-	if s.strategy.traffic {
-		m.observer.Sent = m.countSend
+// measure times the elements of some arrays that are bound together, from now on.
+func (m *meter) measure(f *family, arrays ...*object.Collection) {
+	for _, c := range arrays {
+		mapx.Put(&m.families, c, f)
+		c.Observe(&f.observer)
 	}
 }
 
-// measure times the elements of some arrays from now on.
-func (m *meter) measure(arrays ...*object.Collection) {
+func (m *meter) newFamily() *family {
 	if !m.started {
 		m.started = true
 		m.s.pe.Sched().TimeIdling(m.chargeUntil)
 		m.since, m.turns = m.s.pe.Sched().BusyTime(), m.s.pe.Turns()
 	}
-	for _, c := range arrays {
-		c.Observe(&m.observer)
+	f := &family{readAt: m.total}
+	f.observer = object.Observer{Enter: func(c *object.Context) { m.enter(c, f) }, Leave: m.leave, Pass: m.pass, Occupied: m.occupied.add}
+	if m.period > 0 || m.s.looks {
+		f.observer.Moved = m.noteMove
 	}
+	if m.s.strategy.traffic {
+		f.observer.Sent = m.countSend
+	}
+	return f
 }
 
-func (m *meter) measures(c *object.Collection) bool { return c.ObservedBy(&m.observer) }
-
-func (m *meter) list(c *object.Collection) {
-	if !m.listed[c] {
-		mapx.Put(&m.listed, c, true)
-		m.occupied = append(m.occupied, c)
-	}
+// forget drops an array that has been destroyed.
+func (m *meter) forget(c *object.Collection) {
+	delete(m.families, c)
+	m.occupied.remove(c)
 }
 
-func (m *meter) enter(c *object.Context) {
+func (m *meter) enter(c *object.Context, f *family) {
 	m.charge()
 	m.s.delays.noteEnter(c.Chare())
-	m.running = append(m.running, c.Chare())
+	m.running = append(m.running, method{c.Chare(), f})
 	// If Arrived counted, one step's moves could call for the next for ever.
 	if m.period > 0 && !c.Entry().IsArrived() {
 		m.noteActive(m.next)
@@ -92,9 +103,13 @@ func (m *meter) enter(c *object.Context) {
 
 func (m *meter) leave(c *object.Context) {
 	m.charge()
+	if m.ending != nil {
+		m.ending.settle(c.Chare().Load)
+		m.ending = nil
+	}
 	m.s.delays.noteLeave(c)
 	last := len(m.running) - 1
-	m.running[last] = nil
+	m.running[last] = method{}
 	m.running = m.running[:last]
 }
 
@@ -102,9 +117,22 @@ func (m *meter) leave(c *object.Context) {
 func (m *meter) pass(c *object.Context) {
 	running := &m.running[len(m.running)-1]
 	now := m.s.pe.Sched().BusyTime()
-	addLoad(*running, m.lap(now))
-	*running = c.Chare()
+	m.addLoad(running, m.lap(now))
+	running.chare = c.Chare()
 	m.s.delays.noteEnter(c.Chare())
+}
+
+// noteMove is told of each element that has been packed and sent. The clock was last read just before that.
+func (m *meter) noteMove(ch *object.Chare, to int) {
+	m.s.delays.noteMove(ch, to)
+	if !m.s.looks || m.s.iterating == 0 {
+		return
+	}
+	var room [4]*object.Chare
+	if len(ch.AppendSite(room[:0])) == 1 { // it is the last of its site
+		m.packed++
+		m.packing += m.lap(m.s.pe.Sched().BusyTime())
+	}
 }
 
 func (m *meter) charge() { m.chargeUntil(m.s.pe.Sched().BusyTime()) }
@@ -113,9 +141,10 @@ func (m *meter) charge() { m.chargeUntil(m.s.pe.Sched().BusyTime()) }
 func (m *meter) chargeUntil(now time.Duration) {
 	turns, seconds := m.s.pe.Turns(), m.lap(now)
 	if len(m.running) > 0 {
-		addLoad(m.running[len(m.running)-1], seconds)
+		m.addLoad(&m.running[len(m.running)-1], seconds)
 	} else if turns != m.turns {
-		m.background += seconds
+		m.unmeasured += seconds
+		m.total += seconds
 	}
 	m.turns = turns
 }
@@ -127,11 +156,16 @@ func (m *meter) lap(now time.Duration) float64 {
 	return float64(took) * 1e-9
 }
 
-func addLoad(ch *object.Chare, seconds float64) {
-	if !math.Signbit(ch.Load) {
-		ch.Load += seconds
+func (m *meter) addLoad(to *method, seconds float64) {
+	if !isSet(to.chare.Load) {
+		to.chare.Load += seconds
+		to.family.seconds += seconds
+		m.total += seconds
 	}
 }
+
+// isSet reports whether the program has set a Load.
+func isSet(load float64) bool { return math.Signbit(load) }
 
 // noteActive tells the leader, by way of the tree and once a step, that there is work to balance.
 // So a job that does nothing has no periodic steps, and can be found quiescent or deadlocked
@@ -160,10 +194,13 @@ func (s *Service) SetLoad(ch *object.Chare, seconds float64) {
 }
 
 // takeLoad returns the load of ch, and starts its measurement afresh.
-func takeLoad(ch *object.Chare) float64 {
+func (s *Service) takeLoad(ch *object.Chare) float64 {
 	load := ch.Load
-	if !math.Signbit(load) {
+	if !isSet(load) {
 		ch.Load = 0
+	}
+	if t := s.tallies.Of(ch); t != nil {
+		t.Iterations, t.Settled = 0, 0
 	}
 	return math.Abs(load)
 }
@@ -178,7 +215,7 @@ func (m *meter) countSend(from *object.Chare, to ident.Ref, bytes int) {
 		return
 	}
 	c := m.s.pe.Collection(to.ID)
-	if c == nil || !m.measures(c) {
+	if m.families[c] == nil {
 		return
 	}
 	ends := [2]ident.Ref{siteName(from.Collection(), from.Key), siteName(c, to.Key)}
@@ -204,53 +241,83 @@ type measured struct {
 	Links      []link
 }
 
-// read returns the measurements and the elements that stand for their sites, and starts afresh.
-// choose returns that element, or nil for a site that may not move.
-func (m *meter) read(choose func(site []*object.Chare) *object.Chare) (r measured, movable []*object.Chare) {
+// read returns the measurements of a scope, and starts them afresh. choose returns the element that
+// stands for a site, or nil if that may not move. take returns an element's load.
+func (m *meter) read(s scope, choose func(site []*object.Chare) *object.Chare, take func(*object.Chare) float64) measured {
 	if m.started {
 		m.charge()
 	}
-	r = measured{PE: m.s.pe.ID(), Background: m.background, Links: m.links}
-	m.background, m.links, m.places = 0, nil, nil
-	for site := range m.sites {
-		load := 0.0
-		for _, ch := range site {
-			load += takeLoad(ch)
+	r := measured{PE: m.s.pe.ID(), Background: m.takeBackground(s), Links: m.takeLinks(s)}
+	for _, c := range slices.Backward(m.occupied.items) {
+		switch {
+		case len(c.Live()) == 0:
+			m.occupied.remove(c)
+		case !s.has(m.families[c]):
+			r.Background += setLoads(c)
 		}
-		ch := choose(site)
+	}
+	for site := range m.sites(s) {
+		ch, load := choose(site), 0.0
+		for _, ch := range site {
+			load += take(ch)
+		}
 		if ch == nil {
 			r.Background += load
 			continue
 		}
-		movable = append(movable, ch)
 		r.Sites = append(r.Sites, ch.Ref)
 		r.Loads = append(r.Loads, load)
 	}
-	return r, movable
+	return r
 }
 
-// sites yields each measured site on the PE once.
-func (m *meter) sites(yield func([]*object.Chare) bool) {
-	var site []*object.Chare
-	seen := map[ident.Ref]bool{} // only those of several elements
-	occupied := m.occupied
-	m.occupied, m.listed = nil, nil
-	for _, c := range occupied {
-		if len(c.Live()) > 0 {
-			m.list(c)
+// setLoads returns the sum of the loads that the program has set in an array, on this PE.
+func setLoads(c *object.Collection) (sum float64) {
+	for _, ch := range c.Live() {
+		if !ch.Gone() {
+			sum += max(-ch.Load, 0)
 		}
 	}
-	for _, c := range m.occupied {
-		for _, ch := range c.Live() {
-			if ch.Gone() || seen[siteOf(ch)] {
+	return sum
+}
+
+// takeLinks returns and removes the traffic from the sites of a scope.
+func (m *meter) takeLinks(s scope) (taken []link) {
+	all := m.links
+	m.links, m.places = nil, nil
+	for _, l := range all {
+		switch f := m.families[m.s.pe.Collection(l.From.ID)]; {
+		case f == nil: // its array has been destroyed
+		case s.has(f):
+			taken = append(taken, l)
+		default:
+			mapx.Put(&m.places, [2]ident.Ref{l.From, l.To}, len(m.links))
+			m.links = append(m.links, l)
+		}
+	}
+	return taken
+}
+
+// sites yields each site of a scope on the PE once.
+func (m *meter) sites(s scope) iter.Seq[[]*object.Chare] {
+	return func(yield func([]*object.Chare) bool) {
+		var site []*object.Chare
+		seen := map[ident.Ref]bool{} // only those of several elements
+		for _, c := range m.occupied.items {
+			if !s.has(m.families[c]) {
 				continue
 			}
-			site = ch.AppendSite(site[:0])
-			if len(site) > 1 {
-				seen[siteOf(ch)] = true
-			}
-			if !yield(site) {
-				return
+			for _, ch := range c.Live() {
+				if ch.Gone() || seen[siteOf(ch)] {
+					continue
+				}
+				site = ch.AppendSite(site[:0])
+				if len(site) > 1 {
+					seen[siteOf(ch)] = true
+				}
+				if !yield(site) {
+					return
+				}
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package balancing
 
 import (
 	"slices"
+	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -28,11 +29,11 @@ type step struct {
 	// From the survey until the order:
 	survey   survey
 	measured measured
-	movable  []*object.Chare
 	portions []portion
 	peer     *balance.Peer
 
-	shares []share // of the surveyed load, from the order on
+	shares    []share // of the surveyed load, from the order on
+	lastTotal float64 // the PE's load at the last look
 }
 
 // portion says how many of the surveyed sites came by way of a child.
@@ -41,16 +42,25 @@ type portion struct{ child, sites int }
 type survey struct {
 	Step   uint64
 	Rounds []readiness // of the arrays whose elements wait; none in a periodic step
+	Looked bool        // the step is for the elements that iterate
 }
 
 // answer is a subtree's answer to a wave.
 type answer struct {
 	From        int // the subtree's root, in a survey
-	Count       int // of objections to a poll, of late moves in a survey, or of moves
+	Count       int // of objections to a poll, of late moves in a survey or a pace, or of moves
 	Stayed      int // the sites that did not follow their order at once
+	Busiest     int // the most sites that one PE was ordered to send
 	Total, Peak float64
 	Measured    []measured // for a central strategy; From's own first
 	Shares      []share
+
+	// In a look:
+	Paces   map[ident.ID]pace
+	Lasting float64       // see balance.Look
+	Took    time.Duration // the longest that a PE spent on the wave
+	Packed  int           // the sites that have moved
+	Packing float64       // the seconds that it took to send them
 }
 
 func (a *answer) add(b answer) {
@@ -60,6 +70,14 @@ func (a *answer) add(b answer) {
 	a.Peak = max(a.Peak, b.Peak)
 	a.Measured = append(a.Measured, b.Measured...)
 	a.Shares = append(a.Shares, b.Shares...)
+	a.Busiest = max(a.Busiest, b.Busiest)
+	for id, p := range b.Paces {
+		mapx.Put(&a.Paces, id, a.Paces[id].plus(p))
+	}
+	a.Lasting = max(a.Lasting, b.Lasting)
+	a.Took = max(a.Took, b.Took)
+	a.Packed += b.Packed
+	a.Packing += b.Packing
 }
 
 func (s *Service) childAnswered(a answer) {
@@ -73,48 +91,45 @@ func (s *Service) childAnswered(a answer) {
 	s.step.count.Add(a)
 }
 
-// poll objects if the leader has missed an array, or a change in one. Either way, more news of
-// that array is on its way to the leader. news has the versions that the leader has heard since its
-// last poll.
-func (s *Service) poll(news map[ident.ID]uint64) {
-	s.step.wave = labelPoll
-	tellChildren(s, labelPoll, news)
-	for id, version := range news {
-		mapx.Put(&s.known, id, version)
-	}
-	var own answer
-	if !s.confirm() {
-		own.Count = 1
-	}
-	s.step.count.Add(own)
-}
-
 func (s *Service) survey(v survey) {
 	st := &s.step
 	st.wave, st.survey, st.portions = labelSurvey, v, nil
 	tellChildren(s, labelSurvey, v)
+	var arrays []*array
 	for _, r := range v.Rounds {
-		if a := s.arrays[r.ID]; a != nil && a.isRoot() {
+		if a := s.arrays[r.ID]; a != nil {
 			a.served = r.Round + 1
 			a.review()
+			arrays = append(arrays, a)
 		}
 	}
+	if s.meter.period == 0 {
+		st.measured = s.meter.read(s.meter.scopeOf(arrays), s.representative, s.takeLoad)
+		s.offer(answer{})
+		return
+	}
+	// Any array may take part in the next step, so every step starts all loads afresh.
 	s.meter.next = v.Step + 1
 	before := s.delays
 	s.delays = delays{}
-	r, movable := s.meter.read(func(site []*object.Chare) *object.Chare {
-		if s.meter.period > 0 && s.delays.carryOver(&before, site[0]) {
+	st.measured = s.meter.read(nil, func(site []*object.Chare) *object.Chare {
+		if s.delays.carryOver(&before, site[0]) {
 			return nil
 		}
 		return s.representative(site)
-	})
-	st.measured, st.movable = r, movable
-	own := answer{From: s.pe.ID(), Count: before.moves, Total: r.total(), Peak: r.total()}
+	}, s.takeLoad)
+	s.offer(answer{Count: before.moves})
+}
+
+// offer gives the strategy what this PE has measured.
+func (s *Service) offer(own answer) {
+	st := &s.step
+	own.From, own.Total, own.Peak = s.pe.ID(), st.measured.total(), st.measured.total()
 	switch {
 	case s.strategy.assign != nil:
-		own.Measured = []measured{r}
+		own.Measured = []measured{st.measured}
 	case s.strategy.distributed:
-		st.peer = balance.NewPeer(s.pe.ID(), s.parent, s.children, r.Background, r.Loads, peerLink{s})
+		st.peer = balance.NewPeer(s.pe.ID(), s.parent, s.children, st.measured.Background, st.measured.Loads, peerLink{s})
 	}
 	st.count.Add(own)
 }
@@ -135,6 +150,9 @@ func (s *Service) takesPart(ch *object.Chare) bool {
 	if !ch.Collection().Balanced || ch.Leaving() {
 		return false
 	}
+	if t := s.tallies.Of(ch); s.step.survey.Looked {
+		return t != nil && !t.Ended
+	}
 	if len(rounds) == 0 {
 		return true
 	}
@@ -150,7 +168,7 @@ func (s *Service) mayMove(ch *object.Chare) bool {
 
 // order takes the PE for each site of this subtree, in the order surveyed.
 func (s *Service) order(to []int) {
-	rest := to[len(s.step.movable):]
+	rest := to[len(s.step.measured.Sites):]
 	for _, p := range s.step.portions {
 		tell(s, p.child, labelOrder, rest[:p.sites])
 		rest = rest[p.sites:]
@@ -164,11 +182,14 @@ func (s *Service) moveSites(to []int) {
 	st.wave = labelOrder
 	var own answer
 	loads := map[int]float64{s.pe.ID(): st.measured.Background}
-	for i, ch := range st.movable {
+	if s.meter.started {
+		s.meter.charge()
+	}
+	for i, site := range st.measured.Sites {
 		at := s.pe.ID()
 		switch {
 		case to[i] == at:
-		case s.move(ch, to[i]):
+		case s.move(s.find(site), to[i]):
 			own.Count++
 			at = to[i]
 		default:
@@ -180,13 +201,22 @@ func (s *Service) moveSites(to []int) {
 	for pe, load := range mapx.Sorted(loads) {
 		st.shares = append(st.shares, share{pe, load})
 	}
-	st.measured, st.movable, st.peer = measured{}, nil, nil
+	st.measured, st.peer = measured{}, nil
+	own.Busiest = own.Count + own.Stayed
 	st.count.Add(own)
+}
+
+// find returns an element of a Balanced array if it is still on this PE, or nil.
+func (s *Service) find(r ident.Ref) *object.Chare {
+	if a := s.arrays[r.ID]; a != nil {
+		return a.Find(r.Key)
+	}
+	return nil
 }
 
 // move sends ch's site off, and reports whether it will have left when the step ends.
 func (s *Service) move(ch *object.Chare, to int) bool {
-	if !s.mayMove(ch) {
+	if ch == nil || !s.mayMove(ch) {
 		return false
 	}
 	awaited := len(s.step.survey.Rounds) > 0
@@ -209,12 +239,12 @@ func (s *Service) move(ch *object.Chare, to int) bool {
 func (s *Service) finish(rounds []readiness) {
 	tellChildren(s, labelFinish, rounds)
 	for _, r := range rounds {
-		mapx.Put(&s.over, r.ID, max(s.over[r.ID], r.Round+1))
-		if c := s.pe.Collection(r.ID); c != nil {
-			for _, ch := range c.Live() {
+		s.withArray(r.ID, func(a *array) {
+			a.over = max(a.over, r.Round+1)
+			for _, ch := range a.Live() {
 				s.resumeIfDue(ch)
 			}
-		}
+		})
 	}
 }
 

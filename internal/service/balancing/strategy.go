@@ -21,19 +21,23 @@ type Strategy struct {
 	assign      func(pe *object.PE, p *balance.Problem, elements []ident.Ref) []int // nil unless it is central
 	traffic     bool                                                                // it wants Problem.Edges
 	distributed bool
+	thrifty     bool // after a look, its moves are made only if they are worth their cost
+	restless    bool // it moves whatever the loads, so every look is followed by a step
 }
+
+func (s *Strategy) moves() bool { return s.assign != nil || s.distributed }
 
 func central(assign func(*balance.Problem) []int) func(*object.PE, *balance.Problem, []ident.Ref) []int {
 	return func(_ *object.PE, p *balance.Problem, _ []ident.Ref) []int { return assign(p) }
 }
 
 var builtIn = []*Strategy{
-	{name: "refine", assign: central(balance.Refine)},
-	{name: "greedy", assign: central(balance.Greedy)},
-	{name: "comm", assign: central(balance.Comm), traffic: true},
+	{name: "refine", assign: central(balance.Refine), thrifty: true},
+	{name: "greedy", assign: central(balance.Greedy), thrifty: true},
+	{name: "comm", assign: central(balance.Comm), traffic: true, thrifty: true},
 	{name: "distributed", distributed: true},
-	{name: "rotate", assign: central(balance.Rotate)},
-	{name: "random", assign: central(balance.Random)},
+	{name: "rotate", assign: central(balance.Rotate), restless: true},
+	{name: "random", assign: central(balance.Random), restless: true},
 	{name: "none"},
 }
 

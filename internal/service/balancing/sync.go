@@ -52,7 +52,8 @@ func (s *Service) syncedBefore(ch *object.Chare, n uint64) bool {
 }
 
 func (s *Service) resumeIfDue(ch *object.Chare) {
-	due := func() bool { return s.syncedBefore(ch, s.over[ch.ID]) }
+	a := s.arrays[ch.ID]
+	due := func() bool { return s.syncedBefore(ch, a.over) }
 	if !due() {
 		return
 	}
@@ -80,12 +81,16 @@ func (s *Service) noteArrival(ch *object.Chare) {
 type array struct {
 	*object.Collection
 	s        *Service
-	doubted  bool // it is in s.unconfirmed
+	league   *league
 	iterates bool
 
-	// On the root:
-	served uint64    // the first round that no step has served
-	told   readiness // to the leader, last
+	known    uint64 // the version that the leader had at the last poll
+	objected bool   // to that poll
+	served   uint64 // the first round that no step has served
+	over     uint64 // the first round whose elements may not resume yet
+
+	told  readiness // to the leader, last, by this PE as the root
+	heard readiness // on the leader
 }
 
 // readiness is what the root of a Balanced array tells the leader.
@@ -109,6 +114,9 @@ func (a *array) isRoot() bool { return a.Root() == a.s.pe.ID() }
 
 // review is called on the root when the round of syncs may have become whole, or the members have changed.
 func (a *array) review() {
+	if !a.isRoot() {
+		return
+	}
 	node := a.Reductions()
 	oldest := node.Oldest(syncs)
 	for oldest.Begun && oldest.Whole && oldest.N < a.served {
@@ -130,35 +138,11 @@ func (a *array) review() {
 }
 
 // doubt has the next poll ask whether the leader is right about the array.
-func (a *array) doubt() {
-	if !a.doubted {
-		a.doubted = true
-		a.s.unconfirmed = append(a.s.unconfirmed, a)
-	}
-}
-
-// confirm reports whether the leader knows of every array that this PE does, and has the latest news
-// of those whose root this is.
-func (s *Service) confirm() bool {
-	for last := len(s.unconfirmed) - 1; last >= 0; last-- {
-		a := s.unconfirmed[last]
-		if a.isRoot() {
-			a.review() // a restart may have loaded it since the last
-		}
-		if version := s.known[a.ID]; version == 0 || a.isRoot() && version != a.told.Version {
-			return false
-		}
-		a.doubted = false
-		s.unconfirmed = s.unconfirmed[:last]
-	}
-	return true
-}
+func (a *array) doubt() { a.league.unconfirmed.add(a) }
 
 func (s *Service) reviewAll() {
 	for _, a := range mapx.Sorted(s.arrays) {
-		if a.isRoot() {
-			a.review()
-		}
+		a.review()
 	}
 }
 

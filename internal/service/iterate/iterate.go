@@ -32,6 +32,10 @@ type Balancer interface {
 	InAtSync(ch *object.Chare) bool
 	// Looping is told, on every PE, that an array has begun a loop, or that its loop is over.
 	Looping(c *object.Collection, iterates bool)
+	// Iterates is told of an element that starts a loop, or goes on with one on this PE.
+	Iterates(ch *object.Chare)
+	// Iterated is told that the running method is an iteration of ch, and whether more follow.
+	Iterated(ch *object.Chare, more bool)
 }
 
 // Service is one PE's loops.
@@ -145,6 +149,7 @@ func (s *Service) goOn(ch *object.Chare) {
 	if !s.halting.halted {
 		l.Lead = 0
 	}
+	s.balancer.Iterates(ch)
 	s.queueTurn(ch, l)
 }
 
@@ -208,6 +213,7 @@ func (s *Service) holderOf(t turn) (*object.Chare, *loop) {
 func (s *Service) Stepped(c *object.Context, more bool) {
 	ch := c.Chare()
 	l := s.loops.Of(ch)
+	s.balancer.Iterated(ch, more)
 	if more {
 		l.Phase = between
 		s.queueTurn(ch, l)
