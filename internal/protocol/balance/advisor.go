@@ -3,39 +3,48 @@ package balance
 import "time"
 
 const (
-	// A window lasts at least minWindow, and looksPerWindow times what a look costs. While there is
-	// little to win it stretches, up to maxStretch times that.
-	minWindow      = 4 * time.Millisecond
-	looksPerWindow = 25
-	maxStretch     = 8
+	// A window lasts from minWindow to maxStretch times that: one minWindow longer for each
+	// looksPerStretch looks since elements last moved.
+	minWindow       = 4 * time.Millisecond
+	maxStretch      = 4
+	looksPerStretch = 16
 
-	// Noise can explain an excess below plainExcess in a window that is not fully stretched, and one
-	// below grossExcess in any single window.
-	plainExcess = 0.08
+	// It also lasts so many times what a look costs, or fewer while a step seems near.
+	costsPerWindow     = 200
+	costsPerNearWindow = 50
+
+	// The first look calls for a step by itself if this share of the peak is above the mean.
 	grossExcess = 1.0 / 3
 
-	// maxPatience bounds how many times its cost must be lost, after steps that won nothing.
+	// A stake must be noiseMargin times those that have lately vanished by themselves. Their memory
+	// fades by noiseKept at each look.
+	noiseMargin = 2
+	noiseKept   = 0.98
+	firstNoise  = 1e-3
+
+	// maxPatience bounds how many times its cost must be at stake, after steps that won nothing.
 	maxPatience = 256
 )
 
 // Advisor says when a step is worth its cost, for work that can be balanced at any time. Its owner
 // looks at the loads once in each window.
 //
-// A step is due once the imbalance has lost as much time as the step will take. Nobody knows how long
-// the work will last, but so at most twice the least possible is spent. If the imbalance grows
-// steadily, that is also the best period.
+// Nobody knows how long an imbalance will last, so it is taken to go on for twice as long as it has. Its
+// stake is the time that perfect balance would win in so long. A step must win more than it costs.
 type Advisor struct {
 	looked    bool
-	stretched int              // how often the window has doubled
+	quiet     int              // looks since elements last moved
 	lookCosts [2]time.Duration // the last two, since one may have been interrupted
+	noise     float64          // seconds, as all that follow
+	moveCosts [2]float64       // of one move in the last two steps, since the first to need a buffer pays for it
 
-	lost     float64 // seconds, since the imbalance began
-	price    float64 // what must be lost for the moves that were last declined
-	patience float64 // after futile steps; 0 if the last one moved something
+	age, stake float64 // of the present imbalance
 
-	deciding time.Duration // the last step's time in its strategy
-	moves    int           // its moves to and from the busiest PE
-	perMove  float64       // seconds, on each of the two PEs
+	// What the next step is expected to cost, by the last:
+	deciding time.Duration
+	price    float64 // the stake at which the moves that it declined would pay
+	unasked  int     // its moves, if nobody asked whether they would
+	patience float64 // a factor on those, which grows while steps find nothing to move
 }
 
 // Look is what was measured in a window.
@@ -49,79 +58,87 @@ type Look struct {
 // Over reports whether a PE's load is so far above the mean that a step could gain.
 func Over(load, mean float64) bool { return gains(load, mean) }
 
-// excess returns the share of a load that is above the mean.
-func excess(load, mean float64) float64 {
-	if load <= mean {
-		return 0
-	}
-	return 1 - mean/load
-}
-
 // Window returns how long to measure before the next look.
 func (a *Advisor) Window() time.Duration {
-	return max(minWindow, looksPerWindow*min(a.lookCosts[0], a.lookCosts[1])) << a.stretched
+	costs := time.Duration(costsPerWindow)
+	if a.stake > a.noise && a.patience == 0 {
+		costs = costsPerNearWindow
+	}
+	return max(minWindow*time.Duration(min(1+a.quiet/looksPerStretch, maxStretch)), costs*min(a.lookCosts[0], a.lookCosts[1]))
 }
 
 // NoteMoves takes the time that some moves took on the PEs that they left.
 func (a *Advisor) NoteMoves(moves int, seconds float64) {
 	if moves > 0 {
-		a.perMove = seconds / float64(moves)
+		a.moveCosts = [2]float64{seconds / float64(moves), a.moveCosts[0]}
 	}
+}
+
+func (a *Advisor) costOf(moves int) float64 {
+	return float64(moves) * min(a.moveCosts[0], a.moveCosts[1])
 }
 
 // Due takes a look, and reports whether a step should follow.
 func (a *Advisor) Due(l Look) bool {
-	first, fullWindow := !a.looked, 1<<a.stretched == maxStretch
+	first, lasts := !a.looked, Over(l.Lasting, l.Mean)
 	a.looked = true
+	a.quiet++
 	a.lookCosts = [2]time.Duration{l.Cost, a.lookCosts[0]}
-	now, lasting := excess(l.Peak, l.Mean), excess(l.Lasting, l.Mean)
-	switch {
-	case now >= plainExcess && a.patience == 0:
-		a.stretched = max(a.stretched-2, 0)
-	case !fullWindow:
-		a.stretched++
+	a.noise *= noiseKept
+	if first {
+		a.noise = firstNoise
 	}
-	if !Over(l.Peak, l.Mean) {
-		a.lost, a.price, a.patience = 0, 0, 0
+	peak := l.Lasting
+	if !lasts {
+		a.endImbalance()
+		peak = l.Peak
+	}
+	if !Over(peak, l.Mean) {
 		return false
 	}
-	a.lost += now * min(l.Peak, l.Window.Seconds())
-	certain := first && now >= grossExcess || lasting >= plainExcess || fullWindow && Over(l.Lasting, l.Mean)
-	return certain && a.lost >= max(a.price, max(a.patience, 1)*(a.deciding.Seconds()+a.costOf(a.moves)))
+	excess := 1 - l.Mean/peak
+	a.age += min(peak, l.Window.Seconds()) // a PE that mostly waits has less to win
+	a.stake = excess * 2 * a.age
+	cost := max(a.patience, 1) * (a.deciding.Seconds() + a.price + a.costOf(a.unasked))
+	return (lasts || first && excess >= grossExcess) && a.stake >= max(cost, noiseMargin*a.noise)
 }
 
-func (a *Advisor) costOf(moves int) float64 {
-	const packAndCarry = 2 // only the packing is timed
-	return packAndCarry * a.perMove * float64(moves)
+// endImbalance is told that the last one has vanished with no step.
+func (a *Advisor) endImbalance() {
+	if a.patience == 0 && a.price == 0 { // or else it was real, and only not worth a step
+		a.noise = max(a.noise, a.stake)
+	}
+	a.age, a.stake, a.price, a.patience = 0, 0, 0, 0
 }
 
-// Worth reports whether to make the moves that a strategy has proposed. They would win back only a part
-// of what is being lost, and that part must have paid for them.
+// Worth reports whether to make the moves that a strategy has proposed, which win only a part of the stake.
 func (a *Advisor) Worth(p *Problem, to []int) bool {
 	before := p.Peak(p.Current())
-	share := (before - p.Peak(to)) / (before - p.mean())
-	if !(share > 0) {
+	part := (before - p.Peak(to)) / (before - p.mean())
+	if !(part > 0) {
 		return false
 	}
-	a.price = a.costOf(p.Busiest(to)) / share
-	return a.lost >= a.price
+	a.price = a.costOf(p.busiest(to)) / part
+	return a.stake >= a.price
 }
 
-// Stepped takes the time that a step spent in its strategy, and its moves to and from the busiest PE.
-func (a *Advisor) Stepped(deciding time.Duration, moves int) {
-	declined := moves == 0 && a.lost < a.price
-	a.deciding, a.moves = deciding, moves
+// Stepped takes the time that a step spent in its strategy, the most moves from one PE, and whether
+// [Advisor.Worth] is asked about that strategy's moves.
+func (a *Advisor) Stepped(deciding time.Duration, moves int, asked bool) {
+	a.deciding, a.unasked = deciding, 0
 	switch {
-	case declined:
-	case moves == 0:
-		a.lost, a.price, a.patience = 0, 0, min(4*max(a.patience, 1), maxPatience)
-	default:
-		a.lost, a.price, a.patience = 0, 0, 0
+	case moves > 0:
+		a.age, a.stake, a.price, a.patience, a.quiet = 0, 0, 0, 0, 0
+	case a.stake >= a.price: // it found nothing to move
+		a.age, a.stake, a.price, a.patience = 0, 0, 0, min(4*max(a.patience, 1), maxPatience)
+	}
+	if !asked {
+		a.unasked = moves
 	}
 }
 
-// Busiest returns the most objects that would leave or reach one PE if each object i went to to[i].
-func (p *Problem) Busiest(to []int) (most int) {
+// busiest returns the most objects that would leave or reach one PE if each object i went to to[i].
+func (p *Problem) busiest(to []int) (most int) {
 	moves := make([]int, len(p.Background))
 	for i, o := range p.Objects {
 		if o.PE != to[i] {

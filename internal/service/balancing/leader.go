@@ -194,7 +194,7 @@ func (l *leader) edges(all []measured, elements []ident.Ref) (edges []balance.Ed
 func (l *leader) finish() {
 	l.report()
 	if l.step.Looked {
-		l.looking.stepped(l.busiest)
+		l.looking.stepped(l.busiest, l.s.strategy.thrifty)
 	}
 	if len(l.step.Rounds) > 0 {
 		l.s.finish(l.step.Rounds)

@@ -59,8 +59,17 @@ type looking struct {
 	open      bool          // a pace has found the window too short
 	cost      time.Duration // of the last pace
 	lastMean  float64
+	moved     bool // the last look led to moves
 	deciding  time.Duration
 	lateMoves int // that no report has counted
+}
+
+// iterations returns how many a window must have. Elements move as the first one after a step ends.
+func (k *looking) iterations() int {
+	if k.moved {
+		return 2
+	}
+	return 1
 }
 
 // wait returns the time until the next pace.
@@ -118,7 +127,7 @@ func (l *leader) paced(a answer) {
 		k.lateMoves += a.Count
 	}
 	for _, p := range a.Paces {
-		if p.Iterations >= p.Elements {
+		if p.Iterations >= p.Elements*k.iterations() {
 			measured++
 		}
 	}
@@ -192,7 +201,7 @@ func (s *Service) takeIterations(ch *object.Chare, p pace) float64 {
 func (l *leader) weighed(a answer) {
 	k, s := &l.looking, l.s
 	l.reportLate(balance.Imbalance(a.Peak, a.Total, s.pe.NumPEs()))
-	k.lastMean = a.Total / float64(s.pe.NumPEs())
+	k.lastMean, k.moved = a.Total/float64(s.pe.NumPEs()), false
 	due := k.advisor.Due(balance.Look{Window: l.began - k.since, Cost: k.cost + a.Took, Peak: a.Peak, Mean: k.lastMean, Lasting: a.Lasting})
 	if !due && !s.strategy.restless {
 		l.end()
@@ -214,9 +223,9 @@ func (s *Service) gather(step uint64) {
 }
 
 // stepped is told of the end of a step that a look has called for.
-func (k *looking) stepped(busiest int) {
-	k.advisor.Stepped(k.deciding, busiest)
+func (k *looking) stepped(busiest int, thrifty bool) {
+	k.advisor.Stepped(k.deciding, busiest, thrifty)
 	if busiest > 0 {
-		k.lastMean = 0
+		k.lastMean, k.moved = 0, true
 	}
 }

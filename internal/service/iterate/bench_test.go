@@ -2,7 +2,6 @@ package iterate_test
 
 import (
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -53,7 +52,7 @@ func (b *block) Step(c ctx, i int) bool {
 // seconds returns the time of a whole job on two PEs.
 func (w workload) seconds(b *testing.B, args string) float64 {
 	start := time.Now()
-	err := chare.Run(chare.Config{PEs: 2, Args: strings.Fields(args + os.Getenv("XARGS"))}, func(c ctx) error {
+	err := chare.Run(chare.Config{PEs: 2, Args: strings.Fields(args)}, func(c ctx) error {
 		done, opts := chare.NewFuture[none](c), []chare.Option{chare.Balanced()}
 		if w.OnFirst {
 			opts = append(opts, onFirst)
