@@ -157,7 +157,7 @@ func TestATagNeedsABalancedArray(t *testing.T) {
 		cells(c, 1, nothing, chare.Tag(1))
 		return nil
 	})
-	if !strings.Contains(fmt.Sprint(err), "Tag does not apply to NewArray, unless the array is Balanced") {
+	if !strings.Contains(fmt.Sprint(err), "Tag does not apply to an array that is not Balanced") {
 		t.Errorf("got %v", err)
 	}
 }
