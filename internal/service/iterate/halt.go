@@ -3,6 +3,7 @@ package iterate
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
@@ -15,6 +16,10 @@ import (
 // The body halts the loops in rounds. In each it orders how far every array may run, waits for a
 // standstill, and takes a census. At first no iteration may begin. Then each array runs as far as its
 // foremost element. Then, while a step waits, the arrays in which none does run one more.
+//
+// An element that was inserted into a running loop counts from 0, so in catching up it may run ahead of
+// the others and wait for them. Then it is given a lead that makes this iteration its last, and the
+// rest of its own array runs one more.
 
 const (
 	// maxRounds bounds the further iterations, since an array that has nothing to do with the step
@@ -26,11 +31,9 @@ const (
 
 // halting is a PE's part in that.
 type halting struct {
-	halted bool
-	serial uint64 // of the last order
-	// limits is how many iterations each array may begin. An element that was inserted into a running
-	// loop counts from 0, so it may be ahead of the others by more than its count shows. That is its Lead.
-	limits  map[ident.ID]int
+	halted  bool
+	serial  uint64           // of the last order
+	limits  map[ident.ID]int // how many iterations each array may begin
 	answers *wave.Count[census]
 
 	// On PE 0:
@@ -44,7 +47,7 @@ type order struct {
 	Serial uint64
 	Halt   bool
 	Limits map[ident.ID]int
-	Align  map[ident.ID]bool // the arrays whose steps that wait are to be their elements' last
+	Align  []ident.ID // the arrays whose steps that wait belong with the iteration after the limit; sorted
 }
 
 // census is the state of a subtree's loops.
@@ -80,10 +83,10 @@ func (c *census) add(d census) {
 }
 
 // which returns the arrays whose progress passes a test.
-func (c census) which(test func(progress) bool) (arrays map[ident.ID]bool) {
-	for id, p := range c.Arrays {
+func (c census) which(test func(progress) bool) (arrays []ident.ID) {
+	for id, p := range mapx.Sorted(c.Arrays) {
 		if test(p) {
-			mapx.Put(&arrays, id, true)
+			arrays = append(arrays, id)
 		}
 	}
 	return arrays
@@ -94,6 +97,10 @@ func (c census) has(test func(progress) bool) bool { return len(c.which(test)) >
 func (p progress) isHalted() bool { return p.Halted }
 
 func (p progress) waits() bool { return p.Waits }
+
+func (p progress) mayFreeOthers() bool { return p.Halted && !p.Waits }
+
+func (p progress) mayFreeOwn() bool { return p.Halted && p.LateWaits }
 
 func (h *halting) init(s *Service) {
 	h.halted = options.Restart.Given(s.pe.Job().Options)
@@ -123,20 +130,18 @@ func (s *Service) Halt(body *object.Context) error {
 	}
 	state = s.runTo(body, order{Limits: limits})
 	for round := 0; round < maxRounds && state.has(progress.waits); round++ {
-		next := order{Limits: limits}
-		further := state.which(func(p progress) bool { return p.Halted && !p.Waits })
-		if len(further) == 0 || round >= roundsBeforeOwn {
-			next.Align = state.which(func(p progress) bool { return p.Halted && p.LateWaits })
+		further := state.which(progress.mayFreeOthers)
+		if late := state.which(progress.mayFreeOwn); len(late) > 0 && (len(further) == 0 || round >= roundsBeforeOwn) {
+			s.runTo(body, order{Limits: limits, Align: late}) // by itself, so that no PE's step is freed before it has heard
+			further = append(further, late...)
 		}
-		if len(further)+len(next.Align) == 0 {
+		if len(further) == 0 {
 			break
 		}
-		for id := range state.Arrays {
-			if further[id] || next.Align[id] {
-				limits[id]++
-			}
+		for _, id := range further {
+			limits[id]++
 		}
-		state = s.runTo(body, next)
+		state = s.runTo(body, order{Limits: limits})
 	}
 	if state.AwaitsQuiescence && !state.has(progress.waits) {
 		return errQuiescence
@@ -176,11 +181,11 @@ func (s *Service) obey(o order) {
 	h.serial, h.halted, h.limits = o.Serial, o.Halt, o.Limits
 	s.pe.Sched().Withhold(false) // until a turn is refused again
 	for ch, l := range s.elements {
-		switch {
+		switch _, aligned := slices.BinarySearch(o.Align, ch.ID); {
 		case o.Limits == nil:
 			l.Lead = 0
-		case o.Align[ch.ID] && l.Phase == within:
-			l.Lead = o.Limits[ch.ID] - l.Begun
+		case aligned && l.Phase == within:
+			l.Lead = o.Limits[ch.ID] + 1 - l.Begun
 		}
 		s.queueTurn(ch, l)
 	}
@@ -201,7 +206,7 @@ func (s *Service) census() census {
 	own := census{AwaitsQuiescence: s.pe.Sched().AwaitsQuiescence()}
 	for ch, l := range s.elements {
 		p := progress{Round: roundOf(ch, l), Foremost: l.Begun, Halted: l.Phase == between, Waits: l.Phase == within}
-		p.LateWaits = p.Waits && ch.MayBeInserted() && s.halting.allows(ch, l)
+		p.LateWaits = p.Waits && ch.MayBeInserted() && l.Begun < s.halting.limits[ch.ID]
 		p.add(own.Arrays[ch.ID])
 		mapx.Put(&own.Arrays, ch.ID, p)
 	}

@@ -56,7 +56,7 @@ type Service struct {
 type loop struct {
 	Done  ident.Callback
 	Begun int    // iterations
-	Lead  int    // see halting.limits
+	Lead  int    // what a halt adds to Begun; see halt.go
 	Step  uint16 // the label of an entry
 	Phase phase
 
