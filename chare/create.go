@@ -29,7 +29,7 @@ func New[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A, opts ...Option) Proxy[
 }
 
 // NewArray makes an element at every index of shape, and runs init on each. It
-// takes [Placed], [BoundTo] and [Balanced].
+// takes [Placed], [BoundTo] and [Balanced], and with the last one [Tag].
 func NewArray[T, A any](c *Ctx, shape Shape, init func(*T, *Ctx, A), arg A, opts ...Option) Array[T] {
 	e, spec := entryOf[T, A](c, init), c.arraySpec(shape, ident.Blocks, c.settings("NewArray", arrayOptions, opts))
 	return Array[T]{c.core().NewArray(spec, e, object.Encode(c.core(), e.Arg, &arg)), spec.Shape}
@@ -48,7 +48,7 @@ func NewSparseArray[T any](c *Ctx, shape Shape, opts ...Option) Array[T] {
 	return Array[T]{c.core().NewArray(spec, nil, nil), spec.Shape}
 }
 
-const arrayOptions = placed | boundTo | balanced
+const arrayOptions = placed | boundTo | balanced | tagged
 
 func (c *Ctx) arraySpec(shape Shape, placement ident.Placement, s settings) object.Spec {
 	packed, err := ident.PackShape(shape)
@@ -59,10 +59,12 @@ func (c *Ctx) arraySpec(shape Shape, placement ident.Placement, s settings) obje
 		c.Abort(errors.New("an array that is BoundTo another is placed with it, so Placed does not apply"))
 	case s.given&boundTo != 0 && s.shape != packed:
 		c.Abort(fmt.Errorf("an array of shape %v cannot be BoundTo one of shape %v", packed.Extents(), s.shape.Extents()))
+	case s.given&tagged != 0 && s.given&balanced == 0:
+		c.Abort(errors.New("Tag does not apply to an array that is not Balanced"))
 	case s.given&placed != 0:
 		placement = s.placement
 	}
-	return object.Spec{Shape: packed, BoundTo: s.section.Array, Placement: placement, Balanced: s.given&balanced != 0}
+	return object.Spec{Shape: packed, BoundTo: s.section.Array, Placement: placement, Balanced: s.given&balanced != 0, BalanceTag: s.tag}
 }
 
 // Insert makes the element at an index that has none. It takes [OnPE] and

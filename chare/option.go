@@ -52,7 +52,9 @@ func BoundTo[U any](other Array[U]) Option {
 	return Option{kind: boundTo, section: ident.Section{Array: other.id}, shape: other.shape}
 }
 
-// Balanced makes an array take part in load balancing.
+// Balanced makes an array take part in load balancing. If it is also given a
+// [Tag], a step of [AtSync] waits only for the arrays with the same tag, and to
+// that step the others are background load.
 func Balanced() Option { return Option{kind: balanced} }
 
 // OnDemand has a sparse array make an element, with init, when a send, a call, a

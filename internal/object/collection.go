@@ -23,7 +23,10 @@ type Spec struct {
 	TypeIndex uint16
 	OnDemand  uint16 // the label of the init of elements that messages make, or noEntry
 	Sparse    bool
-	Balanced  bool // the core only passes this on
+
+	// The core only passes these on:
+	Balanced   bool
+	BalanceTag int64
 }
 
 // Collection is one PE's part of an array or a group. The body, and the single chares of each

@@ -57,7 +57,7 @@ func (c *Collection) SaveShared(w *saved.Writer, unrun map[ident.ID]uint64) save
 	}
 	head := saved.Collection{
 		Type: c.typ.StableName(), Shape: c.Shape, BoundTo: c.leaderID(), Placement: c.Placement, Sparse: c.Sparse,
-		Balanced: c.Balanced, InsertEpoch: c.admissions.epoch, FirstCast: log.First(),
+		Balanced: c.Balanced, BalanceTag: c.BalanceTag, InsertEpoch: c.admissions.epoch, FirstCast: log.First(),
 	}
 	if c.OnDemand != noEntry {
 		head.OnDemand = c.pe.program.entries[c.OnDemand].stable

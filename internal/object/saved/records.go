@@ -77,6 +77,7 @@ type Collection struct {
 	InsertEpoch      uint64
 	FirstCast        uint64
 	Casts            []Cast
+	BalanceTag       int64
 }
 
 // Cast is an entry of the log. It announces an argument if it has an entry.

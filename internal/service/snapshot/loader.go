@@ -125,7 +125,7 @@ func (l *loader) collection(id ident.ID) {
 	sparse := head.Sparse || head.Shape.Size() > uint64(l.manifest.Bytes())
 	c := l.pe.LoadCollection(l.r, object.Spec{
 		ID: id, Shape: head.Shape, BoundTo: head.BoundTo, Placement: placement, TypeIndex: typ.Index(), OnDemand: onDemand,
-		Sparse: sparse, Balanced: head.Balanced,
+		Sparse: sparse, Balanced: head.Balanced, BalanceTag: head.BalanceTag,
 	}, &head)
 	if id.Class() != ident.ClassArray && l.savedSize(c) != c.Size() {
 		l.regroup(c, head.FirstCast+uint64(len(head.Casts)))
