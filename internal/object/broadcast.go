@@ -30,6 +30,7 @@ type broadcasts struct {
 	senders   deque.Deque[*Chare] // of those that have not come back numbered; nil for the runtime
 
 	// On the root:
+	direct   bool                                   // none of this PE's own is on its way here, so its next is numbered at once
 	next     uint64                                 // the number of the next entry
 	inputs   map[int]*order.Resequencer[submission] // by the PE that submits
 	unmarked unmarked
@@ -140,7 +141,7 @@ func (c *Context) Broadcast(to ident.ID, e *Entry, arg []byte, priority int64) {
 
 // submit takes s to the root, after this PE's earlier ones. from may be nil.
 func (pe *PE) submit(id ident.ID, s submission, from *Chare) {
-	if c := pe.Collection(id); c != nil && c.root == pe.id {
+	if c := pe.Collection(id); c != nil && c.broadcasts.direct {
 		c.number(noSender, s)
 		return
 	}
@@ -150,7 +151,7 @@ func (pe *PE) submit(id ident.ID, s submission, from *Chare) {
 	kind, label, priority := s.kind, s.label, s.priority // apart from s, so that its arg does not escape
 	pe.WithCollection(id, s.use(pe), s.arg, func(c *Collection, arg []byte) {
 		s := submission{kind: kind, label: label, arg: arg, priority: priority}
-		if c.root == pe.id {
+		if c.broadcasts.direct {
 			c.number(noSender, s)
 			from.numbered()
 			return
@@ -176,6 +177,18 @@ func (c *Collection) onSubmit(m message.Message) {
 	}
 	s.token = c.pe.s.NewToken()
 	input.Add(h.N, s, func(s submission) { c.pe.s.Within(s.token, func() { c.number(h.Sender, s) }) })
+	if int(h.Sender) == c.pe.id {
+		c.checkDirect()
+	}
+}
+
+// checkDirect is for a PE that may have become the root while some of its submissions were on their way.
+func (c *Collection) checkDirect() {
+	b, numbered := &c.broadcasts, c.pe.origin
+	if input := b.inputs[c.pe.id]; input != nil {
+		numbered = input.Next
+	}
+	b.direct = c.root == c.pe.id && numbered == b.submitted
 }
 
 // number gives a submission its place, on the root.
@@ -205,7 +218,9 @@ func (c *Collection) number(sender int32, s submission) {
 func (c *Collection) publish(sender int32, s submission) {
 	h := broadcastHeader{ID: c.ID, N: c.broadcasts.next, Sender: sender}
 	c.broadcasts.next++
+	c.pe.s.Addressing(c.crew.audience)
 	c.pe.s.Aside(func() { s.send(&c.pe.port, message.EveryPE, kindPublish, h) })
+	c.pe.s.Addressing(nil)
 }
 
 func (c *Collection) onPublish(m message.Message) {

@@ -9,33 +9,35 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/crew"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
-// startReductions puts this PE in the collection's tree of reductions.
+// startReductions picks the collection's first root, and puts this PE in its tree of reductions.
 func (c *Collection) startReductions() {
-	pe, node := c.pe, c.pe.s.Node()
+	pe, tree := c.pe, c.firstCrew()
 	cfg := reduction.Config{
 		Combiner: &pe.combiner, ID: c.ID, TypeName: c.typ.Name, State: c.typ.Plan, First: pe.origin,
-		Up: control(node.Parent(pe.id, c.root), labelPartial), Deliver: c.deliverResult, Flights: &c.flights,
+		Up: control(tree.Parent(pe.id), labelPartial), Deliver: c.deliverResult, Retire: c.announceRetirement, Flights: &c.flights,
 	}
 	if !c.Sparse {
 		cfg.Total = reduce.Units(c.Size())
 	}
 	c.reductions.Start(cfg)
 	c.reductions.Reserve(reduction.Marks, c.reviewMarks)
+	c.checkDirect()
 	if c.Sparse || c.reductions.IsRoot() {
 		return
 	}
-	for _, child := range node.AppendChildren(nil, pe.id, c.root) {
-		c.reductions.SetBelow(child, c.firstMembersUnder(child))
+	for _, child := range tree.Children(pe.id) {
+		c.reductions.SetBelow(child, c.firstMembersUnder(&tree, child))
 	}
 }
 
-func (c *Collection) firstMembersUnder(pe int) int {
+func (c *Collection) firstMembersUnder(tree *crew.Tree, pe int) int {
 	n := c.homes.Count(pe)
-	for _, child := range c.pe.s.Node().AppendChildren(nil, pe, c.root) {
-		n += c.firstMembersUnder(child)
+	for _, child := range tree.Children(pe) {
+		n += c.firstMembersUnder(tree, child)
 	}
 	return n
 }
@@ -105,16 +107,27 @@ func (c *Context) AddWord(bits uint64, to ident.Callback) bool {
 	return added
 }
 
-func (c *Collection) deliverResult(round reduction.Round, to ident.Callback, result []byte) {
-	if to.Entry == ident.ModeWaiters {
-		c.pe.s.Aside(func() { message.Send(&c.pe.port, control(message.EveryPE, labelAllreduced), round, result) })
-	} else {
+// allreduced starts the result of an Allreduce. It is a Round less its section, so that with one number
+// the message fits a cache line.
+type allreduced struct {
+	ID     ident.ID
+	Tag    int64
+	N, Era uint64
+}
+
+func (c *Collection) deliverResult(names []reduction.Round, to ident.Callback, result []byte) {
+	if to.Entry != ident.ModeWaiters {
 		c.pe.Fire(to, result)
+		return
+	}
+	for _, r := range names {
+		tellEveryPE(c, control(message.EveryPE, labelAllreduced), allreduced{r.ID, r.Stream.Tag, r.N, r.Era}, result)
 	}
 }
 
 func (pe *PE) onAllreduced(m message.Message) {
-	round, result := raw.Open[reduction.Round](m.Body)
+	h, result := raw.Open[allreduced](m.Body)
+	round := reduction.Round{ID: h.ID, Stream: reduction.Stream{Tag: h.Tag}, N: h.N, Era: h.Era}
 	waiters := pe.allreduces[round]
 	delete(pe.allreduces, round)
 	for _, c := range waiters {

@@ -35,14 +35,7 @@ type unmarkedLogs struct {
 // markIfDue counts a new entry of so many bytes, on the root.
 func (c *Collection) markIfDue(bytes int, priority int64) {
 	own, all := &c.broadcasts.unmarked, &c.pe.collections.unmarked
-	if own.place == 0 {
-		all.of = append(all.of, c)
-		own.place = len(all.of)
-	}
-	own.entries++
-	own.bytes += bytes
-	own.priority = priority
-	all.bytes += bytes
+	c.countUnmarked(1, bytes, priority)
 	switch {
 	case all.bytes >= markBytes:
 		all.mark()
@@ -51,6 +44,24 @@ func (c *Collection) markIfDue(bytes int, priority int64) {
 	default:
 		c.markIfEmpty()
 	}
+}
+
+func (c *Collection) countUnmarked(entries, bytes int, priority int64) {
+	own, all := &c.broadcasts.unmarked, &c.pe.collections.unmarked
+	if own.place == 0 {
+		all.of = append(all.of, c)
+		own.place = len(all.of)
+	}
+	own.entries += entries
+	own.bytes += bytes
+	own.priority = priority
+	all.bytes += bytes
+}
+
+func (c *Collection) forgetUnmarked() {
+	own := &c.broadcasts.unmarked
+	c.pe.collections.unmarked.bytes -= own.bytes
+	*own = unmarked{place: own.place}
 }
 
 func (all *unmarkedLogs) mark() {
@@ -86,8 +97,7 @@ func (c *Collection) mark() {
 	if own.entries == 0 {
 		return
 	}
-	b.unmarked = unmarked{place: own.place}
-	c.pe.collections.unmarked.bytes -= own.bytes
+	c.forgetUnmarked()
 	if c.logIsClosed() {
 		return
 	}
@@ -116,7 +126,7 @@ func (c *Collection) reviewMarks() {
 		c.reductions.Skip(reduction.Marks)
 		trim := trimming{c.ID, marks.PopFront() + 1}
 		c.broadcasts.covered.dropBefore(trim.Before)
-		c.pe.s.Aside(func() { message.Send(&c.pe.port, control(message.EveryPE, labelTrim), trim) })
+		tellEveryPE(c, control(message.EveryPE, labelTrim), trim, nil)
 	}
 }
 

@@ -1,6 +1,8 @@
 package object
 
 import (
+	"fmt"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -25,23 +27,36 @@ type streams struct {
 // firstMembership returns that of one of a collection's first elements.
 func (pe *PE) firstMembership() membership { return membership{pe.origin, pe.origin, reduce.Units(1)} }
 
-// nextCount returns the address of ch's count in a tag's stream, valid until the next call.
-func (ch *Chare) nextCount(tag int64) *uint64 {
-	if tag == 0 {
-		return &ch.Count
+// joinAt sets the counts of a guest that is admitted.
+func (ch *Chare) joinAt(joins reduction.Counts) {
+	for _, join := range joins {
+		if join.Stream == (reduction.Stream{}) {
+			ch.Count = join.Next
+		} else {
+			*ch.more().counts.Next(join.Stream, 0) = join.Next
+		}
 	}
-	return ch.more().counts.Next(reduction.Stream{Tag: tag}, ch.coll.pe.origin)
 }
 
-// NextRound returns the number of the reduction that ch's next contribution with a tag is for.
-func (ch *Chare) NextRound(tag int64) uint64 { return *ch.nextCount(tag) }
+// NextRound returns the number of the reduction that ch's next contribution with a tag is for. Unless
+// its stream is reserved, a tag's numbers start again now and then.
+func (ch *Chare) NextRound(tag int64) uint64 {
+	switch {
+	case tag == 0:
+		return ch.Count
+	case ch.extra == nil:
+		return ch.coll.pe.origin
+	}
+	return ch.extra.counts.Peek(reduction.Stream{Tag: tag}, ch.coll.pe.origin)
+}
 
 // takeRound returns the reduction of a contribution that ch makes now.
 func (ch *Chare) takeRound(tag int64) reduction.Round {
-	next := ch.nextCount(tag)
-	round := reduction.Round{ID: ch.ID, Stream: reduction.Stream{Tag: tag}, N: *next}
-	*next++
-	return round
+	if tag != 0 {
+		return ch.more().counts.Take(ch.ID, reduction.Stream{Tag: tag}, ch.coll.pe.origin)
+	}
+	ch.Count++
+	return reduction.Round{ID: ch.ID, N: ch.Count - 1}
 }
 
 func (ch *Chare) hasStreams() bool {
@@ -87,14 +102,41 @@ func (c *Collection) retire(ch *Chare) {
 
 func (c *Collection) onLeave(m message.Message) {
 	c.flights.Arrived()
-	dead, counts := raw.Open[leaving](m.Body)
-	next := map[reduction.Stream]uint64{{}: dead.Count, reduction.Marks: c.markAfter(dead.Cursor)}
-	for _, n := range message.Unpack[reduction.Counts](&c.pe.port, counts) {
-		next[n.Stream] = n.Next
-	}
+	dead, packed := raw.Open[leaving](m.Body)
+	counts := message.Unpack[reduction.Counts](&c.pe.port, packed)
+	counts.Next(reduction.Stream{}, dead.Count)
+	counts.Next(reduction.Marks, c.markAfter(dead.Cursor))
 	c.broadcasts.covered.retireFor(c.pe.s, dead.membership)
-	c.reductions.Leave(dead.Weight, next)
+	c.reductions.Leave(dead.Weight, counts)
 	c.markIfEmpty()
+}
+
+// announceRetirement has every member drop its counts of some tags. Package reduction says how.
+func (c *Collection) announceRetirement(r *reduction.Retirement) {
+	tellEveryPE(c, control(message.EveryPE, labelRetirement), c.ID, message.Pack(&c.pe.port, nil, r))
+}
+
+func (c *Collection) onRetirement(m message.Message) {
+	_, packed := raw.Open[ident.ID](m.Body)
+	r := message.Unpack[reduction.Retirement](&c.pe.port, packed)
+	if c.retirement != nil && c.retirement.Receipt.N > r.Receipt.N {
+		return // it is over
+	}
+	c.retirement = &r
+	c.reductions.MembersChanged() // those of two eras meet only at the root
+	for _, ch := range c.live {
+		c.catchUp(ch)
+	}
+}
+
+// catchUp takes an element into the newest era that this PE knows, if it is a member.
+func (c *Collection) catchUp(ch *Chare) {
+	if c.retirement == nil || ch.IsGuest() {
+		return
+	}
+	if receipt, ok := c.retirement.Apply(&ch.more().counts, ch.Weight); ok {
+		c.reductions.Add(receipt.Round, receipt.Spec(), ch.Key, ch.Weight, receipt.Value())
+	}
 }
 
 // membershipPart is the Part of an element's membership and streams.
@@ -121,6 +163,9 @@ func (membershipPart) Save(ch *Chare, record *saved.Chare, w *saved.Writer) {
 	if ch.hasStreams() {
 		record.Counts = ch.extra.counts.Save(record.Counts)
 		ch.extra.guest.save(record, w)
+	}
+	if c := ch.coll; ch.IsGuest() && ch.extra.guest.Epoch < c.admissions.epoch && c.retirement != nil {
+		w.Check(fmt.Errorf("%v is about to move, and has yet to join its array's reductions", ch)) // in an era that is not saved
 	}
 }
 

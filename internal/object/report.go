@@ -65,10 +65,17 @@ func (r *Report) AddCovered(t sched.Token, topic string, line func() string) {
 	r.Add(topic+" in a Finish", func() string { return fmt.Sprintf("%s, which holds up %v", line(), t) })
 }
 
-// AddReductions adds the unfinished reductions of a node.
-func (r *Report) AddReductions(n *reduction.Node) {
-	for name, members := range n.Unfinished {
-		r.Add("unfinished reductions", func() string { return fmt.Sprintf("%s is unfinished, with %d contributions", name, members) })
+// AddReductions adds the unfinished reductions of a node, whose members are c's.
+func (r *Report) AddReductions(c *Collection, n *reduction.Node) {
+	name := func(key uint64) string { return c.Name(ident.Ref{ID: c.ID, Key: key}) }
+	for p := range n.Unfinished {
+		r.Add("unfinished reductions", func() string {
+			line := fmt.Sprintf("%s is unfinished, with %d contributions", p.Name, p.Members)
+			if p.Culprits != nil {
+				line += "; it waits for " + p.Culprits.Describe(name)
+			}
+			return line
+		})
 	}
 }
 
@@ -105,7 +112,7 @@ func (c *Context) describeWait() string {
 }
 
 func (c *Collection) report(r *Report) {
-	r.AddReductions(&c.reductions)
+	r.AddReductions(c, &c.reductions)
 	c.reportEnding(r)
 	for _, ch := range c.live {
 		ch.reportHeld(r)

@@ -51,7 +51,7 @@ func (c *Combiner) newPartial(r Round, spec Spec) *partial {
 	if p == nil {
 		p = new(partial)
 	}
-	*p = partial{Spec: spec, round: r, value: slices.Grow(p.value[:0], 2*message.WordBytes)}
+	*p = partial{Spec: spec, round: r, names: p.names[:0], value: slices.Grow(p.value[:0], 2*message.WordBytes)}
 	return p
 }
 
@@ -108,10 +108,8 @@ func (c *Combiner) startTick() {
 // Idle must be called when the PE runs out of work.
 func (c *Combiner) Idle() {
 	for _, n := range c.waiting {
-		if n.eager > 0 && !n.open.empty() {
-			for _, p := range n.open.sorted() {
-				n.sendUp(p)
-			}
+		if n.eager > 0 && !n.IsRoot() {
+			n.Flush()
 		}
 	}
 }
@@ -123,7 +121,7 @@ func (t *tickTask) Run() {
 	c := (*Combiner)(t)
 	for _, n := range c.waiting {
 		n.sendOverdue()
-		n.watched = !n.open.empty()
+		n.watched = !n.open.empty() && !n.IsRoot()
 	}
 	c.waiting = slices.DeleteFunc(c.waiting, func(n *Node) bool { return !n.watched })
 	c.ticking = false

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
@@ -22,6 +23,7 @@ const eagerRounds = 2
 type Config struct {
 	Combiner *Combiner
 	ID       ident.ID    // of the array
+	Section  uint64      // its number, or 0 for the whole array
 	TypeName string      // of its elements
 	State    *codec.Plan // of an element
 	First    uint64      // the number of each stream's first reduction
@@ -31,8 +33,11 @@ type Config struct {
 	Up message.Envelope
 	// Total is the weight of the first members. Only the root uses it.
 	Total reduce.Weight
-	// Deliver takes each result on the root, in order within a stream.
-	Deliver func(r Round, to ident.Callback, result []byte)
+	// Deliver takes each result on the root, in order within a stream. If members wait for it, each
+	// knows it by one of the names. It must run no method.
+	Deliver func(names []Round, to ident.Callback, result []byte)
+	// Retire has every member Apply a retirement, and contribute its receipt. It is called on the root.
+	Retire func(*Retirement)
 	// Flights counts the partial results that have yet to reach the parent.
 	Flights *flight.Count
 }
@@ -54,6 +59,7 @@ type Node struct {
 
 	reserved []reservation
 	ledger   *reduce.Ledger[Stream] // nil except on the root
+	retiring retiring
 }
 
 // Start readies the zero Node.
@@ -80,15 +86,24 @@ func (n *Node) MembersChanged() { n.eager = eagerRounds + 1 }
 
 // Add takes one member's contribution. rank is its place in a gather.
 func (n *Node) Add(r Round, spec Spec, rank uint64, w reduce.Weight, value []byte) {
-	p := n.partial(r, spec)
+	p := n.partial(r, spec, w)
 	if !n.cfg.Combiner.startLarge(p, value) {
 		combined, err := spec.Op.Add(p.value, rank, value)
 		n.check(r, err)
 		p.value = combined
 	}
 	p.count(w, 1)
+	n.added(p)
+}
+
+// added passes p on if it seems whole.
+func (n *Node) added(p *partial) {
+	plain := p.round.Stream == Stream{}
 	if n.seemsWhole(p) {
 		n.pass(p)
+	}
+	if !plain && n.IsRoot() {
+		n.reviewRetirement()
 	}
 }
 
@@ -123,8 +138,12 @@ func (n *Node) AddWord(round uint64, to ident.Callback, w reduce.Weight, bits ui
 	}()
 }
 
-// partial returns the partial of r, which must agree with spec.
-func (n *Node) partial(r Round, spec Spec) *partial {
+// partial returns the partial that a weight is about to be added to. It must agree with spec.
+func (n *Node) partial(name Round, spec Spec, w reduce.Weight) *partial {
+	r, renamed := name, name.Stream.Tag != 0 && n.IsRoot()
+	if renamed {
+		r = n.renumber(name, w)
+	}
 	p := n.last
 	if p == nil || p.round != r {
 		p = n.open.get(r)
@@ -141,6 +160,9 @@ func (n *Node) partial(r Round, spec Spec) *partial {
 	}
 	if p.To != spec.To && (n.cfg.Combiner.SameCallback == nil || !n.cfg.Combiner.SameCallback(p.To, spec.To)) {
 		n.abortf("elements disagree in %s: they gave different callbacks", n.describe(r))
+	}
+	if renamed && p.To.Entry == ident.ModeWaiters && !slices.Contains(p.names, name) {
+		p.names = append(p.names, name)
 	}
 	return p
 }
@@ -206,17 +228,20 @@ type header struct {
 // RoundOf returns the reduction that a partial result is for, so that its node can be found.
 func RoundOf(m message.Message) Round { return raw.Load[Round](m.Body) }
 
+func (n *Node) headerOf(p *partial) header {
+	return header{
+		Round: p.round, To: p.To, Weight: p.weight, Op: p.Op.ID(),
+		Members: int64(p.members), Subtree: int64(n.Members + n.allBelow),
+		From: int32(n.cfg.Combiner.Port.Sched().ID()), SpecBytes: int32(len(p.Op.Spec())), Levels: int64(p.levels),
+	}
+}
+
 func (n *Node) sendUp(p *partial) {
-	port, spec := n.cfg.Combiner.Port, p.Op.Spec()
-	up := n.cfg.Up
+	port, up := n.cfg.Combiner.Port, n.cfg.Up
 	up.Priority = message.Toward(p.To.Priority)
 	n.cfg.Combiner.offer(p)
 	outer := port.Sched().Swap(p.token)
-	message.Send(port, up, header{
-		Round: p.round, To: p.To, Weight: p.weight, Op: p.Op.ID(),
-		Members: int64(p.members), Subtree: int64(n.Members + n.allBelow),
-		From: int32(port.Sched().ID()), SpecBytes: int32(len(spec)), Levels: int64(p.levels),
-	}, spec, p.value)
+	message.Send(port, up, n.headerOf(p), p.Op.Spec(), p.value)
 	port.Sched().Resume(outer)
 	n.end(p)
 	port.Sched().Release()
@@ -224,17 +249,24 @@ func (n *Node) sendUp(p *partial) {
 
 // sendOverdue passes up the partials that were here at the last tick.
 func (n *Node) sendOverdue() {
+	if n.IsRoot() { // it has become that since
+		return
+	}
 	for _, p := range n.open.sorted() {
 		if !p.overdue {
 			p.overdue = true
 			continue
 		}
-		// The children's members may have left. A child that still has some will say so again.
-		clear(n.below)
-		n.allBelow = 0
-		n.MembersChanged()
+		n.forgetBelow() // the children's members may have left
 		n.sendUp(p)
 	}
+}
+
+// forgetBelow drops all beliefs about children. One that has members will say so again.
+func (n *Node) forgetBelow() {
+	clear(n.below)
+	n.allBelow = 0
+	n.MembersChanged()
 }
 
 // Receive takes a child's partial result.
@@ -242,7 +274,13 @@ func (n *Node) Receive(m message.Message) {
 	n.cfg.Flights.Arrived()
 	h, rest := raw.Open[header](m.Body)
 	spec, value := message.CutPart(rest, int(h.SpecBytes))
-	p := n.partial(h.Round, Spec{n.cfg.Combiner.Op(h.Op, spec), h.To})
+	n.receive(&h, spec, value)
+}
+
+func (n *Node) specOf(h *header, spec []byte) Spec { return Spec{n.cfg.Combiner.Op(h.Op, spec), h.To} }
+
+func (n *Node) receive(h *header, spec, value []byte) {
+	p := n.partial(h.Round, n.specOf(h, spec), h.Weight)
 	if p.levels > 0 {
 		p.narrow(n.cfg.Combiner.Port.Sched(), int(h.Levels))
 	}
@@ -252,15 +290,18 @@ func (n *Node) Receive(m message.Message) {
 			n.MembersChanged()
 		}
 	}
+	n.merge(p, h, value)
+	n.added(p)
+}
+
+// merge adds another PE's partial result to p.
+func (n *Node) merge(p *partial, h *header, value []byte) {
 	if !n.cfg.Combiner.startLarge(p, value) {
 		combined, err := p.Op.Merge(p.value, value)
-		n.check(h.Round, err)
+		n.check(p.round, err)
 		p.value = combined
 	}
 	p.count(h.Weight, int(h.Members))
-	if n.seemsWhole(p) {
-		n.pass(p)
-	}
 }
 
 func (n *Node) check(r Round, err error) {
@@ -285,14 +326,4 @@ func (n *Node) describe(r Round) string {
 		text += fmt.Sprintf(" with tag %d", r.Stream.Tag)
 	}
 	return text
-}
-
-// Unfinished yields the name of each of the program's reductions that has begun here, oldest
-// first, and how many have contributed to it.
-func (n *Node) Unfinished(yield func(name string, members int) bool) {
-	for _, p := range n.open.sorted() {
-		if n.reviewOf(p.round.Stream) == nil && !yield(n.describe(p.round), p.members) {
-			return
-		}
-	}
 }

@@ -28,7 +28,7 @@ func newRoot(members uint64) *root {
 	port.Open(sched.NewNode(sched.Config{Nodes: 1, PPN: 1, Pool: mempool.New(mempool.Config{Heap: true}), Tree: broadcast.KAry(2)}).PEs()[0], nil)
 	r.Start(reduction.Config{
 		Combiner: &reduction.Combiner{Port: port}, Up: message.Envelope{To: -1}, Total: reduce.Units(members), Flights: new(flight.Count),
-		Deliver: func(_ reduction.Round, _ ident.Callback, sum []byte) { r.sums = append(r.sums, raw.Load[int64](sum)) },
+		Deliver: func(_ []reduction.Round, _ ident.Callback, sum []byte) { r.sums = append(r.sums, raw.Load[int64](sum)) },
 	})
 	return r
 }
@@ -63,7 +63,7 @@ func TestADeathEndsOnlyTheReductionsThatTheMemberHadNotReached(t *testing.T) {
 	r.add(0, 0, 1) // the other member's share is on its way
 	r.add(0, 1, 10)
 	r.add(7, 0, 100)
-	r.Leave(reduce.Units(1), map[reduction.Stream]uint64{{}: 1})
+	r.Leave(reduce.Units(1), reduction.Counts{{Next: 1}})
 	r.want(t, 100)
 	r.add(0, 0, 2)
 	r.want(t, 100, 3, 10)

@@ -21,6 +21,10 @@ type partial struct {
 	members int
 	overdue bool           // it has seen a tick
 	account *reduce.Stream // nil except on the root
+
+	names     []Round   // on the root: what the members that wait for the result call it
+	culprits  *Culprits // nil until an inquest
+	accusedAt int       // members, at that time
 }
 
 func (p *partial) count(w reduce.Weight, members int) {
@@ -69,13 +73,16 @@ func (s *partials) remove(p *partial) {
 
 // sorted returns them by stream, and within one oldest first.
 func (s *partials) sorted() []*partial {
+	if s.empty() {
+		return nil
+	}
 	all := slices.Collect(maps.Values(s.more))
 	if s.one != nil {
 		all = append(all, s.one)
 	}
 	slices.SortFunc(all, func(a, b *partial) int {
 		ahead := int64(a.round.N - b.round.N) // right even if the numbers have wrapped
-		return cmp.Or(a.round.Stream.Compare(b.round.Stream), cmp.Compare(ahead, 0))
+		return cmp.Or(a.round.Stream.Compare(b.round.Stream), cmp.Compare(ahead, 0), cmp.Compare(a.round.Era, b.round.Era))
 	})
 	return all
 }

@@ -16,28 +16,48 @@ func (n *Node) finish(s Stream) {
 		review()
 		return
 	}
+	if s.isReceipts() {
+		return
+	}
 	account := n.ledger.Stream(s)
 	for {
-		p := n.open.get(Round{n.cfg.ID, s, account.Next})
+		p := n.open.get(Round{ID: n.cfg.ID, Stream: s, N: account.Next})
 		if p == nil || p.weight != account.Owed {
 			return
 		}
 		account.Finish(p.weight)
-		result, err := p.Op.Finish(p.value)
-		n.check(p.round, err)
-		n.cfg.Combiner.offer(p)
-		scheduler := n.cfg.Combiner.Port.Sched()
-		p.hold(scheduler)
-		outer := scheduler.Swap(p.token)
-		n.cfg.Deliver(p.round, p.To, result)
-		scheduler.Resume(outer)
-		n.end(p)
+		if s.Tag != 0 {
+			n.retiring.Finished++
+			n.retiring.Joined = false
+		}
+		n.deliver(p)
 	}
 }
 
-// Leave takes a dead member out of every reduction that it had not reached. next has its
-// next reduction in each stream that it ever contributed to.
-func (n *Node) Leave(w reduce.Weight, next map[Stream]uint64) {
+// deliver ends a reduction that is whole.
+func (n *Node) deliver(p *partial) {
+	result, err := p.Op.Finish(p.value)
+	n.check(p.round, err)
+	if len(p.names) == 0 {
+		p.names = append(p.names, p.round)
+	}
+	n.cfg.Combiner.offer(p)
+	scheduler := n.cfg.Combiner.Port.Sched()
+	p.hold(scheduler)
+	outer := scheduler.Swap(p.token)
+	n.cfg.Deliver(p.names, p.To, result)
+	scheduler.Resume(outer)
+	n.end(p)
+}
+
+// Leave takes a dead member out of every reduction that it had not reached. counts has its
+// next reduction in each stream that it has contributed to, and may be changed.
+func (n *Node) Leave(w reduce.Weight, counts Counts) {
+	n.retireDead(&counts, w)
+	next := map[Stream]uint64{}
+	for _, count := range counts {
+		next[count.Stream] = count.Next
+	}
 	n.ledger.Leave(w, next)
 	n.reviewReserved()
 	if !n.open.empty() {
@@ -45,6 +65,7 @@ func (n *Node) Leave(w reduce.Weight, next map[Stream]uint64) {
 			n.finish(s)
 		}
 	}
+	n.reviewRetirement()
 }
 
 // Total returns the weight of the members.
@@ -54,15 +75,20 @@ func (n *Node) Total() reduce.Weight { return n.ledger.Total }
 func (n *Node) Empty() bool { return n.ledger.Total == reduce.Weight{} }
 
 // Join adds members, at each stream's oldest unfinished reduction, and returns where that
-// is. In Marks they join at mark.
+// is. In Marks they join at mark, and they begin in the present era.
 func (n *Node) Join(members, mark uint64) (joins Counts) {
 	n.ledger.Join(reduce.Units(members), func(s Stream, account *reduce.Stream) uint64 {
 		if s == Marks {
 			return mark
 		}
-		joins = append(joins, Count{s, account.Next})
-		return account.Next
+		next := account.Next
+		if s.isReceipts() {
+			next = n.cfg.First + n.retiring.Era
+		}
+		joins = append(joins, Count{s, next})
+		return next
 	})
+	n.retiring.Joined = true // a retirement would wait for them to hear of that
 	slices.SortFunc(joins, Count.compare)
 	n.reviewReserved()
 	return joins
@@ -113,7 +139,7 @@ func (n *Node) Oldest(s Stream) Progress {
 	account := n.ledger.Stream(s)
 	var got reduce.Weight
 	var to ident.Callback
-	p := n.open.get(Round{n.cfg.ID, s, account.Next})
+	p := n.open.get(Round{ID: n.cfg.ID, Stream: s, N: account.Next})
 	if p != nil {
 		got, to = p.weight, p.To
 	}
@@ -123,7 +149,7 @@ func (n *Node) Oldest(s Stream) Progress {
 // Skip ends a stream's oldest reduction, which must be whole, and drops its result.
 func (n *Node) Skip(s Stream) {
 	account := n.ledger.Stream(s)
-	if p := n.open.get(Round{n.cfg.ID, s, account.Next}); p != nil {
+	if p := n.open.get(Round{ID: n.cfg.ID, Stream: s, N: account.Next}); p != nil {
 		n.end(p)
 	}
 	account.Finish(account.Owed)

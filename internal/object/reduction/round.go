@@ -35,6 +35,7 @@ type Round struct {
 	ID     ident.ID
 	Stream Stream
 	N      uint64
+	Era    uint64 // in which a member counted N, if the stream has a tag; see retire.go
 }
 
 // Spec is what the members of one reduction must agree on.
@@ -62,6 +63,14 @@ func (c *Counts) Next(s Stream, first uint64) *uint64 {
 	*c = append(*c, Count{s, first})
 	slices.SortFunc(c.runBefore(len(*c)), Count.compare)
 	return c.find(s)
+}
+
+// Peek returns the count in s, or first if there is none.
+func (c Counts) Peek(s Stream, first uint64) uint64 {
+	if next := c.find(s); next != nil {
+		return *next
+	}
+	return first
 }
 
 func (c Counts) find(s Stream) *uint64 {

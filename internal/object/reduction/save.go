@@ -1,6 +1,7 @@
 package reduction
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
@@ -10,12 +11,13 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 )
 
-// In a quiescent job every partial result has reached the root, so only that is saved.
+// In a quiescent job every partial result has reached the root, so only that is saved. And every
+// member is in the same era, so eras are not saved: they start again.
 
 // Save returns the root's account and its unfinished reductions, and announces their values.
 func (n *Node) Save(w *saved.Writer) *saved.Ledger {
 	head := &saved.Ledger{Total: SaveWeight(n.ledger.Total)}
-	for _, s := range n.streams() {
+	for _, s := range slices.DeleteFunc(n.streams(), Stream.isReceipts) {
 		account := n.ledger.Streams[s]
 		stream := saved.Stream{At: Count{s, account.Next}.save(), Owed: SaveWeight(account.Owed)}
 		for round, change := range account.Changes {
@@ -52,7 +54,7 @@ func (n *Node) Load(r *saved.Reader, head *saved.Ledger) {
 		if r.Err() != nil {
 			return
 		}
-		p := n.begin(Round{n.cfg.ID, StreamOf(record.At), record.At.Next}, spec)
+		p := n.begin(Round{ID: n.cfg.ID, Stream: StreamOf(record.At), N: record.At.Next}, spec)
 		value, err := spec.Op.Assemble(values, record.Words)
 		r.Check(err)
 		p.value = value
@@ -126,7 +128,9 @@ func (n Count) save() saved.Count {
 // Save appends the counts to records.
 func (c Counts) Save(records []saved.Count) []saved.Count {
 	for _, n := range c {
-		records = append(records, n.save())
+		if !n.Stream.isReceipts() {
+			records = append(records, n.save())
+		}
 	}
 	return records
 }

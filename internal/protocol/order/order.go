@@ -6,7 +6,12 @@
 // is when the broadcast arrives.
 package order
 
-import "github.com/charmgo-hpc/charmgo/internal/base/deque"
+import (
+	"iter"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+)
 
 // Resequencer turns numbered items that arrive in any order into a sequence.
 // The zero value expects number 0.
@@ -28,12 +33,16 @@ func (r *Resequencer[T]) Add(n uint64, item T, emit func(T)) {
 		r.Next++
 		emit(item)
 		if len(r.early) == 0 {
+			r.early = nil // a map never shrinks
 			return
 		}
 		item, more = r.early[r.Next]
 		delete(r.early, r.Next)
 	}
 }
+
+// Early yields the items that wait for their turn, in order.
+func (r *Resequencer[T]) Early() iter.Seq2[uint64, T] { return mapx.Sorted(r.early) }
 
 // Log is the numbered entries that some element may still need.
 type Log[T any] struct {

@@ -91,6 +91,17 @@ func (l *Ledger[K]) Stream(k K) *Stream {
 	return s
 }
 
+// Drop forgets the streams that idle picks, so that they start again. Each must be owed by the living alone.
+func (l *Ledger[K]) Drop(idle func(K, *Stream) bool) {
+	kept := map[K]*Stream{} // a map never shrinks
+	for k, s := range l.Streams {
+		if !idle(k, s) {
+			kept[k] = s
+		}
+	}
+	l.Streams, l.last = kept, nil
+}
+
 // Leave takes a dead member out of every reduction that it had not reached.
 // next has its next reduction in each stream that it ever contributed to.
 func (l *Ledger[K]) Leave(w Weight, next map[K]uint64) {

@@ -8,34 +8,53 @@ import (
 )
 
 // counts is an element's counts in the reductions of sections. Mostly they are of one section,
-// which needs no map.
+// which needs no map. Nil has none.
 type counts struct {
 	one  reduction.Counts
 	more map[uint64]*reduction.Counts // by the section's number
 }
 
-// next is [reduction.Counts.Next].
-func (c *counts) next(s reduction.Stream, first uint64) *uint64 {
-	ofSection := c.more[s.Section]
+func (c *counts) oneIs(section uint64) bool {
+	return len(c.one) > 0 && c.one[0].Stream.SectionNumber() == section
+}
+
+// of returns those of a section, to which the caller must add one if there is none.
+func (c *counts) of(section uint64) *reduction.Counts {
+	ofSection := c.more[section]
 	switch {
 	case ofSection != nil:
-	case len(c.one) == 0 || c.one[0].Stream.Section == s.Section:
+	case len(c.one) == 0 || c.oneIs(section):
 		ofSection = &c.one
 	default:
 		ofSection = new(reduction.Counts)
-		mapx.Put(&c.more, s.Section, ofSection)
+		mapx.Put(&c.more, section, ofSection)
 	}
-	return ofSection.Next(s, first)
+	return ofSection
+}
+
+// find returns those of a section, or nil.
+func (c *counts) find(section uint64) reduction.Counts {
+	switch {
+	case c == nil:
+	case c.oneIs(section):
+		return c.one
+	case c.more[section] != nil:
+		return *c.more[section]
+	}
+	return nil
 }
 
 func (c *counts) add(list []reduction.Count) {
 	for _, n := range list {
-		c.next(n.Stream, n.Next)
+		c.of(n.Stream.SectionNumber()).Next(n.Stream, n.Next)
 	}
 }
 
 func (c *counts) drop(section uint64) {
-	if len(c.one) > 0 && c.one[0].Stream.Section == section {
+	if c == nil {
+		return
+	}
+	if c.oneIs(section) {
 		c.one = c.one[:0]
 	}
 	delete(c.more, section)
@@ -44,7 +63,9 @@ func (c *counts) drop(section uint64) {
 	}
 }
 
-// list returns them all, in a repeatable order. c may be nil.
+func (c *counts) empty() bool { return c == nil || len(c.one)+len(c.more) == 0 }
+
+// list returns them all, in a repeatable order.
 func (c *counts) list() []reduction.Count {
 	if c == nil {
 		return nil

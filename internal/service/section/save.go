@@ -3,7 +3,6 @@ package section
 import (
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -40,6 +39,12 @@ func (p part) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
 
 func (p part) End(ch *object.Chare, inheritance []byte) []byte { return p.Pack(ch, inheritance) }
 
+// forgetSection is for a message that an earlier release has left for an absent element.
+func (s *Service) forgetSection(c *object.Context, arg []byte) {
+	number, _ := raw.Open[uint64](arg)
+	s.counts.Of(c.Chare()).drop(number)
+}
+
 func saveForget(arg []byte, record *saved.Message, _ *saved.Writer) {
 	number, _ := raw.Open[uint64](arg)
 	record.Words = []uint64{number}
@@ -57,19 +62,31 @@ func (s *Service) SetSerial(n uint64) { s.serial = n }
 
 // Save writes the sections whose root this PE is.
 func (s *Service) Save(w *saved.Writer) {
-	for _, n := range mapx.Sorted(s.nodes) {
-		if n.reductions.IsRoot() {
-			head := n.reductions.Save(w)
-			head.Members = n.all
-			w.List("section", n.array.Type().Plan, saved.Write(w, saved.KindSection, ident.Ref{ID: n.Array, Key: n.Number}, head))
+	for sec := range s.all {
+		if sec.root == nil {
+			continue
 		}
+		head := sec.reductions.Save(w)
+		head.Members = make([]uint64, len(sec.root.Keys))
+		for i, rank := range sec.root.Ranks {
+			head.Members[rank] = sec.root.Keys[i]
+		}
+		w.List("section", sec.array.Type().Plan, saved.Write(w, saved.KindSection, ident.Ref{ID: sec.Array, Key: sec.Number}, head))
 	}
 }
 
-// Load reads a section of an array, on its root, and builds its tree afresh.
+// Load reads a section of an array, on the PE that its number names.
 func (s *Service) Load(r *saved.Reader, array *object.Collection, number uint64) {
-	head := saved.ReadHead[saved.Ledger](r)
-	if r.Require(len(head.Members) == 0 || slices.Max(head.Members) < array.Size()) {
-		s.setUpRoot(array, ident.Section{Array: array.ID, Number: number}, head.Members).reductions.Load(r, &head)
+	head, sec := saved.ReadHead[saved.Ledger](r), s.section(array, number)
+	if r.Require(sec.root == nil && (len(head.Members) == 0 || slices.Max(head.Members) < array.Size())) {
+		sec.becomeRoot(&office{Roll: s.newRoll(array, head.Members)})
+		sec.reductions.Load(r, &head)
+	}
+}
+
+// resume plants the tree of each section that was loaded here, now that the elements are.
+func (s *Service) resume() {
+	for sec := range s.all {
+		sec.plantOrHandOver()
 	}
 }

@@ -1,55 +1,75 @@
 package section
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
-	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
-	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
-	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
-// branch is the members of a section whose home is one PE.
-type branch struct {
+// A tree never changes. What has started down one goes all the way, so each member gets it once, even
+// while the next tree is planted. A branch is cut when all that its parent sent has come.
+
+// share is the members that one PE serves.
+type share struct {
 	PE          int
-	Keys, Ranks []uint64
+	Keys, Ranks []uint64 // sorted by key
+	Vacant      bool     // the root believes that it has none of their elements
 }
 
-// setUpRoot builds a section's tree, from its root.
-func (s *Service) setUpRoot(array *object.Collection, id ident.Section, keys []uint64) *node {
-	ranks := make([]uint64, len(keys))
-	for i := range ranks {
-		ranks[i] = uint64(i)
-	}
-	slices.SortFunc(ranks, func(a, b uint64) int { return cmp.Compare(keys[a], keys[b]) })
-	byDistance := map[int]*branch{0: {PE: s.pe.ID()}}
-	for i, rank := range ranks {
-		key := keys[rank]
-		if i > 0 && key == keys[ranks[i-1]] {
-			s.pe.Sched().Abortf("a section names %s twice", array.Name(ident.Ref{ID: array.ID, Key: key}))
-		}
-		home := array.Home(key)
-		distance := s.distanceTo(home)
+// branch is a PE's place in one tree.
+type branch struct {
+	share
+	sec      *section
+	tree     uint64
+	children []int
+
+	spreads uint64 // messages passed down so far
+	cut     *cut   // nil until that has come
+
+	review  object.Chore
+	watches []object.Watch
+	leftFor map[uint64]int // where the elements went that it serves away from their homes
+}
+
+// cut follows the header of a labelCut.
+type cut struct {
+	Spreads uint64 // how many came before it
+	Freed   bool   // or else another tree follows
+	_       [7]byte
+}
+
+// plantTree makes the root's next tree.
+func (sec *section) plantTree() {
+	s, r := sec.s, sec.root
+	byDistance := map[int]*share{0: {PE: s.pe.ID(), Vacant: r.Vacant[s.pe.ID()]}}
+	for i, key := range r.Keys {
+		server := int(r.Servers[i])
+		distance := s.distanceTo(server)
 		if byDistance[distance] == nil {
-			byDistance[distance] = &branch{PE: home}
+			byDistance[distance] = &share{PE: server, Vacant: r.Vacant[server]}
 		}
-		b := byDistance[distance]
-		b.Keys = append(b.Keys, key)
-		b.Ranks = append(b.Ranks, rank)
+		own := byDistance[distance]
+		own.Keys = append(own.Keys, key)
+		own.Ranks = append(own.Ranks, r.Ranks[i])
 	}
-	var branches []branch
-	for _, b := range mapx.Sorted(byDistance) {
-		branches = append(branches, *b)
+	var shares, vacant []share
+	for distance, each := range mapx.Sorted(byDistance) {
+		if each.Vacant && distance > 0 {
+			vacant = append(vacant, *each)
+		} else {
+			shares = append(shares, *each)
+		}
 	}
-	root := s.node(id.Number)
-	root.all = keys
-	s.setUp(array, id, fromParent, branches)
-	return root
+	below := subtrees(s.pe.Sched().Node().Config(), shares)
+	if len(vacant) > 0 { // apart, so that no member is below one
+		below = append(below, vacant)
+	}
+	r.tree++
+	sec.plant(r.tree, fromParent, shares[0], below)
 }
 
 // distanceTo orders the PEs from this one, and keeps those of a process together.
@@ -58,47 +78,112 @@ func (s *Service) distanceTo(pe int) int {
 	return ((pe/ppn-id/ppn)*ppn+pes)%pes + (pe%ppn-id%ppn+ppn)%ppn
 }
 
-func (s *Service) onBranches(m message.Message) {
-	h, branches := raw.Open[header](m.Body)
-	array := s.pe.Known(h.Array, m)
-	if array != nil {
-		s.setUp(array, h.Section, int(h.From), message.Unpack[[]branch](s.pe.Port(), branches))
-	}
+func (sec *section) onPlant(m message.Message) {
+	h, wire := raw.Open[header](m.Body)
+	shares := message.Unpack[[]share](sec.s.pe.Port(), wire)
+	sec.plant(h.Tree, int(h.From), shares[0], subtrees(sec.s.pe.Sched().Node().Config(), shares))
 }
 
-// setUp makes this PE the node of the first branch, and shares out the others. parent is negative
-// on the root.
-func (s *Service) setUp(array *object.Collection, id ident.Section, parent int, branches []branch) {
-	n, port := s.node(id.Number), s.pe.Port()
-	n.Section = id
-	s.list(n, id.Number, array)
-	n.keys, n.ranks = branches[0].Keys, branches[0].Ranks
-	n.reductions.Members = len(n.keys)
-	n.reductions.Start(reduction.Config{
-		Combiner: s.pe.Combiner(), ID: array.ID, TypeName: array.Type().Name, State: array.Type().Plan, First: s.pe.Origin(),
-		Up: s.control(parent, labelPartial), Total: reduce.Units(uint64(len(n.all))), Deliver: s.deliverResult, Flights: array.Flights(),
-	})
-	for _, subtree := range subtrees(s.pe.Sched().Node().Config(), branches) {
+// plant makes this PE's branch of a tree, and has the subtrees below it made.
+func (sec *section) plant(tree uint64, parent int, own share, below [][]share) {
+	s, b := sec.s, &branch{share: own, sec: sec, tree: tree}
+	sec.startReductions()
+	place := slices.IndexFunc(sec.branches, func(other *branch) bool { return other.tree > tree })
+	newest := place < 0
+	if newest {
+		place = len(sec.branches)
+	}
+	sec.branches = slices.Insert(sec.branches, place, b)
+	leads := newest && sec.root == nil // the way of this PE's partial results
+	if leads {
+		sec.reductions.Members = len(own.Keys)
+		sec.reductions.SetParent(parent)
+	}
+	for _, subtree := range below {
 		child, members := subtree[0].PE, 0
-		for _, b := range subtree {
-			members += len(b.Keys)
+		for _, each := range subtree {
+			members += len(each.Keys)
 		}
-		n.children = append(n.children, child)
-		n.reductions.SetBelow(child, members)
-		message.Send(port, s.control(child, labelBranches), header{Section: id, From: int64(s.pe.ID())}, message.Pack(port, nil, &subtree))
+		b.children = append(b.children, child)
+		if leads {
+			sec.reductions.SetBelow(child, members)
+		}
+		message.Send(s.pe.Port(), s.urgent(child, labelPlant), header{sec.Section, int64(s.pe.ID()), tree}, message.Pack(s.pe.Port(), nil, &subtree))
 	}
-	for _, m := range n.early {
-		port.Requeue(m)
-	}
-	s.early -= len(n.early)
-	n.early = nil
+	sec.retryEarly()
+	b.review.Do = b.reviewMembers
+	b.reviewMembers()
 }
 
-// subtrees shares out the branches after the first. A process is never split, so a
+// newest returns this PE's branch of the newest tree that it knows, or nil.
+func (sec *section) newest() *branch {
+	if len(sec.branches) == 0 {
+		return nil
+	}
+	return sec.branches[len(sec.branches)-1]
+}
+
+// branchFor returns this PE's branch of a tree. If that is not planted yet, it returns nil, and m is
+// handled again when it is.
+func (sec *section) branchFor(tree uint64, m message.Message) *branch {
+	for _, b := range sec.branches {
+		if b.tree == tree {
+			return b
+		}
+	}
+	sec.keep(m)
+	return nil
+}
+
+// spread sends the children a message like m, with what follows its header. cutIfDone must follow.
+func (b *branch) spread(m message.Message, rest []byte) {
+	b.spreads++
+	for _, child := range b.children {
+		envelope := message.Envelope{To: child, Kind: m.Kind, Label: m.Label, Priority: m.Priority}
+		message.Send(b.sec.s.pe.Port(), envelope, header{b.sec.Section, fromParent, b.tree}, rest)
+	}
+}
+
+// cutTree ends the root's tree.
+func (sec *section) cutTree(freed bool) {
+	b := sec.newest()
+	b.cut = &cut{Spreads: b.spreads, Freed: freed}
+	b.cutIfDone()
+}
+
+func (sec *section) onCut(m message.Message) {
+	h, rest := raw.Open[header](m.Body)
+	if b := sec.branchFor(h.Tree, m); b != nil {
+		b.cut = new(raw.Load[cut](rest))
+		b.cutIfDone()
+	}
+}
+
+func (b *branch) cutIfDone() {
+	if b.cut == nil || b.spreads != b.cut.Spreads {
+		return
+	}
+	sec, s := b.sec, b.sec.s
+	b.stopWatching()
+	for _, child := range b.children {
+		aside(s, s.control(child, labelCut), header{sec.Section, fromParent, b.tree}, raw.BytesOf(b.cut))
+	}
+	if b.cut.Freed {
+		sec.requireFinished("a Section was freed")
+		b.run(&errand{Forget: true})
+	}
+	sec.branches = slices.DeleteFunc(sec.branches, func(other *branch) bool { return other == b })
+	if len(sec.branches) == 0 && sec.root == nil {
+		sec.reductions.SetParent(s.Root(sec.Section))
+		sec.reductions.Flush()
+	}
+}
+
+// subtrees divides the shares after the first. A process is never split, so a
 // multicast enters each one once.
-func subtrees(cfg *sched.Config, branches []branch) (all [][]branch) {
-	var processes [][]branch
-	for rest := branches; len(rest) > 0; {
+func subtrees(cfg *sched.Config, shares []share) (all [][]share) {
+	var processes [][]share
+	for rest := shares; len(rest) > 0; {
 		n := 1
 		for n < len(rest) && rest[n].PE/cfg.PPN == rest[0].PE/cfg.PPN {
 			n++

@@ -1,0 +1,178 @@
+package collectives_test
+
+import (
+	"io/fs"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/chare/charetest"
+	"github.com/charmgo-hpc/charmgo/internal/assembly"
+	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
+	"github.com/charmgo-hpc/charmgo/internal/job"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+)
+
+// Each test of flat memory makes flatTotal operations, and the build tag long raises that to a million.
+// To keep 32 bytes of each is more than flatSlack.
+var flatTotal = 20_000
+
+const (
+	flatSlack = 512 << 10
+	flatBatch = 200
+	flatCells = 4
+)
+
+func liveHeap() int {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return int(m.HeapAlloc)
+}
+
+// flat runs batches of operations, and fails if the heap grows after the first tenth of them.
+func flat(t *testing.T, batch func(c *ctx, a chare.Array[cell], s chare.Section[cell], first int)) {
+	var early, late int
+	err := chare.Run(chare.Config{PEs: 2}, func(c *ctx) error {
+		a := chare.NewArray(c, chare.Shape{flatCells}, idle, none{})
+		s := sectionOf(c, a, 3, 0, 1, 2)
+		for first := 0; first < flatTotal; first += flatBatch {
+			batch(c, a, s, first)
+			if first == flatTotal/10 {
+				chare.WaitQuiescence(c)
+				early = liveHeap()
+			}
+		}
+		chare.WaitQuiescence(c)
+		late = liveHeap()
+		return nil
+	})
+	t.Logf("%d operations: %d KiB, then %d KiB", flatTotal, early>>10, late>>10)
+	if err != nil || late-early > flatSlack {
+		t.Errorf("the heap grew by %d bytes for each; error %v", (late-early)/flatTotal, err)
+	}
+}
+
+// steps has each member sum some steps' numbers, each with that as its tag, and then move.
+type steps struct {
+	scope
+	First, N int
+	Done     chare.Callback[none]
+}
+
+var takeSteps = threaded(func(e *cell, c *ctx, s steps) {
+	for step := s.First; step < s.First+s.N; step++ {
+		expect(c, "the sum", chare.Allreduce(c, step, chare.Sum[int](), s.options(1+step)...), flatCells*step)
+	}
+	e.step++
+	c.MigrateTo((c.Index()[0]*e.step + e.step/3) % c.NumPEs())
+	chare.Arrive(c, s.Done, s.options(0)...)
+})
+
+func (s scope) step(c *ctx, first, n int) {
+	done := chare.NewFuture[none](c)
+	chare.Broadcast(c, s.members(), takeSteps, steps{s, first, n, done.Callback()})
+	done.Get(c)
+}
+
+func TestTagsOfAnArrayRunInFlatMemory(t *testing.T) {
+	flat(t, func(c *ctx, a chare.Array[cell], _ chare.Section[cell], first int) {
+		scope{Array: a}.step(c, first, flatBatch)
+	})
+}
+
+func TestTagsOfASectionRunInFlatMemory(t *testing.T) {
+	flat(t, func(c *ctx, a chare.Array[cell], s chare.Section[cell], first int) {
+		scope{a, s}.step(c, first, flatBatch)
+	})
+}
+
+func TestSectionsRunInFlatMemory(t *testing.T) {
+	flat(t, func(c *ctx, a chare.Array[cell], _ chare.Section[cell], first int) {
+		for step := first; step < first+flatBatch; step++ {
+			s := sectionOf(c, a, step%4, (step+1)%4, (step+2)%4, (step+3)%4)
+			scope{a, s}.step(c, step, step%2)
+			s.Free(c)
+		}
+	})
+}
+
+var arriveAndDie = entry(func(_ *cell, c *ctx, s steps) {
+	chare.Arrive(c, s.Done, s.options(0)...)
+	c.Destroy()
+})
+
+// Each member leaves a count at an index that is never used again.
+func TestSectionsOfTheDeadRunInFlatMemory(t *testing.T) {
+	var sparse chare.Array[cell]
+	flat(t, func(c *ctx, _ chare.Array[cell], _ chare.Section[cell], first int) {
+		if first == 0 {
+			sparse = chare.NewSparseArray[cell](c, chare.Shape{flatTotal})
+		}
+		for i := first; i < first+flatBatch; i++ {
+			s, done := sectionOf(c, sparse, i), chare.NewFuture[none](c)
+			chare.Insert(c, sparse.At(i), arriveAndDie, steps{scope: scope{sparse, s}, Done: done.Callback()}, chare.OnPE(i%2))
+			done.Get(c)
+			s.Free(c)
+		}
+		sparse.DoneInserting(c)
+	})
+}
+
+func bytesIn(t *testing.T, dir string) (bytes int64) {
+	err := filepath.WalkDir(dir, func(_ string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return err
+		}
+		info, err := d.Info()
+		if err == nil {
+			bytes += info.Size()
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return bytes
+}
+
+func TestFinishedTagsAreNeitherSavedNorMoved(t *testing.T) {
+	const few, many = 40, 1000
+	opts, err := job.ParseArgs(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dirs, longest := [2]string{t.TempDir(), t.TempDir()}, 0
+	measure := func(_, _ int, m []byte) { longest = max(longest, len(m)) }
+	err = sim.Run(sim.Config{Nodes: 3, PPN: 1, Options: opts, Steady: true, OnSend: measure}, assembly.App(func(raw *object.Context) error {
+		c := (*chare.Ctx)(raw)
+		a := chare.NewArray(c, chare.Shape{flatCells}, idle, none{})
+		both := []scope{{Array: a}, {a, sectionOf(c, a, 3, 0, 1, 2)}}
+		for i, n := range []int{few, many} {
+			longest = 0
+			for _, s := range both {
+				s.step(c, i*few, n)
+			}
+			chare.WaitQuiescence(c)
+			if longest > 2*many {
+				t.Errorf("after %d tags, a message had %d bytes", n, longest)
+			}
+			if err := chare.Checkpoint(c, dirs[i], both); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+	if before, after := bytesIn(t, dirs[0]), bytesIn(t, dirs[1]); err != nil || after > before+8*many {
+		t.Errorf("a checkpoint grew from %d to %d bytes; error %v", before, after, err)
+	}
+	charetest.Run(t, charetest.Config{PEs: 5, Seeds: 2, Migrate: 0.1, Args: []string{"+restart", dirs[1]}}, func(c *ctx) error {
+		var both []scope
+		chare.Restored(c, &both)
+		for _, s := range both {
+			s.step(c, few+many-50, 100) // some tags that were retired, some that were saved, and new ones
+		}
+		return nil
+	})
+}

@@ -1,0 +1,5 @@
+//go:build long
+
+package collectives_test
+
+func init() { flatTotal = 1_000_000 }

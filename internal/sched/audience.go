@@ -1,0 +1,139 @@
+package sched
+
+import (
+	"math/bits"
+
+	"github.com/charmgo-hpc/charmgo/broadcast"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+)
+
+// Audience is the PEs that wait for a multicast. The others are bystanders: they get it too, but a long
+// method of theirs does not hold it up. Their processes come last in the tree, so none is above one of the
+// audience, and the sender does not wait for room in their inboxes.
+type Audience struct {
+	has       func(pe int) bool
+	processes processSet // with some of its PEs, and the sender's; nil for all. The multicast carries it
+	reorders  bool       // that changes who forwards to whom
+}
+
+// NewAudience returns one for the multicasts of this process. has must not change.
+func (n *Node) NewAudience(has func(pe int) bool) *Audience {
+	cfg := &n.cfg
+	set := make(processSet, (cfg.Nodes+63)/64)
+	for pe := range n.pes {
+		if rank := pe / n.ppn; rank == cfg.Rank || has(pe) {
+			set[rank/64] |= 1 << (rank % 64)
+		}
+	}
+	if set.below(cfg.Nodes) == cfg.Nodes {
+		return &Audience{has: has}
+	}
+	return &Audience{has: has, processes: set, reorders: cfg.Tree.FanOut(cfg.Nodes) < cfg.Nodes-1}
+}
+
+// Addressing gives the PE's multicasts an audience, until it is called with nil for every PE.
+func (p *PE) Addressing(a *Audience) { p.audience = a }
+
+// bytes returns what a multicast carries of a, which may be nil.
+func (a *Audience) bytes() []byte {
+	if a == nil {
+		return nil
+	}
+	return raw.Bytes(a.processes)
+}
+
+// spares reports whether the PE's multicast need not wait for room at another of its process.
+func (p *PE) spares(other *PE) bool {
+	return p.audience != nil && !p.audience.has(other.id) && other.inbox.neglected.Load() && other.mayFallBehind()
+}
+
+// mayFallBehind reports whether a bystander's inbox may take more, well within what its queue can hold.
+func (p *PE) mayFallBehind() bool {
+	limit := p.node.cfg.QueueLimit
+	return limit == 0 || p.inbox.bytes.Load() < limit/4
+}
+
+// catchUpBatches is how many batches of arrivals the watcher takes at once, in a process of bystanders.
+const catchUpBatches = 256
+
+// catchUp takes in and passes on what has come to a process whose PEs are in long methods. A little at a
+// time slows the senders, as it should unless they have no business with this process.
+func (w *watcher) catchUp() {
+	for range catchUpBatches {
+		w.router.bystanding = false
+		w.router.port.Advance()
+		w.router.forward()
+		for _, p := range w.node.lanes {
+			if !w.router.bystanding || !p.mayFallBehind() {
+				return
+			}
+		}
+	}
+}
+
+// processSet has a bit for each process.
+type processSet []uint64
+
+func (s processSet) has(rank int) bool { return s[rank/64]>>(rank%64)&1 != 0 }
+
+// below returns how many in the set have a lower rank.
+func (s processSet) below(rank int) (n int) {
+	for _, word := range s[:rank/64] {
+		n += bits.OnesCount64(word)
+	}
+	if rank%64 != 0 {
+		n += bits.OnesCount64(s[rank/64] << (64 - rank%64))
+	}
+	return n
+}
+
+// nth returns the rank of the nth process in the set, or of the nth outside it.
+func (s processSet) nth(n int, inside bool) (rank int) {
+	for i, word := range s {
+		if !inside {
+			word = ^word
+		}
+		if here := bits.OnesCount64(word); n >= here {
+			n -= here
+			continue
+		}
+		for range n {
+			word &= word - 1
+		}
+		return i*64 + bits.TrailingZeros64(word)
+	}
+	panic("sched: a set of processes has too few")
+}
+
+// appendChildren is [broadcast.Tree.AppendChildren] with the set's processes first. A parent always comes
+// before its children, so theirs are in the set too.
+func (s processSet) appendChildren(dst []int, tree broadcast.Tree, self, root, n int) []int {
+	inside, first := s.below(n), s.below(root)
+	place := inside + self - s.below(self)
+	if s.has(self) {
+		place = (s.below(self) - first + inside) % inside
+	}
+	i := len(dst)
+	for dst = tree.AppendChildren(dst, place, 0, n); i < len(dst); i++ {
+		if dst[i] < inside {
+			dst[i] = s.nth((dst[i]+first)%inside, true)
+		} else {
+			dst[i] = s.nth(dst[i]-inside, false)
+		}
+	}
+	return dst
+}
+
+// openRoot reads the kindRoot record of a multicast, and reports false if it is malformed.
+func openRoot(batch []byte, nodes int) (root int, audience processSet, rest []byte, ok bool) {
+	_, body, rest, ok := cut(batch)
+	if !ok || len(body) < wordBytes || Word(body, 0) >= uint64(nodes) {
+		return 0, nil, nil, false
+	}
+	root = int(Word(body, 0))
+	if len(body) == wordBytes {
+		return root, nil, rest, true
+	}
+	audience = raw.Elements[uint64](body[wordBytes:])
+	return root, audience, rest, len(audience) == (nodes+63)/64 && audience.has(root)
+}

@@ -1,0 +1,139 @@
+package section
+
+import (
+	"slices"
+	"time"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
+)
+
+// Nothing of a section should pass through a PE that has none of its members. A home that has one
+// goes on serving its indices, wherever their elements are, so most moves change nothing. A home that
+// has none gives each to the PE of its element, which passes it on when that moves again.
+//
+// Any PE can serve any index, so this affects only who can hold a collective up.
+
+// restPerMember is how long a root waits between two trees, for each member. It is some times what
+// planting one costs.
+const restPerMember = time.Microsecond
+
+// advice is what a branch tells the root.
+type advice struct {
+	Keys    []uint64
+	Servers []int32 // better ones for those
+	Vacant  bool
+}
+
+// reviewMembers tells the root if the tree should change, and watches for what would make that so.
+func (b *branch) reviewMembers() {
+	s, array := b.sec.s, b.sec.array
+	if array.Ending() {
+		return
+	}
+	present := slices.IndexFunc(b.Keys, func(key uint64) bool { return array.Find(key) != nil })
+	a := advice{Vacant: present < 0}
+	var watched []uint64
+	for i, key := range b.Keys {
+		if i != present && !a.Vacant && array.Home(key) == s.pe.ID() {
+			continue
+		}
+		watched = append(watched, key)
+		if to := b.betterServer(key); to != s.pe.ID() && to != location.Unknown {
+			a.Keys = append(a.Keys, key)
+			a.Servers = append(a.Servers, int32(to))
+		}
+	}
+	b.watch(watched)
+	matters := len(b.children) > 0 || !a.Vacant // a leaf holds up only its own
+	if len(a.Keys) > 0 || a.Vacant != b.Vacant && matters {
+		message.Send(s.pe.Port(), s.urgent(s.Root(b.sec.Section), labelMend), header{Section: b.sec.Section, From: int64(s.pe.ID())}, message.Pack(s.pe.Port(), nil, &a))
+	}
+}
+
+// betterServer returns this PE's best guess of where an index is.
+func (b *branch) betterServer(key uint64) int {
+	at, _ := b.sec.array.Whereabouts(key, location.Version{})
+	if to, ok := b.leftFor[key]; ok && at != b.PE {
+		return to
+	}
+	return at
+}
+
+func (b *branch) watch(keys []uint64) {
+	b.stopWatching()
+	b.watches = slices.Grow(b.watches[:0], len(keys))[:len(keys)]
+	tell := b.noteNews
+	for i, key := range keys {
+		b.watches[i] = object.Watch{Tell: tell}
+		b.sec.array.Watch(&b.watches[i], key)
+	}
+}
+
+func (b *branch) noteNews(key uint64, to int) {
+	if to != location.Unknown {
+		mapx.Put(&b.leftFor, key, to)
+	}
+	b.sec.s.pe.Plan(&b.review)
+}
+
+func (b *branch) stopWatching() {
+	for i := range b.watches {
+		b.watches[i].Stop()
+	}
+	b.review.Cancel()
+	b.leftFor = nil
+}
+
+// onMend takes a branch's advice. It may be stale, but the next tree's branches look again. For that
+// reason too it is dropped while the root is on its way here.
+func (sec *section) onMend(m message.Message) {
+	s, r := sec.s, sec.root
+	if r == nil || r.freeing {
+		if to := s.Root(sec.Section); r == nil && to != s.pe.ID() {
+			s.pass(to, m)
+		}
+		return
+	}
+	h, wire := raw.Open[header](m.Body)
+	a := message.Unpack[advice](s.pe.Port(), wire)
+	for i, key := range a.Keys {
+		if place, _ := slices.BinarySearch(r.Keys, key); r.Servers[place] == int32(h.From) {
+			r.Servers[place] = a.Servers[i]
+		}
+	}
+	if a.Vacant {
+		mapx.Put(&r.Vacant, int(h.From), true)
+	} else {
+		delete(r.Vacant, int(h.From))
+	}
+	for _, server := range a.Servers {
+		delete(r.Vacant, int(server))
+	}
+	s.pe.Plan(&r.mending)
+}
+
+// mend replaces the root's tree.
+func (sec *section) mend() {
+	sec.root.mending.Rest(time.Duration(len(sec.root.Keys)) * restPerMember)
+	sec.cutTree(false)
+	sec.plantOrHandOver()
+}
+
+// plantOrHandOver plants the next tree here, unless only other PEs have members.
+func (sec *section) plantOrHandOver() {
+	r, here, heir := sec.root, sec.s.pe.ID(), -1
+	for _, server := range r.Servers {
+		if pe := int(server); !r.Vacant[pe] && (heir < 0 || pe == here) {
+			heir = pe
+		}
+	}
+	if heir < 0 || heir == here || sec.array.Ending() {
+		sec.plantTree()
+	} else {
+		sec.handOver(heir)
+	}
+}

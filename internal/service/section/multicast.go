@@ -1,0 +1,85 @@
+package section
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+)
+
+// Multicast sends an encoded argument to each member of a section.
+func (s *Service) Multicast(id ident.Section, e *object.Entry, arg []byte, priority int64) {
+	s.check(id)
+	if s.toRoot[id.Number] == nil {
+		mapx.Put(&s.toRoot, id.Number, new(inFlight))
+	}
+	s.toRoot[id.Number].n++
+	envelope := message.Envelope{To: s.Root(id), Kind: s.multicastKind, Label: e.Label(), Priority: priority}
+	message.Send(s.pe.Port(), envelope, header{Section: id, From: int64(s.pe.ID())}, arg)
+}
+
+func (sec *section) onMulticast(m message.Message) {
+	s := sec.s
+	h, arg := raw.Open[header](m.Body)
+	if h.From != fromParent {
+		if !sec.atRoot(m) {
+			return
+		}
+		aside(s, s.control(int(h.From), labelAtRoot), h)
+		h.Tree = sec.root.tree
+	}
+	if b := sec.branchFor(h.Tree, m); b != nil {
+		b.spread(m, arg)
+		b.deliver(s.pe.Program().Entry(m.Label), arg, m.Priority)
+		b.cutIfDone()
+	}
+}
+
+// deliver gives a multicast to the members that b serves. Those elsewhere come first, so that
+// they need not wait for the methods of those here.
+func (b *branch) deliver(e *object.Entry, arg []byte, priority int64) {
+	pe, array := b.sec.s.pe, b.sec.array
+	send := func(key uint64) {
+		pe.SendWire(ident.Ref{ID: array.ID, Key: key}, e, arg, &object.Manner{Priority: priority})
+	}
+	var here []uint64
+	for _, key := range b.Keys {
+		if array.Find(key) == nil {
+			send(key)
+		} else {
+			here = append(here, key)
+		}
+	}
+	for _, key := range here {
+		pe.Sched().Flush()
+		if ch := array.Find(key); ch != nil && !pe.Sched().Outranked(priority) {
+			ch.Deliver(e, arg)
+		} else {
+			send(key)
+		}
+	}
+}
+
+// Free releases a section, after this PE's multicasts to it.
+func (s *Service) Free(id ident.Section) {
+	s.check(id)
+	if sent := s.toRoot[id.Number]; sent != nil {
+		sent.thenFree = true
+	} else {
+		message.Send(s.pe.Port(), s.control(s.Root(id), labelFree), header{Section: id})
+	}
+}
+
+func (s *Service) onAtRoot(m message.Message) {
+	id := headerOf(m)
+	sent := s.toRoot[id.Number]
+	sent.n--
+	if sent.n > 0 {
+		return
+	}
+	delete(s.toRoot, id.Number)
+	if sent.thenFree {
+		s.Free(id)
+	}
+}
