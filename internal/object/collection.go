@@ -11,6 +11,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/flight"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
@@ -47,9 +48,11 @@ type Collection struct {
 	unbuilt  *firstInit
 	leader   *Collection // the one that it is bound to, until that is known to be built
 
-	root       int // the PE that numbers its broadcasts and finishes its reductions
+	root       int // the PE that numbers its broadcasts and finishes its reductions, as far as this one knows
+	crew       crewing
 	broadcasts broadcasts
 	reductions reduction.Node
+	retirement *reduction.Retirement // the newest, or nil
 	admissions admissions
 	group      group
 
@@ -80,7 +83,8 @@ func (c *Collection) Type() *Type { return c.typ }
 // Size returns the number of indices.
 func (c *Collection) Size() uint64 { return c.homes.Size() }
 
-// Root returns the PE that numbers the broadcasts and finishes the reductions.
+// Root returns the PE that numbers the broadcasts and finishes the reductions. That follows an
+// array's elements, and other PEs hear of it later: see [Collection.AtRoot] and [Hooks.Rerooted].
 func (c *Collection) Root() int { return c.root }
 
 // Reductions returns this PE's node of the tree of reductions.
@@ -110,17 +114,22 @@ func (c *Collection) add(ch *Chare) {
 	c.live = append(c.live, ch)
 	if len(c.live) == 1 {
 		c.tellOccupied()
+		c.checkCrew()
 	}
+	c.crew.leftFor = noPE
+	c.sites.stir(ch.Key, location.Unknown)
 	if ch.IsGuest() {
 		c.admissions.here = append(c.admissions.here, ch)
 	} else {
 		c.reductions.Members++
+		c.catchUp(ch)
 	}
 }
 
 // unlist makes an element's index free on this PE, so that no message finds it.
 func (c *Collection) unlist(ch *Chare) {
 	c.setElement(ch.Key, nil)
+	c.sites.stir(ch.Key, location.Unknown)
 	c.pe.router.cache.Drop(ch.Ref)
 }
 
@@ -140,6 +149,7 @@ func (c *Collection) drop(ch *Chare) {
 	}
 	c.tidyGuests()
 	c.reductions.MembersChanged()
+	c.checkCrew()
 	if c.ending != nil {
 		c.answerSoon()
 	}

@@ -70,10 +70,7 @@ func (pe *PE) onCreate(m message.Message) {
 
 // install makes a collection known on this PE. Without an init it starts empty.
 func (pe *PE) install(spec Spec, init *Entry, arg []byte) *Collection {
-	c := &Collection{
-		Spec: spec, pe: pe, typ: pe.program.types[spec.TypeIndex],
-		root: int(directory.Scatter(uint64(spec.ID)) % uint64(pe.pes)),
-	}
+	c := &Collection{Spec: spec, pe: pe, typ: pe.program.types[spec.TypeIndex]}
 	if leader := pe.Collection(spec.BoundTo); leader != nil {
 		c.sites, c.leader = leader.sites, leader
 		c.Placement = leader.Placement
@@ -146,6 +143,7 @@ func (c *Collection) build() {
 		c.sites.join(ch, location.Version{})
 		fresh = append(fresh, ch)
 	}
+	c.checkCrew()
 	for _, ch := range fresh {
 		ch.initialize(init.entry, init.arg)
 		if c.ID.Class() == ident.ClassNodeGroup {

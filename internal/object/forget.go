@@ -12,8 +12,8 @@ import (
 // that is work that the program has asked for.
 func (c *Collection) onForget(message.Message) {
 	pe := c.pe
-	for name := range c.reductions.Unfinished {
-		pe.s.Abortf("the %v was destroyed during %s", c.ID.Class(), name)
+	for p := range c.reductions.Unfinished {
+		pe.s.Abortf("the %v was destroyed during %s", c.ID.Class(), p.Name)
 	}
 	if c.keepsAtSites {
 		c.sites.dropParked(c)

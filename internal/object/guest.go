@@ -25,6 +25,7 @@ type admissions struct {
 	guests       uint64    // inserted in this epoch
 	running      [2]uint64 // inserts that have not run, by the parity of their epoch
 	closing      bool      // the last epoch's answer waits for those
+	closer       int64     // the root, which this PE may not have heard of otherwise
 	closedGuests uint64    // inserted in the last epoch
 	deadGuest    *Chare    // the last that keepDeadGuest could not merge
 	here         []*Chare  // the guests on this PE, and some that no longer are
@@ -121,17 +122,23 @@ func (c *Collection) requestClosing(future ident.Ref) {
 	c.startClosing()
 }
 
+type closeEpoch struct {
+	ID   ident.ID
+	Root int64
+}
+
 func (c *Collection) startClosing() {
 	if a := &c.admissions; len(a.callers) == 0 && len(a.nextCallers) > 0 {
 		a.callers = a.nextCallers
 		a.nextCallers = nil
 		a.token, a.nextToken = a.nextToken, sched.Token{}
-		message.Send(&c.pe.port, control(message.EveryPE, labelCloseEpoch), c.ID)
+		message.Send(&c.pe.port, control(message.EveryPE, labelCloseEpoch), closeEpoch{c.ID, int64(c.root)})
 	}
 }
 
-func (c *Collection) onCloseEpoch(message.Message) {
+func (c *Collection) onCloseEpoch(m message.Message) {
 	a := &c.admissions
+	a.closer = raw.Load[closeEpoch](m.Body).Root
 	a.epoch++
 	a.closing = true
 	a.closedGuests = a.guests
@@ -142,7 +149,7 @@ func (c *Collection) onCloseEpoch(message.Message) {
 func (c *Collection) answerClosing() {
 	if a := &c.admissions; a.closing && a.running[(a.epoch-1)%2] == 0 {
 		a.closing = false
-		c.pe.collections.epochCalls.Answer(message.RollCall{ID: c.ID, N: a.epoch - 1, Root: int64(c.root)}, a.closedGuests)
+		c.pe.collections.epochCalls.Answer(message.RollCall{ID: c.ID, N: a.epoch - 1, Root: a.closer}, a.closedGuests)
 	}
 }
 
@@ -160,6 +167,9 @@ func (pe *PE) admitGuests(call message.RollCall, guests uint64) {
 	}
 	c.admissions.callers = nil
 	c.startClosing()
+	if len(c.live) == 0 {
+		c.planCrew()
+	}
 	c.logEndIfDue()
 }
 
@@ -194,9 +204,7 @@ func (c *Collection) admit(ch *Chare, a *admission) {
 	c.reductions.Members++
 	c.tidyGuests()
 	c.reductions.MembersChanged()
-	for _, join := range a.Joins {
-		*ch.nextCount(join.Stream.Tag) = join.Next
-	}
+	ch.joinAt(a.Joins)
 	for _, d := range g.Deferred {
 		if d.Reducer == nil {
 			ch.takeRound(d.Tag)
@@ -209,6 +217,7 @@ func (c *Collection) admit(ch *Chare, a *admission) {
 		c.contribute(ch, d.Tag, reduction.Spec{Op: op, To: d.Callback}, d.Weight, d.Value, d.waiter)
 		s.Resume(outer)
 	}
+	c.catchUp(ch)
 	ch.dropEmptyExtra()
 	if ch.flags&deadGuest != 0 {
 		c.retire(ch)

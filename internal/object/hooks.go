@@ -15,6 +15,9 @@ type Hooks struct {
 	// Ended is told of a collection that has been destroyed, once it has no chare here. A service
 	// then drops all that it has of it.
 	Ended func(*Collection)
+	// Rerooted is told on a PE that has ceased to be a collection's root, which may still call
+	// [Collection.RootSerial], and later on the one that has become it.
+	Rerooted func(*Collection)
 	// Leaving is asked of each chare of a site that is about to move. If one is not ready, the site runs
 	// nothing more here, and is asked again at the next [Chare.FollowUp].
 	Leaving func(*Chare) (ready bool)
@@ -23,6 +26,9 @@ type Hooks struct {
 	Arrived func(*Chare)
 	// Idle is called each time that the PE runs out of work. It may send.
 	Idle func()
+	// Inquest comes before the report of a deadlock. It may send messages that run no method, and the
+	// report waits for them.
+	Inquest func()
 	// Report adds what waits to the report of a deadlock.
 	Report func(*Report)
 	// Fault describes a state that is an error if the job is quiescent, or returns "".
@@ -38,6 +44,8 @@ type Hooks struct {
 type hookLists struct {
 	collection []func(*Collection)
 	ended      []func(*Collection)
+	rerooted   []func(*Collection)
+	inquest    []func()
 	leaving    []func(*Chare) bool
 	arrived    []func(*Chare)
 	idle       []func()
@@ -52,6 +60,8 @@ func (pe *PE) AddHooks(h Hooks) {
 	all := &pe.hooks
 	addIf(&all.collection, h.Collection, h.Collection != nil)
 	addIf(&all.ended, h.Ended, h.Ended != nil)
+	addIf(&all.rerooted, h.Rerooted, h.Rerooted != nil)
+	addIf(&all.inquest, h.Inquest, h.Inquest != nil)
 	addIf(&all.leaving, h.Leaving, h.Leaving != nil)
 	addIf(&all.arrived, h.Arrived, h.Arrived != nil)
 	addIf(&all.idle, h.Idle, h.Idle != nil)

@@ -52,6 +52,13 @@ const (
 	labelInserted
 	labelCloseEpoch
 	labelEpochClosed
+	labelCrewChange
+	labelMuster
+	labelHandOver
+	labelRetirement
+	labelInquest
+	labelWhoLacks
+	labelCulprits
 	labelEndWave
 	labelEndAnswer
 	labelStirred
@@ -70,7 +77,7 @@ func (pe *PE) listen() {
 	port.Handle(kindForward, pe.onForward)
 	port.Handle(kindNewSite, pe.onNewSite)
 	port.Handle(kindCreate, pe.onCreate)
-	port.Handle(kindSubmit, pe.toCollection((*Collection).onSubmit))
+	port.Handle(kindSubmit, pe.toRoot((*Collection).onSubmit))
 	port.Handle(kindPublish, pe.toCollection((*Collection).onPublish))
 
 	all.groupCalls = message.RollCalls{Port: port, Kind: kindControl, Label: labelHaveGroup, Done: pe.announceGroupEverywhere}
@@ -90,10 +97,17 @@ func (pe *PE) listen() {
 		labelTrim:            pe.toCollection((*Collection).onTrim),
 		labelPartial:         pe.toCollection((*Collection).onPartial),
 		labelAllreduced:      pe.onAllreduced,
-		labelLeave:           pe.toCollection((*Collection).onLeave),
+		labelLeave:           pe.toRoot((*Collection).onLeave),
 		labelInserted:        pe.toCollection((*Collection).onInserted),
 		labelCloseEpoch:      pe.toCollection((*Collection).onCloseEpoch),
 		labelEpochClosed:     all.epochCalls.Receive,
+		labelCrewChange:      pe.toRoot((*Collection).onCrewChange),
+		labelMuster:          pe.toCollection((*Collection).onMuster),
+		labelHandOver:        pe.toCollection((*Collection).onHandOver),
+		labelRetirement:      pe.toCollection((*Collection).onRetirement),
+		labelInquest:         pe.onInquest,
+		labelWhoLacks:        pe.toCollection((*Collection).onWhoLacks),
+		labelCulprits:        pe.toRoot((*Collection).onCulprits),
 		labelEndWave:         pe.toCollection((*Collection).onEndWave),
 		labelEndAnswer:       all.endCalls.Receive,
 		labelStirred:         pe.toCollection((*Collection).onStirred),

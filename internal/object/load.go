@@ -65,6 +65,7 @@ func (pe *PE) loadLogEntry(r *saved.Reader, record saved.Cast) logEntry {
 func (c *Collection) StartAfresh() (member *Chare) {
 	c.broadcasts = broadcasts{}
 	c.broadcasts.startAt(c.pe.origin)
+	c.checkDirect()
 	for key := range c.homes.Keys(c.pe.id) {
 		member = &Chare{state: c.typ.New(), Ref: ident.Ref{ID: c.ID, Key: key}, membership: c.pe.firstMembership()}
 		c.addLoaded(member)
@@ -200,6 +201,9 @@ func (pe *PE) FinishLoading(chares []*Chare) {
 	}
 	for _, ch := range chares {
 		ch.FollowUp()
+	}
+	for c := range pe.Collections {
+		c.checkCrew()
 	}
 	pe.timers.startLoaded()
 	for c := range pe.Collections {

@@ -177,6 +177,8 @@ func (ch *Chare) leaveFor(to int) {
 	if ch.IsSingle() {
 		c.pe.singles.remove(ch)
 	} else {
+		c.crew.leftFor = to
+		c.sites.stir(ch.Key, to)
 		c.flights.Sent(1)
 		c.unlist(ch)
 		c.drop(ch)

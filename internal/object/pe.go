@@ -63,6 +63,7 @@ type PE struct {
 	peeked      peeked
 	extras      spare[extra]
 	combiner    reduction.Combiner
+	chores      chores
 	allreduces  map[reduction.Round][]*Context // the methods that wait for each result
 	random      rand.PCG
 
@@ -82,7 +83,7 @@ func (p *Process) NewPE(s *sched.PE) *PE {
 	pe.combiner.Port = &pe.port
 	pe.beginRun(s.Node().Config().Origin, 0)
 	pe.listen()
-	s.Hooks = sched.Hooks{Burst: pe.receive, Classify: pe.classify, Idle: pe.idle, Running: pe.running, Waiting: pe.waiting, Fault: pe.fault}
+	s.Hooks = sched.Hooks{Burst: pe.receive, Classify: pe.classify, Idle: pe.idle, Running: pe.running, Waiting: pe.waiting, Fault: pe.fault, Inquest: pe.openInquest}
 	s.AddKeeper(pe.listKept)
 	p.pes = append(p.pes, pe)
 	return pe
@@ -103,6 +104,7 @@ func (pe *PE) idle() {
 	if pe.draft.Data != nil {
 		pe.port.Drop(&pe.draft)
 	}
+	pe.hurryChores()
 	pe.combiner.Idle()
 	for _, idle := range pe.hooks.idle {
 		idle()

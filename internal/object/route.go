@@ -285,6 +285,7 @@ func (pe *PE) onSeen(m message.Message) {
 		}
 		c.flights.Arrived()
 		record = c.sites.records.Get(w.Key)
+		c.sites.stir(w.Key, location.Unknown)
 	}
 	pe.router.cache.Drop(w.Ref)
 	if record != nil {

@@ -25,6 +25,7 @@ type sites struct {
 	index   *siteIndex                // nil while they are few
 	records directory.Map[homeRecord] // at a home: sites elsewhere, and keys with parked messages
 	kept    map[uint64]*kept          // only for the keys that have something
+	watches map[uint64]*Watch         // the first of each key that has some
 }
 
 // kept is what belongs to a key, not to an element. It is at the site, or at the home while the
@@ -74,6 +75,7 @@ func (s *sites) forgetAway(key uint64) {
 	if record := s.records.Take(key); record != nil {
 		s.pe.retry(record.Died())
 		s.pe.router.records.Put(record)
+		s.stir(key, location.Unknown)
 	}
 }
 

@@ -43,9 +43,10 @@ type inbox struct {
 	lastFreed uint64        // freed, for reading without an atomic load
 	_         padding
 
-	bytes   atomic.Int64 // in buffers that the PE has not taken in
-	stalled atomic.Bool  // the PE itself waits for room to send, and is too far behind to take in
-	_       padding
+	bytes     atomic.Int64 // in buffers that the PE has not taken in
+	stalled   atomic.Bool  // the PE itself waits for room to send, and is too far behind to take in
+	neglected atomic.Bool  // the watcher has found the PE in a long method
+	_         padding
 
 	asleep  atomic.Bool
 	spilled atomic.Bool // spill or posts has something

@@ -22,10 +22,12 @@ func (m *loneMessage) start(buf *mempool.Buffer, way way, to int, priority int64
 	return &m.Writer
 }
 
-// startToAll returns the Writer of a multicast that will fill the rest of buf.
-func (p *PE) startToAll(buf *mempool.Buffer, priority int64, covered bool) *Writer {
+// startToAll returns the Writer of a multicast that will fill the rest of buf, after its audience.
+func (p *PE) startToAll(buf *mempool.Buffer, audience []byte, priority int64, covered bool) *Writer {
 	w := p.lone.start(buf, toEveryPE, everyPE, priority)
-	PutWord(w.frame(Head(kindRoot, 0), wordBytes), 0, uint64(p.node.cfg.Rank))
+	root := w.frame(Head(kindRoot, 0), wordBytes+len(audience))
+	PutWord(root, 0, uint64(p.node.cfg.Rank))
+	copy(root[wordBytes:], audience)
 	p.sent += uint64(p.node.pes - 1) // Append counts one
 	if covered {
 		p.visit.made += uint64(p.node.pes - 1)

@@ -69,12 +69,18 @@ func (p *PE) Drop(x *Parcel) {
 // returns the n bytes in front of that: whole words, and at most ParcelFront. It takes the count
 // of x, which must come from NewParcel and can be sent this way only once.
 func (p *PE) ReserveBefore(x Parcel, to int, h Header, n int, priority int64) []byte {
+	if to == everyPE && p.audience != nil && p.audience.reorders { // there is no room for that in front
+		b := p.ReserveAll(h, n+len(x.Data), priority)
+		copy(b[n:], x.Data)
+		p.Drop(&x)
+		return b[:n]
+	}
 	extra := p.prefix(to, h, n+len(x.Data), priority)
 	n += extra.bytes
 	var w *Writer
 	if to == everyPE {
 		poolhook.Skip(raw.PointerTo(x.buf), parcelRoom-rootRecordBytes-extra.mark-span(n))
-		w = p.startToAll(x.buf, priority, extra.mark > 0)
+		w = p.startToAll(x.buf, nil, priority, extra.mark > 0)
 	} else {
 		poolhook.Skip(raw.PointerTo(x.buf), parcelRoom-extra.mark-span(n))
 		w = p.lone.start(x.buf, toOnePE, to, priority)

@@ -29,6 +29,9 @@ type Hooks struct {
 	Idle func()
 	// Running names the chare and method that the PE is in, or returns "".
 	Running func() string
+	// Inquest is called on PE 0 before a deadlock is reported. It may send messages that gather facts
+	// for Waiting, and the report comes when the job is quiescent again.
+	Inquest func()
 	// Waiting lists what waits on this PE, a line each.
 	Waiting func() []string
 	// Fault describes a state that is an error if the job is quiescent.
@@ -62,12 +65,13 @@ type PE struct {
 	visit visit
 	activity
 
-	queue  runQueue
-	step   stepState
-	out    outboxes
-	atOnce atOnce
-	lone   loneMessage
-	router router
+	queue    runQueue
+	step     stepState
+	out      outboxes
+	atOnce   atOnce
+	lone     loneMessage
+	router   router
+	audience *Audience // of its multicasts, or nil
 
 	idle idleState
 	idleClock

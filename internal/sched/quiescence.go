@@ -92,6 +92,7 @@ type detector struct {
 	vigil      vigil
 	inquiry    inquiry
 	warned     bool // of a caveat
+	examined   bool // an inquest has been held since the job last went on
 }
 
 func (d *detector) init(p *PE) {
@@ -258,16 +259,23 @@ func (d *detector) judge(t tally) {
 	case text != "":
 		d.pe.node.Fail(errors.New(strings.SplitN(text, "\n", 2)[0]))
 	case wanted:
+		d.examined = false
 		d.warn(t.caveat)
 		d.announce(t.withheld)
 	case t.timer == never && d.wants[atDeadlock].Len() > 0:
+		d.examined = false
 		for wants := &d.wants[atDeadlock]; wants.Len() > 0; {
 			d.pe.Send(wants.PopFront(), Head(kindQuiet, atDeadlock), nil)
 		}
 		d.pauseFor(eagerPause)
+	case t.timer == never && !d.examined && d.pe.Hooks.Inquest != nil:
+		d.examined = true
+		d.pe.Hooks.Inquest()
+		d.pauseFor(eagerPause)
 	case t.timer == never:
 		d.probe(gatherWaiting)
 	default:
+		d.examined = false
 		d.warn(t.caveat)
 		d.startWaveAfter(max(min(t.timer, d.vigil.patience()), lazyPause)) // nothing can happen before then
 	}

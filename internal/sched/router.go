@@ -39,7 +39,7 @@ const (
 	MaxPEsPerNode = 1 << 14
 )
 
-// rootRecordBytes is the size of a kindRoot record.
+// rootRecordBytes is the size of a kindRoot record without an audience.
 const rootRecordBytes = 2 * wordBytes
 
 // localSendCost is about how long a send to an inbox takes.
@@ -67,10 +67,11 @@ type router struct {
 	port  Port          // nil without a network
 	lines ring.LinePort // nil unless port offers it
 
-	batches  uint64          // how many it has sent
-	forwards []bufferedBatch // multicasts that a poll brought; a sink may not send
-	children []int           // the processes that the last multicast went to
-	lastAny  int             // the last lane picked for laneAny
+	batches    uint64          // how many it has sent
+	forwards   []bufferedBatch // multicasts that a poll brought; a sink may not send
+	children   []int           // the processes that the last multicast went to
+	bystanding bool            // the last one with an audience had none of it in this process
+	lastAny    int             // the last lane picked for laneAny
 }
 
 func (r *router) init(n *Node, own *runQueue) {
@@ -211,12 +212,18 @@ func (r *router) forward() {
 func (r *router) multicast(b bufferedBatch) {
 	cfg, data := &r.node.cfg, b.buf.Bytes()
 	defer r.cache.Put(b.buf)
-	if len(data) < rootRecordBytes || Word(data, 1) >= uint64(cfg.Nodes) {
+	root, audience, records, ok := openRoot(data, cfg.Nodes)
+	if !ok {
 		r.node.Fail(fmt.Errorf("process %d got a malformed broadcast", cfg.Rank))
 		return
 	}
 	small, flag := len(data) <= slotBytes, priorityFlag(b.priorities)
-	r.children = cfg.Tree.AppendChildren(r.children[:0], cfg.Rank, int(Word(data, 1)), cfg.Nodes)
+	if audience == nil {
+		r.children = cfg.Tree.AppendChildren(r.children[:0], cfg.Rank, root, cfg.Nodes)
+	} else {
+		r.children = audience.appendChildren(r.children[:0], cfg.Tree, cfg.Rank, root, cfg.Nodes)
+		r.bystanding = !audience.has(cfg.Rank)
+	}
 	for _, child := range r.children {
 		r.batches++
 		if small {
@@ -231,7 +238,7 @@ func (r *router) multicast(b bufferedBatch) {
 		case cfg.Unbatched:
 			r.port.Send(cfg.Rank, p.lane|flag, data)
 		case small:
-			r.deliverCopy(p, data[rootRecordBytes:], b.priorities)
+			r.deliverCopy(p, records, b.priorities)
 		default:
 			b.buf.Retain()
 			r.deliver(p, b)

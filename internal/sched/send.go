@@ -134,7 +134,8 @@ const everyPE = -1
 func (p *PE) ReserveAll(h Header, n int, priority int64) []byte {
 	x := p.prefix(everyPE, h, n, priority)
 	n += x.bytes
-	w := p.startToAll(p.Cache().Get(rootRecordBytes+x.mark+span(n)), priority, x.mark > 0)
+	audience := p.audience.bytes()
+	w := p.startToAll(p.Cache().Get(rootRecordBytes+len(audience)+x.mark+span(n)), audience, priority, x.mark > 0)
 	return x.write(p.beginWith(w, &x, n))
 }
 

@@ -5,7 +5,7 @@ import "time"
 // Congested reports whether a send to a PE may have to wait for room.
 func (p *PE) Congested(to int) bool {
 	if other := p.node.lane(to); other != nil {
-		return other != p && other.inbox.bytes.Load() > p.node.cfg.Sizes.InboxBytes
+		return other != p && other.inbox.bytes.Load() > p.node.cfg.Sizes.InboxBytes && !p.spares(other)
 	}
 	return p.router.port.Throttle(to / p.node.ppn)
 }

@@ -93,7 +93,11 @@ func (w *watcher) check() (stuck bool) {
 		if word != notRunning {
 			w.standIn(p)
 		}
-		if word == notRunning || word != seen.word {
+		long := word != notRunning && word == seen.word
+		if long != p.inbox.neglected.Load() { // a store would take the cache line from the senders
+			p.inbox.neglected.Store(long)
+		}
+		if !long {
 			*seen = lastActivity{word, now}
 			continue
 		}
@@ -104,8 +108,7 @@ func (w *watcher) check() (stuck bool) {
 		}
 	}
 	if advance && w.router.port != nil {
-		w.router.port.Advance()
-		w.router.forward()
+		w.catchUp()
 	}
 	return stuck
 }

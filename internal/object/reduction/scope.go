@@ -38,7 +38,7 @@ func (c *cover) narrow(s *sched.PE, levels int) {
 // Cover returns the token for the callback of a reserved stream's oldest reduction, which must be whole.
 func (n *Node) Cover(s Stream) sched.Token {
 	scheduler := n.cfg.Combiner.Port.Sched()
-	p := n.open.get(Round{n.cfg.ID, s, n.Oldest(s).N})
+	p := n.open.get(Round{ID: n.cfg.ID, Stream: s, N: n.Oldest(s).N})
 	if p == nil { // its members have all died
 		return scheduler.NewToken()
 	}

@@ -130,11 +130,25 @@ func (a *array) review() {
 		now.State = syncEmpty
 	}
 	if now != a.told || now.Version == 0 {
-		now.Version++
+		now.Version = a.RootSerial()
 		a.told = now
 		a.doubt()
 		tell(a.s, leaderPE, labelReadiness, now)
 	}
+}
+
+// noteRerooted has a new root tell the leader anew, and the former one object to polls until it has.
+func (s *Service) noteRerooted(c *object.Collection) {
+	a := s.arrays[c.ID]
+	if a == nil {
+		return
+	}
+	a.told = readiness{}
+	if !a.isRoot() {
+		a.told.Version = c.RootSerial()
+	}
+	a.doubt()
+	a.review()
 }
 
 // doubt has the next poll ask whether the leader is right about the array.

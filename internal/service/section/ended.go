@@ -5,26 +5,21 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object"
 )
 
-// list has a node end with its array.
-func (s *Service) list(n *node, number uint64, array *object.Collection) {
-	n.array = array
-	if s.ofArray[array.ID] == nil {
-		mapx.Put(&s.ofArray, array.ID, map[uint64]*node{})
-	}
-	s.ofArray[array.ID][number] = n
-}
-
 // dropAll ends the sections of an array that has been destroyed.
 func (s *Service) dropAll(array *object.Collection) {
-	for number, n := range mapx.Sorted(s.ofArray[array.ID]) {
-		for name := range n.reductions.Unfinished {
-			s.pe.Sched().Abortf("the array was destroyed during %s", name)
-		}
-		for _, m := range n.early {
-			s.pe.Undeliverable(array.ID, m)
-		}
-		s.early -= len(n.early)
-		delete(s.nodes, number)
+	all := s.arrays[array.ID]
+	if all == nil {
+		return
 	}
-	delete(s.ofArray, array.ID)
+	delete(s.arrays, array.ID)
+	for _, sec := range mapx.Sorted(all.sections) {
+		sec.requireFinished("the array was destroyed")
+		sec.retryEarly() // which aborts for those that had to arrive
+		for _, b := range sec.branches {
+			b.stopWatching()
+		}
+		if sec.root != nil {
+			sec.root.mending.Cancel()
+		}
+	}
 }
