@@ -28,7 +28,7 @@ var hotFunctions = []struct {
 	{`^object\.\(\*PE\)\.deliver$`, []string{"object.(*Chare).hold", "object.(*PE).invoke", "object.(*Chare).followUp"}},
 	{`^object\.\(\*PE\)\.invoke$`, []string{funcValue, "object.(*PE).startThread", "object.(*Context).tellEnter", "object.(*Context).tellLeave"}},
 	{`^object\.\(\*Context\)\.AddWord$`, []string{"reduction.(*Node).pass"}},
-	{`^sched\.\(\*PE\)\.Reserve$`, []string{"sched.(*PE).makeRoom", "sched.(*PE).ReserveAt"}},
+	{`^sched\.\(\*PE\)\.Reserve$`, []string{"sched.(*PE).makeRoom", "sched.(*PE).reserveUnusual"}},
 }
 
 func TestHotCallsInline(t *testing.T) {

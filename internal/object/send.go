@@ -57,8 +57,8 @@ func (c *Context) Frame(to ident.Ref, e *Entry, n int, how *Manner, fill func(ar
 		var room []byte
 		if how != nil || c.countsSends || pe.port.HasNewGroups() {
 			room = c.frameElsewhere(dest, to, e, n, how)
-		} else if batch := s.Room(dest, addressBytes+n); batch != nil {
-			fill(pe.address(to).putIn(s.Append(batch, e.header, addressBytes+n)))
+		} else if batch, header := s.Room(dest, addressBytes+n), e.header; batch != nil && s.Admit(batch, &header, addressBytes+n) {
+			fill(pe.address(to).putIn(s.Append(batch, header, addressBytes+n)))
 			batch.Commit()
 			return
 		} else if dest != unknownPE {

@@ -36,7 +36,12 @@ func (p *PE) OpenToken(b []byte) (t Token, rest []byte) {
 // mark has the covered records that follow in w be tokens like t. There must be room.
 func (w *Writer) mark(t Token) {
 	w.marked = t.weight
-	t.Append(w.frame(Head(kindMark, 0)|isCovered, t.tokenBytes())[:0])
+	body := w.frame(Head(kindMark, 0)|isCovered, t.tokenBytes())
+	PutWord(body, 0, uint64(t.scope.id))
+	PutWord(body, 1, t.weight)
+	for i, id := range t.scope.outer {
+		PutWord(body, 2+i, uint64(id))
+	}
 }
 
 // lastMark returns the last mark of a batch, or else the one that came before the batch.
@@ -143,31 +148,13 @@ func (p *PE) runCovered(from *Cursor) bool {
 	return ok
 }
 
-// CoveredRoom is Room for a PE that is in a scope. The message needs [PE.AppendCovered].
-func (p *PE) CoveredRoom(to, n int) *Writer {
-	w := &p.queue.tail
-	if to != p.id {
-		w = p.out.slot(to)
-	}
-	if n <= p.visit.coveredBytes && w.marked == p.visit.weight && w.fits(to, n) {
-		return w
-	}
-	return nil
-}
-
-// AppendCovered is Append for a Writer from CoveredRoom.
-func (p *PE) AppendCovered(w *Writer, h Header, n int) []byte {
-	p.visit.made++
-	return p.Append(w, h|isCovered, n)
-}
-
 // beginCovered is begin for a covered message, in a Writer that has room for a mark too.
 func (p *PE) beginCovered(w *Writer, h Header, n int) []byte {
 	if w.marked != p.visit.weight {
 		w.mark(p.visit.Token)
 	}
-	p.writing = w
-	return p.AppendCovered(w, h, n)
+	p.visit.made++
+	return p.begin(w, h|isCovered, n)
 }
 
 // covers reports whether a message that is sent now is covered. The scheduler's own never are.

@@ -10,17 +10,12 @@ import (
 // Reserve starts a message to a PE and returns its n bytes of payload, 8-byte
 // aligned. The caller fills them and calls Commit before it sends again.
 func (p *PE) Reserve(to int, h Header, n int) []byte {
-	w := p.Room(to, n)
+	w := p.batchTo(to)
 	switch {
-	case w != nil:
-	case n <= p.visit.coveredBytes && p.covers(h):
-		if p.goesAtOnce(to) {
-			return p.beginCovered(p.atOnce.take(to), h, n)
-		}
-		return p.beginCovered(p.makeRoom(to, n+p.visit.markBytes), h, n)
 	case n > p.plainBytes:
-		return p.ReserveAt(to, h, n, 0)
-	case p.goesAtOnce(to):
+		return p.reserveUnusual(to, h, n)
+	case w.fits(to, n):
+	case p.mayGoAtOnce(to) && !p.queue.pending() && p.queue.front.done():
 		w = p.atOnce.take(to)
 	default:
 		w = p.makeRoom(to, n)
@@ -28,23 +23,55 @@ func (p *PE) Reserve(to int, h Header, n int) []byte {
 	return p.begin(w, h, n)
 }
 
-// goesAtOnce reports whether a small message may skip the outbox. There is then no open batch to overtake.
-func (p *PE) goesAtOnce(to int) bool {
-	return p.atOnce.ready() && to != p.id && !p.queue.pending() && p.queue.front.done()
+// reserveUnusual is Reserve for a message that is large, stamped or covered.
+func (p *PE) reserveUnusual(to int, h Header, n int) []byte {
+	w := p.batchTo(to)
+	switch {
+	case n > p.visit.coveredBytes || !p.covers(h):
+		return p.ReserveAt(to, h, n, 0)
+	case w.fits(to, n+p.visit.markBytes):
+	case p.mayGoAtOnce(to) && !p.queue.pending() && p.queue.front.done():
+		w = p.atOnce.take(to)
+	default:
+		w = p.makeRoom(to, n+p.visit.markBytes)
+	}
+	return p.beginCovered(w, h, n)
 }
 
-// Room returns the open batch to a PE, or the PE's own queue for itself, if a
-// message with n bytes of payload can simply be appended there. Otherwise it returns
-// nil, and the caller falls back on Reserve. Room, Append and [Writer.Commit] all inline.
-func (p *PE) Room(to, n int) *Writer {
-	w := &p.queue.tail
+// mayGoAtOnce reports whether a message may skip the outbox if no work waits. There is then no open
+// batch to overtake.
+func (p *PE) mayGoAtOnce(to int) bool { return p.atOnce.ready() && to != p.id }
+
+// batchTo returns the outbox that messages to a PE use, or the PE's own queue for itself.
+func (p *PE) batchTo(to int) *Writer {
 	if to != p.id {
-		w = p.out.slot(to)
+		return p.out.slot(to)
 	}
-	if n <= p.plainBytes && w.fits(to, n) {
+	return &p.queue.tail
+}
+
+// Room returns the open batch to a PE if n bytes of payload fit there, and otherwise nil. If
+// [PE.Admit] agrees, a chare's message can simply be appended. Otherwise the caller falls back on
+// Reserve. Room, Admit, Append and [Writer.Commit] all inline.
+func (p *PE) Room(to, n int) *Writer {
+	if w := p.batchTo(to); w.fits(to, n) {
 		return w
 	}
 	return nil
+}
+
+// Admit reports whether the message needs no stamp and no mark. It must then be appended, with the
+// header as Admit leaves it.
+func (p *PE) Admit(w *Writer, h *Header, n int) bool {
+	if n <= p.plainBytes {
+		return true
+	}
+	if n > p.visit.coveredBytes || w.marked != p.visit.weight {
+		return false
+	}
+	p.visit.made++
+	*h |= isCovered
+	return true
 }
 
 // Append is Reserve in a Writer that Room has just returned for that n. The message goes
@@ -82,10 +109,7 @@ func (p *PE) Plain() bool { return p.visit.uncoveredBytes >= 0 }
 
 // makeRoom returns the batch to a PE, with room for a small record whose body has n bytes.
 func (p *PE) makeRoom(to, n int) *Writer {
-	w := &p.queue.tail
-	if to != p.id {
-		w = p.out.slot(to)
-	}
+	w := p.batchTo(to)
 	if w.fits(to, n) {
 		return w
 	}

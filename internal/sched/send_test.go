@@ -11,7 +11,13 @@ import (
 
 func TestRoomIsOnlyInAnOpenBatch(t *testing.T) {
 	p := newTestNode(t, Config{PPN: 4, Sizes: Sizes{64, 128, 256, 2, 4, 1 << 20}}).PEs()[0]
-	if p.Room(1, 8) != nil || p.Room(-1, 8) != nil {
+	room := func(to, n int) *Writer {
+		if w := p.Room(to, n); w != nil && p.Admit(w, new(testHeader), n) {
+			return w
+		}
+		return nil
+	}
+	if room(1, 8) != nil || room(-1, 8) != nil {
 		t.Error("a closed outbox has room")
 	}
 	p.SendWords(0, testHeader, 0)
@@ -20,18 +26,18 @@ func TestRoomIsOnlyInAnOpenBatch(t *testing.T) {
 		to, n int
 		want  bool
 	}{{0, 56, true}, {0, 57, false}, {1, 56, true}, {1, 57, false}, {2, 8, false}, {3, 8, false}, {-1, 8, false}} {
-		if got := p.Room(c.to, c.n) != nil; got != c.want {
+		if got := room(c.to, c.n) != nil; got != c.want {
 			t.Errorf("room for %d bytes to PE %d: %v", c.n, c.to, got)
 		}
 	}
-	w := p.Room(1, 56)
+	w := room(1, 56)
 	p.Append(w, testHeader, 56) // leaves 48 bytes
 	w.Commit()
-	if p.Room(1, 40) == nil || p.Room(1, 41) != nil {
+	if room(1, 40) == nil || room(1, 41) != nil {
 		t.Error("the room does not end where the batch does")
 	}
 	p.Trace(nil)
-	if p.Room(0, 0) != nil || p.Room(1, 0) != nil {
+	if room(0, 0) != nil || room(1, 0) != nil {
 		t.Error("there is room for messages without stamps on a traced PE")
 	}
 }

@@ -179,6 +179,7 @@ func init() {
 		{"a reduction", false, newCrew((*crew).Reduce)},
 		{"a reduction from inner calls", false, newCrew((*crew).ReduceInside)},
 		{"a reduction with births and deaths", false, newCrew((*crew).Breed)},
+		{"AtSync", false, newCrew((*crew).Sync)},
 		{"Iterate", false, newCrew((*crew).Loop)},
 		{"a loan", false, func(c *ctx, p piece, r *rand.Rand) {
 			p.count(2)
@@ -276,7 +277,7 @@ const crewSize = 4
 func newCrew(begin func(*crew, *ctx, none)) func(*ctx, piece, *rand.Rand) {
 	return func(c *ctx, p piece, r *rand.Rand) {
 		p.count(1)
-		all := chare.NewArray(c, chare.Shape{crewSize}, (*crew).Init, p)
+		all := chare.NewArray(c, chare.Shape{crewSize}, (*crew).Init, p, chare.Balanced(), chare.Tag(int(p.Seed>>34)))
 		chare.Broadcast(c, all, begin, none{}, anyPriority(r)...)
 	}
 }
