@@ -27,7 +27,7 @@ type future struct {
 	filled  bool
 	watched bool         // by a method on another PE, now or earlier
 	typ     reflect.Type // of the value; nil for the runtime's own, and for one from a checkpoint
-	hash    uint64       // of that type, for one from a checkpoint
+	saved   *savedType   // in its place, for one from a checkpoint
 	wire    []byte
 	result  Result // in place of wire
 
@@ -92,13 +92,6 @@ func (pe *PE) FillWith(r ident.Ref, result Result) { pe.futures.complete(r, nil,
 
 // keeperOf returns the PE that keeps a future, and aborts if none can.
 func (all *futures) keeperOf(r ident.Ref) int {
-	if r.ID != 0 && r.ID.Serial() == all.id.Serial() {
-		return r.ID.Creator()
-	}
-	return all.keeperOfOld(r)
-}
-
-func (all *futures) keeperOfOld(r ident.Ref) int {
 	switch {
 	case r.ID == 0:
 		all.pe.s.Abort(ident.ErrZero("Future"))
@@ -115,7 +108,10 @@ type urgentValue struct {
 }
 
 func (all *futures) send(r ident.Ref, wire []byte, priority int64) {
-	pe, keeper := all.pe, all.keeperOf(r)
+	pe, keeper := all.pe, r.ID.Creator()
+	if r.ID == 0 || r.ID.Serial() != all.id.Serial() {
+		keeper = all.keeperOf(r)
+	}
 	if priority >= 0 && !pe.s.Large(len(wire)) && !pe.port.HasNewGroups() {
 		body := pe.s.Reserve(keeper, sched.Head(kindControl, labelFuture), replyBytes+len(wire))
 		raw.Store(body, r)
@@ -162,7 +158,7 @@ func (all *futures) fill(r ident.Ref, wire []byte, result Result) (waiter *Conte
 		return nil
 	}
 	if f.watched {
-		all.watches.tellOthers(all.pe, r)
+		all.tellWatchers(r)
 	}
 	waiter = f.waiter
 	if waiter == nil {
@@ -189,7 +185,9 @@ func (all *futures) fillUnawaited(r ident.Ref, f *future, wire []byte, result Re
 		return nil
 	}
 	f.filled = true
-	f.wire, f.result = bytes.Clone(wire), result
+	kept := make([]byte, len(wire)) // quicker than bytes.Clone, which rounds up
+	copy(kept, wire)
+	f.wire, f.result = kept, result
 	if f.watch != nil {
 		return f.watch.sawFilled(r)
 	}
@@ -321,7 +319,7 @@ func (all *futures) drop(r ident.Ref) {
 		all.pe.s.Abortf("a Future was dropped twice, or dropped and also read; either consumes it")
 	}
 	if f.watched {
-		all.watches.tellOthers(all.pe, r) // so that they abort, and do not wait for ever
+		all.tellWatchers(r) // so that they abort, and do not wait for ever
 	}
 	all.remove(r)
 }

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -33,22 +34,43 @@ func (v *opaque) Encode(plan *codec.Plan) ([]byte, error) {
 	return v.Value.Wire, nil
 }
 
+// savedType is what a checkpoint says of a future's type, which this process may never use.
+type savedType struct {
+	name string
+	hash uint64
+}
+
+// plan returns nil if this process has not used the type. A value that has come since the
+// restart is of this build's type, which may have changed.
+func (t savedType) plan(known map[savedType]*codec.Plan) *codec.Plan {
+	plan, ok := known[t]
+	if !ok {
+		plan = cmp.Or(codec.ByHash(t.hash), codec.ByName(t.name))
+		known[t] = plan
+	}
+	return plan
+}
+
 func (all *futures) save(w *saved.Writer) {
+	known := map[savedType]*codec.Plan{}
 	for r, f := range all.all {
-		head, typeName := f.record(w)
+		head := f.record(w, known)
 		bytes := saved.Write(w, saved.KindFuture, r, &head)
-		w.Contents.Add(checkpoint.Item{Kind: "future", Type: typeName, Count: 1, Bytes: bytes})
+		w.Contents.Add(checkpoint.Item{Kind: "future", Type: head.TypeName, Count: 1, Bytes: bytes})
 	}
 }
 
-func (f *future) record(w *saved.Writer) (head saved.Future, typeName string) {
-	head = saved.Future{Type: f.hash, Filled: f.filled, Then: f.then}
-	plan := codec.ByHash(f.hash)
-	if f.typ != nil {
+func (f *future) record(w *saved.Writer, known map[savedType]*codec.Plan) saved.Future {
+	head := saved.Future{Filled: f.filled, Then: f.then}
+	var plan *codec.Plan
+	if f.saved != nil {
+		head.TypeName, head.Type = f.saved.name, f.saved.hash
+		plan = f.saved.plan(known)
+	} else if f.typ != nil {
 		plan = codec.Of(f.typ)
 	}
 	if plan != nil {
-		head.Type, typeName = plan.Hash, plan.Type.String()
+		head.TypeName, head.Type = plan.Name(), plan.Hash
 	}
 	var err error
 	switch v, isOpaque := f.result.(*opaque); {
@@ -61,14 +83,14 @@ func (f *future) record(w *saved.Writer) (head saved.Future, typeName string) {
 			head.Lost = err.Error()
 		}
 	case plan == nil:
-		head.Value = saved.ChannelValue{Type: f.hash, Wire: f.wire}
+		head.Value = saved.ChannelValue{Type: head.Type, Wire: f.wire}
 	default:
 		head.Value.Portable, err = codec.ToPortable(plan, f.wire)
 		if err != nil {
 			w.Check(fmt.Errorf("saving the value of a Future[%v]: %w", plan.Type, err))
 		}
 	}
-	return head, typeName
+	return head
 }
 
 func portableResult(result Result, plan *codec.Plan) ([]byte, error) {
@@ -81,7 +103,7 @@ func portableResult(result Result, plan *codec.Plan) ([]byte, error) {
 
 // LoadFuture makes this PE the keeper of a saved future.
 func (pe *PE) LoadFuture(r *saved.Reader, ref ident.Ref, head saved.Future) {
-	f := &future{filled: head.Filled, hash: head.Type, then: head.Then}
+	f := &future{filled: head.Filled, saved: &savedType{head.TypeName, head.Type}, then: head.Then}
 	if head.Filled {
 		f.result = &opaque{head.Value, head.Lost}
 	}

@@ -177,12 +177,14 @@ func (all *futures) onWatch(q request) {
 	all.pe.answer(q, opEmpty)
 }
 
-// tellOthers ends the watches of other PEs on a future.
-func (all *watches) tellOthers(pe *PE, r ident.Ref) {
-	for _, q := range all.others[r] {
-		pe.answer(q, opFilled)
+// tellWatchers ends the watches of other PEs on a future.
+//
+//go:noinline
+func (all *futures) tellWatchers(r ident.Ref) {
+	for _, q := range all.watches.others[r] {
+		all.pe.answer(q, opFilled)
 	}
-	delete(all.others, r)
+	delete(all.watches.others, r)
 }
 
 func (all *watches) forget(q request) {

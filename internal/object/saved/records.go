@@ -191,11 +191,12 @@ type ChannelValue struct {
 
 // Future is one that has not been read.
 type Future struct {
-	Type   uint64 // the hash of its value's plan; 0 if that is not known
-	Filled bool
-	Value  ChannelValue
-	Lost   string // why a value that has come could not be saved
-	Then   ident.Callback
+	Type     uint64 // the hash of its value's plan; 0 for the runtime's own
+	TypeName string
+	Filled   bool
+	Value    ChannelValue
+	Lost     string // why a value that has come could not be saved
+	Then     ident.Callback
 }
 
 // Timer is one that is pending.
