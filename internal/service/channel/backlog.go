@@ -27,6 +27,7 @@ type backlog struct {
 type outgoing struct {
 	value
 	closes bool
+	token  []byte // of its Finish, in wire form, since a node group's member may send it from another PE
 }
 
 // mayPin is false for a node group's member, since a pin is of one PE.
@@ -44,6 +45,7 @@ func (s *Service) keepBack(ch *object.Chare, st *stream, item outgoing) {
 			ch.Pin()
 		}
 	}
+	item.token = s.pe.Sched().NewToken().Append(nil)
 	st.backlog.items.PushBack(item)
 }
 
@@ -55,14 +57,8 @@ func (s *Service) sendBacklog(ch *object.Chare, st *stream) {
 	}
 	for b.items.Len() > 0 && !st.Unanswered {
 		item := b.items.PopFront()
-		if item.closes {
-			s.tell(ch, st, closes)
-			continue
-		}
-		h := header{ch.Ref, st.Tag, st.Sent, item.Type}
-		st.Sent++
-		s.pe.SendWire(st.Peer, s.deliver, item.Wire, &object.Manner{Prefix: raw.BytesOf(&h)})
-		s.wires.Put(item.Wire)
+		token, _ := s.pe.Sched().OpenToken(item.token)
+		s.pe.Sched().Within(token, func() { s.sendKept(ch, st, item) })
 	}
 	if b.items.Len() > 0 {
 		return
@@ -72,6 +68,17 @@ func (s *Service) sendBacklog(ch *object.Chare, st *stream) {
 	if mayPin(ch) {
 		ch.Unpin()
 	}
+}
+
+func (s *Service) sendKept(ch *object.Chare, st *stream, item outgoing) {
+	if item.closes {
+		s.tell(ch, st, closes)
+		return
+	}
+	h := header{ch.Ref, st.Tag, st.Sent, item.Type}
+	st.Sent++
+	s.pe.SendWire(st.Peer, s.deliver, item.Wire, &object.Manner{Prefix: raw.BytesOf(&h)})
+	s.wires.Put(item.Wire)
 }
 
 func (s *Service) forgetSentBacklogs() {

@@ -357,3 +357,25 @@ func TestADeadlockNamesThePeerAndTheTag(t *testing.T) {
 		}
 	}
 }
+
+// The peer's Close is in no Finish, and the value waits for the answer that follows from that.
+func TestFinishCoversAValueOnATagThatIsUsedAgain(t *testing.T) {
+	charetest.Run(t, charetest.Config{Seeds: 100}, func(c *chare.Ctx) error {
+		p, got := couples["an element"](c), 0
+		then(c, p.A, func(c *chare.Ctx) { p.ofA(c).Close(c) })
+		chare.Send(c, p.B, (*talker).Do, do(func(c *chare.Ctx) {
+			p.ofB(c).Close(c)
+			chare.Send(c, p.A, (*talker).Do, do(func(c *chare.Ctx) {
+				chare.Finish(c, func() { p.ofA(c).Send(c, 1) })
+				then(c, p.B, func(c *chare.Ctx) {
+					if got == 0 {
+						t.Error("Finish returned before the value had come")
+					}
+				})
+			}))
+			got = p.ofB(c).Recv(c)
+		}))
+		chare.WaitQuiescence(c)
+		return nil
+	})
+}
