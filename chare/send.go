@@ -1,6 +1,8 @@
 package chare
 
 import (
+	"reflect"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
@@ -40,9 +42,9 @@ func sendWithOptions[T, A any](c *Ctx, to ident.Ref, m func(*T, *Ctx, A), e *obj
 // Call is [Send] for a method registered with [Callable]. It returns the future
 // of the method's result.
 func Call[T, A, R any](c *Ctx, to Proxy[T], m func(*T, *Ctx, A) R, arg A, opts ...Option) Future[R] {
-	e, reply := entryOf[T, A](c, m), NewFuture[R](c)
-	object.Send(c.core(), to.ref, e, e.Arg, &arg, &object.Manner{Reply: reply.ref, Priority: c.priority("Call", opts)})
-	return reply
+	e, reply := entryOf[T, A](c, m), c.core().NewFutureOf(reflect.TypeFor[R]())
+	object.Send(c.core(), to.ref, e, e.Arg, &arg, &object.Manner{Reply: reply, Priority: c.priority("Call", opts)})
+	return Future[R]{reply}
 }
 
 // Broadcast sends to every member of a collection. All elements start their
