@@ -9,11 +9,12 @@ var (
 	churnCensuses       = newChurnKind("census of the groups")
 	churnNewGroups      = newChurnKind("group made in mid-run")
 	churnMemberMail     = newChurnKind("message held by a member")
+	churnMemberTours    = newChurnKind("method that waits in a node group")
 	churnRestartHelpers = newChurnKind("collection made in Arrived")
 )
 
 func (s *churnScript) usesGroups() bool {
-	return s.Uses[churnCensuses] || s.Uses[churnMemberMail] || s.Uses[churnGroupChannel]
+	return s.Uses[churnCensuses] || s.Uses[churnMemberMail] || s.Uses[churnGroupChannel] || s.Uses[churnMemberTours]
 }
 
 func init() {
@@ -21,6 +22,7 @@ func init() {
 		churnTaskType{kind: churnCensuses, draw: drawChurnCensus, run: (*churnCell).countMainGroup},
 		churnTaskType{kind: churnNewGroups, draw: drawChurnCensus, run: (*churnCell).makeGroup},
 		churnTaskType{kind: churnMemberMail, draw: drawChurnMail, run: (*churnCell).sendMail},
+		churnTaskType{kind: churnMemberTours, draw: drawChurnTour, run: (*churnCell).startTour},
 	)
 	chare.Entry((*churnCell).CountGroup)
 	chare.Entry((*churnCell).Counted)
@@ -35,6 +37,8 @@ func init() {
 	chare.Entry((*churnNodeMember).Count)
 	chare.Entry((*churnNodeMember).Mail).When(func(m *churnNodeMember, _ churnTask) bool { return m.closed })
 	chare.Entry((*churnNodeMember).Close)
+	chare.Entry((*churnNodeMember).Tour).Threaded()
+	chare.Callable((*churnNodeMember).Bounce)
 	chare.Entry((*churnHelper).Init)
 }
 
@@ -193,6 +197,33 @@ func (cell *churnCell) sendMail(c *ctx, t churnTask) {
 }
 
 func (m *churnMember) Mail(c *ctx, t churnTask) { m.note(c, t.Kind, t.ID, t.At) }
+
+// In a tour a node group's member waits for the next one, by a future and by a channel, while
+// other PEs of its process run its other entries.
+
+type churnBounce struct{ From, ID int }
+
+func drawChurnTour(g *churnGenerator, _ int, t *churnTask) bool {
+	t.At = g.IntN(64)
+	g.expect(t.Kind, t.ID, t.ID+1, t.ID+2)
+	return true
+}
+
+func (cell *churnCell) startTour(c *ctx, t churnTask) {
+	chare.Send(c, churnWorldOf(c).NodeGroup.At(t.At%c.NumNodes()), (*churnNodeMember).Tour, t, churnPriority(t.Priority)...)
+}
+
+func (m *churnNodeMember) Tour(c *ctx, t churnTask) {
+	next := chare.GroupOf[churnNodeMember](c).At((c.Node() + 1) % c.NumNodes())
+	result := chare.Call(c, next, (*churnNodeMember).Bounce, churnBounce{c.Node(), t.ID}, churnPriority(t.Priority)...)
+	value := chare.NewChannel[int](c, next, t.ID).Recv(c)
+	m.note(c, t.Kind, t.ID, value, result.Get(c))
+}
+
+func (m *churnNodeMember) Bounce(c *ctx, b churnBounce) int {
+	chare.NewChannel[int](c, chare.GroupOf[churnNodeMember](c).At(b.From), b.ID).Send(c, b.ID+1)
+	return b.ID + 2
+}
 
 // One member writes on a channel now and then, and member 0 reads it all in the end.
 

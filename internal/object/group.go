@@ -1,9 +1,6 @@
 package object
 
 import (
-	"sync"
-	"sync/atomic"
-
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -13,6 +10,8 @@ import (
 // group is what a collection needs only if it is a group or a node group.
 type group struct {
 	shared       *sharedMember // nil except in a node group
+	seat         *seat         // nil except in a node group that several PEs share
+	root         *sharedRoot   // nil unless the collection is one
 	awaitingInit []*Context    // wait in Local for the member's init
 }
 
@@ -30,6 +29,12 @@ func (c *Collection) installGroup() {
 	pe := c.pe
 	if c.ID.Class() == ident.ClassNodeGroup {
 		c.group.shared = pe.process.nodeGroups.member(c.ID)
+	}
+	if pe.shares(c.ID) {
+		c.addSeat()
+	}
+	if len(pe.process.pes) > 1 {
+		pe.noteGroup(c.ID)
 	}
 	if c.unbuilt != nil && pe.pes > 1 {
 		pe.port.AddNewGroup(c.ID)
@@ -60,28 +65,13 @@ func (pe *PE) hasGroup(id ident.ID, m message.Message) bool {
 	return false
 }
 
-// sharedMember is a node group's member, as all PEs of its process see it. It lives on one of
-// them, so its methods never overlap.
-type sharedMember struct {
-	state   raw.Pointer // set before started
-	started atomic.Bool // its init has run to its first wait
-	ready   atomic.Bool // its init has returned
-}
-
-type nodeGroups struct{ members sync.Map }
-
-func (g *nodeGroups) member(id ident.ID) *sharedMember {
-	m, _ := g.members.LoadOrStore(id, new(sharedMember))
-	return m.(*sharedMember)
-}
-
 // memberOf returns an ID that stands for this process's member of a node group, in [PE.WhenKnown].
 func memberOf(id ident.ID) ident.ID { return id | 1<<ident.IDBits }
 
-// mayKnowNodeGroup reports whether this PE has the member, or the one that does has made it.
+// mayKnowNodeGroup reports whether this PE is to make the member, or another has made it.
 func (pe *PE) mayKnowNodeGroup(id ident.ID) bool {
-	ppn := pe.s.Node().Config().PPN
-	return pe.id%ppn == id.Creator()%ppn || pe.process.nodeGroups.member(id).started.Load()
+	m := pe.process.nodeGroups.member(id)
+	return m.started.Load() || m.claimInit(pe)
 }
 
 // shareMember lets the other PEs of the process see a node group's member.
@@ -126,6 +116,21 @@ func (c *Collection) wakeAwaitingInit() {
 	c.group.awaitingInit = nil
 }
 
+// awaitStart returns when no other PE is in the init of a node group. Only the group's creator can
+// have its handle before then, and would have run the init itself had it come first.
+func (c *Collection) awaitStart(caller *Context) {
+	s := c.group.seat
+	if s == nil || s.started.Load() || s.chare.flags&vacant == 0 {
+		return
+	}
+	for polls := 0; !s.started.Load(); polls++ {
+		if caller.s.Node().Ended() {
+			caller.s.Exit(1) // the result is decided already
+		}
+		caller.s.Linger(polls)
+	}
+}
+
 // LocalMember returns the state of a group's member on this PE or process.
 func (c *Context) LocalMember(id ident.ID) raw.Pointer {
 	g := c.Check().Collection(id)
@@ -136,6 +141,7 @@ func (c *Context) LocalMember(id ident.ID) raw.Pointer {
 		c.s.Abortf("this Group has been destroyed, or has not reached the PE: its handle came through shared memory, not in a message")
 	}
 	g.build()
+	g.awaitStart(c)
 	for {
 		switch shared := g.group.shared; {
 		case c.chare.coll == g:

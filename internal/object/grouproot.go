@@ -1,0 +1,109 @@
+package object
+
+import (
+	"sync"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+)
+
+// sharedRoot numbers the broadcasts of a node group and finishes its reductions. It is a part of
+// the collection that has no member and no PE of its own: whichever takes in the common inbox lends it one.
+// Contributions come straight here, since a tree of PEs would wait for the busy ones.
+type sharedRoot struct {
+	mu sync.Mutex // against reports; only one PE at a time takes in
+	Collection
+	combiner reduction.Combiner
+	unmarked unmarkedLogs
+}
+
+// placeRoot makes a process the root of a node group, in place of a PE. The caller holds the lock.
+func (c *Collection) placeRoot() {
+	pe, m := c.pe, c.group.shared
+	c.root = pe.s.Node().AnyPEOf(c.root / len(pe.process.pes))
+	if c.root != pe.anyPEHere() || m.root != nil {
+		return
+	}
+	root := &sharedRoot{Collection: Collection{Spec: c.Spec, pe: pe, typ: c.typ, homes: c.homes, root: c.root}}
+	root.group.root = root
+	root.broadcasts.startAt(pe.origin)
+	root.startSharedReductions(&root.combiner, -1)
+	m.root = root
+}
+
+// startSharedReductions starts a node that has no children. up is negative on the root.
+func (c *Collection) startSharedReductions(combiner *reduction.Combiner, up int) {
+	c.reductions.Start(reduction.Config{
+		Combiner: combiner, ID: c.ID, TypeName: c.typ.Name, State: c.typ.Plan, First: c.pe.origin,
+		Up: control(up, labelPartial), Deliver: c.deliverResult, Total: reduce.Units(c.Size()),
+	})
+	c.reductions.Reserve(reduction.Marks, c.reviewMarks)
+}
+
+// lend lets the root send through a PE.
+func (r *sharedRoot) lend(pe *PE) *Collection {
+	r.pe = pe
+	r.combiner.Port = &pe.port
+	return &r.Collection
+}
+
+// toRoot is [PE.toCollection] for a message that may be for the root of a node group.
+func (pe *PE) toRoot(handle func(*Collection, message.Message)) message.Handler {
+	return func(m message.Message) {
+		id := raw.Load[ident.ID](m.Body)
+		if pe.shares(id) {
+			pe.toSharedRoot(id, m, handle)
+			return
+		}
+		c := pe.Known(id, m)
+		if c != nil {
+			handle(c, m)
+		}
+	}
+}
+
+func (pe *PE) toSharedRoot(id ident.ID, m message.Message, handle func(*Collection, message.Message)) {
+	switch c := pe.Collection(id); {
+	case c == nil:
+		pe.requeueWhenKnown(id, m)
+	case !pe.sharing.takingIn: // it was kept back here during a restart
+		pe.port.PassOn(c.root, m)
+	default:
+		root := c.group.shared.root
+		root.mu.Lock()
+		defer root.mu.Unlock()
+		handle(root.lend(pe), m)
+	}
+}
+
+// asRoot returns c, unless c's root is shared and this PE saves and loads that. It is for a job
+// that stands still.
+func (c *Collection) asRoot() *Collection {
+	if c.group.seat == nil || c.Root() != c.pe.id {
+		return c
+	}
+	return c.group.shared.root.lend(c.pe)
+}
+
+// reportSharedRoot adds a node group's unfinished reductions, on one PE.
+func (c *Collection) reportSharedRoot(r *Report) {
+	if c.group.seat == nil || c.Root() != c.pe.id {
+		return
+	}
+	root := c.group.shared.root
+	if idle := root.mu.TryLock(); idle {
+		defer root.mu.Unlock()
+		r.AddReductions(&root.reductions)
+	}
+}
+
+// unmarkedLogs returns the logs that are marked along with c's, on the root.
+func (c *Collection) unmarkedLogs() *unmarkedLogs {
+	if root := c.group.root; root != nil {
+		return &root.unmarked
+	}
+	return &c.pe.collections.unmarked
+}

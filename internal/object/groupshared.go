@@ -1,0 +1,185 @@
+package object
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+)
+
+// In a process of several PEs, nothing of a node group belongs to any one of them. Its messages go
+// to the process's common inbox, and this file takes them from there. groupseat.go runs the member,
+// and grouproot.go the root of the broadcasts and reductions.
+
+// nodeGroups is what the PEs of a process share for their node groups.
+type nodeGroups struct {
+	mu      sync.Mutex // also for each sharedMember and seat; it is never held during a send
+	members map[ident.ID]*sharedMember
+	offered []*sharedMember // those that may have work, and no PE
+
+	// A member may have the handle of any group that a PE of the process has, and Local must then
+	// find that group. So a PE that lacks one does nothing for node groups until it has come.
+	groups    uint64                         // that some PE has installed
+	spreading map[ident.ID]int               // how many have each of those that not all have
+	early     map[ident.ID][]message.Message // from the common inbox, for a group that none has
+
+	submitted map[ident.ID]uint64 // the members' broadcasts to each collection
+}
+
+// sharing is one PE's part in that.
+type sharing struct {
+	groups   uint64 // that it has installed
+	takingIn bool   // it is handling the common inbox
+	seats    []*seat
+}
+
+// shares reports whether a collection is a node group that several PEs take turns at.
+func (pe *PE) shares(id ident.ID) bool {
+	return id.Class() == ident.ClassNodeGroup && len(pe.process.pes) > 1
+}
+
+func (pe *PE) listenForNodeGroups() {
+	pe.s.Hooks.Common = pe.lookForWork
+	pe.AddHooks(Hooks{Restarted: pe.shareLoadedMembers, Ended: pe.forgetSubmitted})
+}
+
+// anyPEHere returns the number of this process's common inbox.
+func (pe *PE) anyPEHere() int {
+	node := pe.s.Node()
+	return node.AnyPEOf(node.Config().Rank)
+}
+
+// member returns this process's member of a node group, which need not have been made.
+func (g *nodeGroups) member(id ident.ID) *sharedMember {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	m := g.members[id]
+	if m == nil {
+		m = &sharedMember{mu: &g.mu}
+		mapx.Put(&g.members, id, m)
+	}
+	return m
+}
+
+// noteGroup counts a group or a node group that this PE has installed.
+func (pe *PE) noteGroup(id ident.ID) {
+	g := &pe.process.nodeGroups
+	g.mu.Lock()
+	pe.sharing.groups++
+	if g.spreading[id] == 0 {
+		g.groups++
+	}
+	mapx.Put(&g.spreading, id, g.spreading[id]+1)
+	if g.spreading[id] == len(pe.process.pes) {
+		delete(g.spreading, id)
+	}
+	early := g.early[id]
+	delete(g.early, id)
+	g.mu.Unlock()
+	for _, m := range early {
+		pe.port.PassOn(pe.anyPEHere(), m)
+	}
+	if pe.s.Node().CommonWaits() {
+		pe.s.Ring()
+	}
+}
+
+// lacksGroups reports whether another PE of the process has a group that this one has not. The
+// caller holds the lock.
+func (pe *PE) lacksGroups() bool { return pe.sharing.groups < pe.process.nodeGroups.groups }
+
+// keepUntilAnyKnows keeps a message from the common inbox until any PE of the process has a group.
+// Were it kept on this PE, a long method could hold it up.
+func (pe *PE) keepUntilAnyKnows(id ident.ID, m message.Message) {
+	g := &pe.process.nodeGroups
+	g.mu.Lock()
+	known := g.spreading[id] > 0
+	if !known {
+		mapx.Put(&g.early, id, append(g.early[id], m.Clone()))
+	}
+	g.mu.Unlock()
+	if known {
+		pe.port.PassOn(pe.anyPEHere(), m)
+	}
+}
+
+// lookForWork takes in the common inbox, and asks for a turn at each member that has work.
+func (pe *PE) lookForWork() {
+	g := &pe.process.nodeGroups
+	g.mu.Lock()
+	lacks := pe.lacksGroups()
+	g.mu.Unlock()
+	if lacks {
+		return
+	}
+	pe.sharing.takingIn = true
+	pe.s.TakeInCommon()
+	pe.sharing.takingIn = false
+
+	seats := pe.sharing.seats[:0]
+	g.mu.Lock()
+	g.offered = slices.DeleteFunc(g.offered, (*sharedMember).withdrawIfServed)
+	pe.s.Node().OfferWork(len(g.offered) > 0)
+	for _, m := range g.offered {
+		if s := m.seats[pe.lane()]; s != nil {
+			seats = append(seats, s)
+		}
+	}
+	g.mu.Unlock()
+	for _, s := range seats {
+		s.askForTurn()
+	}
+	clear(seats)
+	pe.sharing.seats = seats
+}
+
+func (pe *PE) lane() int { return pe.id - pe.process.pes[0].id }
+
+// routeToMember is [PE.route] for a node group that is shared.
+func (pe *PE) routeToMember(r ident.Ref, m message.Message) {
+	c := pe.Collection(r.ID) // not Known, which may run an init
+	switch {
+	case c == nil:
+		pe.requeueWhenKnown(r.ID, m)
+	case r.Key != c.group.seat.chare.Key:
+		pe.port.PassOn(c.anyPEOf(r.Key), m)
+	case c.group.seat.delivering:
+		c.group.seat.delivering = false
+		pe.accept(c.group.seat.chare, m, forwarding{})
+	default:
+		c.group.seat.post(m)
+	}
+}
+
+// anyPEOf returns where the messages for a node group's member go.
+func (c *Collection) anyPEOf(key uint64) int {
+	return c.pe.s.Node().AnyPEOf(c.Home(key) / len(c.pe.process.pes))
+}
+
+// submitAsMember is [PE.submit] for a node group's member. Its broadcasts must keep their order
+// though they leave from several PEs, so the process is their sender.
+func (pe *PE) submitAsMember(id ident.ID, s submission) {
+	g := &pe.process.nodeGroups
+	g.mu.Lock()
+	h := broadcastHeader{ID: id, N: pe.origin + g.submitted[id], Sender: int32(pe.anyPEHere())}
+	mapx.Put(&g.submitted, id, g.submitted[id]+1)
+	g.mu.Unlock()
+	kind, label, priority := s.kind, s.label, s.priority // apart from s, so that its arg does not escape
+	pe.WithCollection(id, s.arg, func(c *Collection, arg []byte) {
+		submission{kind, label, arg, priority}.send(&pe.port, c.root, kindSubmit, h)
+	})
+}
+
+// inSharedMember reports whether the running method is one of a node group that is shared.
+func (pe *PE) inSharedMember() bool {
+	return pe.current != nil && pe.current.chare.coll.group.seat != nil
+}
+
+func (pe *PE) forgetSubmitted(c *Collection) {
+	g := &pe.process.nodeGroups
+	g.mu.Lock()
+	delete(g.submitted, c.ID)
+	g.mu.Unlock()
+}
