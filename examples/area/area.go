@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
 )
@@ -15,51 +16,48 @@ import (
 var (
 	rounds     = flag.Int("rounds", 5, "the round to stop after")
 	samples    = flag.Int("samples", 20000, "points for each strip in a round")
-	checkpoint = flag.String("checkpoint", "", "save each round in this directory")
+	checkpoint = flag.String("checkpoint", "", "save the run in this directory")
 )
 
 // The upper half of the set lies in a rectangle, which is cut into strips.
 const strips, width, height = 64, 2.5, 1.25
 
-// A Tally counts points.
-type Tally struct{ Inside, All int }
-
 // A Strip samples one strip.
 type Strip struct {
 	random rand.PCG
-	tally  Tally
-	total  chare.Callback[Tally]
+	round  int
+	area   float64 // the sum of its rounds' estimates
 }
 
 func init() {
-	chare.Entry((*Strip).Init)
-	chare.Entry((*Strip).Sample)
-	chare.Entry((*Strip).Report)
+	chare.Entry((*Strip).Start)
+	chare.Callable((*Strip).Sample).Threaded()
 }
 
-// Init gives each strip its own random numbers.
-func (s *Strip) Init(c *chare.Ctx, seed uint64) {
-	s.random.Seed(seed, uint64(c.Index()[0]))
-}
-
-// Sample tries more points.
-func (s *Strip) Sample(c *chare.Ctx, total chare.Callback[Tally]) {
-	random := rand.New(&s.random)
-	for range *samples {
-		x := random.Float64()*width - 2
-		y := (random.Float64() + float64(c.Index()[0])) * height / strips
-		if inside(complex(x, y)) {
-			s.tally.Inside++
-		}
-		s.tally.All++
+// Start begins the strip's loop. A new strip first gets its own random numbers.
+func (s *Strip) Start(c *chare.Ctx, done chare.Callback[chare.None]) {
+	if s.round == 0 {
+		s.random.Seed(1, uint64(c.Index()[0]))
 	}
-	s.total = total
-	chare.AtSync(c, (*Strip).Report)
+	chare.Iterate(c, (*Strip).Sample, done)
 }
 
-// Report runs after balancing, perhaps on another PE.
-func (s *Strip) Report(c *chare.Ctx, _ chare.None) {
-	chare.Contribute(c, s.tally, chare.Sum[Tally](), s.total)
+// Sample is one round. It reports whether the loop goes on.
+func (s *Strip) Sample(c *chare.Ctx, _ int) bool {
+	if s.round >= *rounds {
+		return false
+	}
+	s.round++
+	random, strip := rand.New(&s.random), float64(c.Index()[0])
+	for range *samples {
+		if inside(complex(random.Float64()*width-2, (random.Float64()+strip)*height/strips)) {
+			s.area += 2 * width * height / strips / float64(*samples)
+		}
+	}
+	if sum := chare.Allreduce(c, s.area, chare.ExactSum[float64]()); strip == 0 {
+		fmt.Printf("round %d: area %.4f\n", s.round, sum/float64(s.round))
+	}
+	return true
 }
 
 func inside(p complex128) bool {
@@ -72,31 +70,25 @@ func inside(p complex128) bool {
 	return true
 }
 
-func estimate(c *chare.Ctx, all chare.Array[Strip]) float64 {
-	total := chare.NewFuture[Tally](c)
-	chare.Broadcast(c, all, (*Strip).Sample, total.Callback())
-	t := total.Get(c)
-	return 2 * width * height * float64(t.Inside) / float64(t.All)
-}
-
-func run(c *chare.Ctx) error {
-	var state struct {
+func run(c *chare.Ctx) (err error) {
+	var job struct {
 		Strips chare.Array[Strip]
-		Round  int
+		Done   chare.Future[chare.None]
+		Ended  bool
 	}
-	if !chare.Restored(c, &state) {
-		state.Strips = chare.NewArray(c, chare.Shape{strips}, (*Strip).Init, 1, chare.Balanced())
+	if !chare.Restored(c, &job) {
+		job.Done = chare.NewFuture[chare.None](c)
+		job.Strips = chare.NewArray(c, chare.Shape{strips}, (*Strip).Start, job.Done.Callback(), chare.Balanced())
+	} else if job.Ended { // this run may want more rounds
+		job.Done, job.Ended = chare.NewFuture[chare.None](c), false
+		chare.Broadcast(c, job.Strips, (*Strip).Start, job.Done.Callback())
 	}
-	for state.Round < *rounds {
-		state.Round++
-		fmt.Printf("round %d: area %.4f\n", state.Round, estimate(c, state.Strips))
-		if *checkpoint != "" {
-			if err := chare.Checkpoint(c, *checkpoint, state); err != nil {
-				return err
-			}
+	for !job.Ended && err == nil {
+		if _, job.Ended = job.Done.GetWithin(c, time.Second); *checkpoint != "" {
+			err = chare.Checkpoint(c, *checkpoint, job)
 		}
 	}
-	return nil
+	return err
 }
 
 func main() {
