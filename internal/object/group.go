@@ -55,6 +55,13 @@ func (pe *PE) hasGroup(id ident.ID, m message.Message) bool {
 	if pe.Collection(id) != nil {
 		return true
 	}
+	if pe.sharing.takingIn {
+		pe.keepUntilAnyKnows(id, m, func(kept message.Message) {
+			message.StopAwaiting(id, kept)
+			pe.port.PassOn(pe.anyPEHere(), kept)
+		})
+		return false
+	}
 	kept := pe.port.Keep(m)
 	pe.WhenSettled(id, func(ended bool) {
 		if ended {
@@ -81,7 +88,8 @@ func (c *Collection) shareMember(ch *Chare) {
 	c.tellSiblings()
 }
 
-// tellSiblings goes around the port, since the other PEs may need this to get a new group.
+// tellSiblings says that the member has started, is ready or has ended. It goes around the port, since
+// the other PEs may need this to get a new group.
 func (c *Collection) tellSiblings() {
 	for _, other := range c.pe.process.pes {
 		if other != c.pe {
@@ -95,6 +103,9 @@ func (pe *PE) onMemberMade(m message.Message) {
 	pe.nowKnown(memberOf(id))
 	if c := pe.Collection(id); c != nil {
 		c.wakeAwaitingInit()
+		if c.Ending() {
+			c.answerSoon()
+		}
 	}
 }
 
@@ -114,6 +125,27 @@ func (c *Collection) wakeAwaitingInit() {
 		c.pe.s.Defer(waiter.Waker())
 	}
 	c.group.awaitingInit = nil
+}
+
+// sharesMember reports whether c is a node group that is shared, and the process's member has yet to end.
+func (c *Collection) sharesMember() bool { return c.group.seat != nil && !c.group.seat.ended.Load() }
+
+func (c *Collection) memberHasEnded() bool {
+	if c.group.seat != nil {
+		return !c.sharesMember()
+	}
+	return c.endIsLogged() && len(c.live) == 0
+}
+
+func (c *Collection) dropNodeGroup() {
+	if s := c.group.seat; s != nil && s.chare.extra != nil { // it may have a Binding part
+		s.chare.flags |= lastOfIndex
+		s.chare.endParts()
+	}
+	g := &c.pe.process.nodeGroups
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.members, c.ID)
 }
 
 // awaitStart returns when no other PE is in the init of a node group. Only the group's creator can
@@ -146,7 +178,7 @@ func (c *Context) LocalMember(id ident.ID) raw.Pointer {
 		switch shared := g.group.shared; {
 		case c.chare.coll == g:
 			return c.chare.state
-		case g.endIsLogged() && len(g.live) == 0 && g.homes.Count(c.pe.id) > 0:
+		case g.memberHasEnded():
 			c.pe.refuseLate(id, Use{What: "Local"})
 		case shared != nil && shared.ready.Load() && shared.started.Load():
 			return shared.state

@@ -38,7 +38,7 @@ func (c *Collection) placeRoot() {
 func (c *Collection) startSharedReductions(combiner *reduction.Combiner, up int) {
 	c.reductions.Start(reduction.Config{
 		Combiner: combiner, ID: c.ID, TypeName: c.typ.Name, State: c.typ.Plan, First: c.pe.origin,
-		Up: control(up, labelPartial), Deliver: c.deliverResult, Total: reduce.Units(c.Size()),
+		Up: control(up, labelPartial), Deliver: c.deliverResult, Total: reduce.Units(c.Size()), Flights: &c.flights,
 	})
 	c.reductions.Reserve(reduction.Marks, c.reviewMarks)
 }
@@ -75,6 +75,9 @@ func (pe *PE) toSharedRoot(id ident.ID, m message.Message, handle func(*Collecti
 		root := c.group.shared.root
 		root.mu.Lock()
 		defer root.mu.Unlock()
+		if m.Kind == kindControl && m.Label == labelPartial {
+			c.flights.Arrived() // only the PEs answer the waves of an end
+		}
 		handle(root.lend(pe), m)
 	}
 }
@@ -88,15 +91,27 @@ func (c *Collection) asRoot() *Collection {
 	return c.group.shared.root.lend(c.pe)
 }
 
-// reportSharedRoot adds a node group's unfinished reductions, on one PE.
-func (c *Collection) reportSharedRoot(r *Report) {
+// loadRoot is asRoot for a collection whose log has been loaded.
+func (c *Collection) loadRoot() *Collection {
+	root := c.asRoot()
+	root.broadcasts.next = c.broadcasts.log.End()
+	if c.endIsLogged() {
+		root.beginEnding().onRoot = true
+	}
+	return root
+}
+
+// withRoot calls look with what asRoot returns, at any time. A shared root is in use only while the
+// job has work, and then it is passed over.
+func (c *Collection) withRoot(look func(root *Collection)) {
 	if c.group.seat == nil || c.Root() != c.pe.id {
+		look(c)
 		return
 	}
 	root := c.group.shared.root
 	if idle := root.mu.TryLock(); idle {
 		defer root.mu.Unlock()
-		r.AddReductions(&root.reductions)
+		look(root.lend(c.pe))
 	}
 }
 

@@ -30,6 +30,7 @@ type sharedMember struct {
 	state   raw.Pointer // set before started
 	started atomic.Bool // its init has run to its first wait
 	ready   atomic.Bool // its init has returned
+	ended   atomic.Bool // only with the lock
 
 	mu      *sync.Mutex // the process's, for all of the rest
 	root    *sharedRoot // nil in all processes but one
@@ -39,9 +40,10 @@ type sharedMember struct {
 	rest    Chare       // has what moves between the seats, while there is no holder
 	bound   *seat       // has a [Binding] part, so messages run only there
 
-	mail    minheap.Heap[message.Message]
-	errands int  // of all seats
-	offered bool // it is in nodeGroups.offered
+	mail        minheap.Heap[message.Message]
+	pinnedSeats int
+	errands     int  // of all seats
+	offered     bool // it is in nodeGroups.offered
 
 	promised   *seat
 	promisedAt time.Duration
@@ -56,10 +58,12 @@ type seat struct {
 	// Its errands, which only this PE can do. Each keeps the job from being quiescent.
 	wakes    deque.Deque[wake]
 	followUp urgency
+	pinned   bool // as of its last turn
 	missed   bool // it had a wake, and found the member taken
 
 	// For the PE's own goroutine:
 	tickets    []int64 // the priorities of those that are queued, the most urgent last
+	proxyPin   bool    // for the pins of the other seats, in this turn
 	delivering bool    // the message being handled is from the mail
 }
 
@@ -130,11 +134,15 @@ func (s *seat) sit() {
 	}
 	s.move(ch, &s.rest)
 	c.live = append(c.live, ch)
+	s.proxyPin = s.pinnedSeats > 1 || s.pinnedSeats == 1 && !s.pinned
+	if s.proxyPin {
+		ch.Pin()
+	}
 }
 
 // move takes all that goes with the member from one record to another.
 func (s *seat) move(to, from *Chare) {
-	const carried = unborn | holding | dying
+	const carried = unborn | holding | dying | lastOfIndex
 	to.membership = from.membership
 	to.flags |= from.flags & carried
 	from.flags &^= carried
@@ -174,6 +182,11 @@ func (s *seat) isBound() bool {
 // leave undoes sit, and lets any PE have the member.
 func (s *seat) leave() {
 	ch, c := s.chare, s.chare.coll
+	if ch.Gone() {
+		s.end()
+		return
+	}
+	s.countPins()
 	var gaveWay urgency
 	if h := ch.held; h != nil && h.turn != nil { // that turn is in this PE's queue, and any may have it
 		gaveWay = urgency{true, h.turn.priority}
@@ -200,6 +213,42 @@ func (s *seat) leave() {
 	s.offer()
 	s.mu.Unlock()
 	s.askForTurn()
+}
+
+// countPins ends a turn's share in the pins. Only the holder uses their count.
+func (s *seat) countPins() {
+	if s.proxyPin {
+		s.proxyPin = false
+		s.chare.Unpin()
+	}
+	if s.pinned {
+		s.pinnedSeats--
+	}
+	s.pinned = s.chare.pinned()
+	if s.pinned {
+		s.pinnedSeats++
+	}
+}
+
+// end is leave for a member that has been destroyed. Its last holder stays that for good.
+func (s *seat) end() {
+	s.mu.Lock()
+	s.ended.Store(true)
+	errands := s.errands
+	var left []message.Message
+	for s.mail.Len() > 0 {
+		_, m := s.mail.Pop()
+		left = append(left, m)
+	}
+	s.mu.Unlock()
+	for range errands + len(left) {
+		s.pe.s.Release()
+	}
+	for _, m := range left {
+		s.pe.s.Node().AddCommonBacklog(-len(m.Body))
+		s.pe.port.HandleKept(m)
+	}
+	s.chare.coll.tellSiblings()
 }
 
 // ringErrands rings the other PEs that have errands. One that has missed a turn is promised the
@@ -245,9 +294,14 @@ func (s *seat) post(m message.Message) {
 	if pe.program.entries[m.Label].Type == nil {
 		priority = sched.Ahead // a builtin is the runtime's own work, which must not starve
 	}
+	s.mu.Lock()
+	if s.ended.Load() {
+		s.mu.Unlock()
+		pe.Undeliverable(s.chare.ID, kept)
+		return
+	}
 	pe.s.Hold()
 	pe.s.Node().AddCommonBacklog(len(m.Body))
-	s.mu.Lock()
 	s.mail.Push(priority, kept)
 	s.offer()
 	s.mu.Unlock()
@@ -257,6 +311,10 @@ func (s *seat) post(m message.Message) {
 
 // wakeLater is [Context.Wake] for a method whose member is not in its seat.
 func (s *seat) wakeLater(method *Context, wire []byte) {
+	if method.thread.woken {
+		return // by one of several things that it waits for
+	}
+	method.thread.woken = true
 	s.pe.s.Hold()
 	s.mu.Lock()
 	s.wakes.PushBack(wake{method, bytes.Clone(wire)})
@@ -287,6 +345,9 @@ func (s *seat) offerLog(priority int64) {
 
 // addFollowUp gives a seat that errand. The caller holds the lock.
 func (s *seat) addFollowUp(to *seat, priority int64) {
+	if s.ended.Load() {
+		return
+	}
 	if !to.followUp.some {
 		s.pe.s.Hold()
 		s.errands++
@@ -378,7 +439,7 @@ func (s *seat) serve() {
 	scheduler := s.pe.s
 	scheduler.BeginServing()
 	defer scheduler.EndServing()
-	for due := false; !due && !scheduler.Node().Ended(); {
+	for due := false; !due && !s.chare.Gone() && !scheduler.Node().Ended(); {
 		s.mu.Lock()
 		work := s.next()
 		switch {
@@ -415,6 +476,7 @@ func (s *seat) unlockAndWake() {
 	}
 	s.unlockToRun()
 	outer := s.pe.s.SwapPriority(0)
+	w.method.thread.woken = false
 	w.method.resume(w.wire, here)
 	s.pe.s.SwapPriority(outer)
 }

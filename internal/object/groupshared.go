@@ -90,19 +90,28 @@ func (pe *PE) noteGroup(id ident.ID) {
 // caller holds the lock.
 func (pe *PE) lacksGroups() bool { return pe.sharing.groups < pe.process.nodeGroups.groups }
 
-// keepUntilAnyKnows keeps a message from the common inbox until any PE of the process has a group.
-// Were it kept on this PE, a long method could hold it up.
-func (pe *PE) keepUntilAnyKnows(id ident.ID, m message.Message) {
-	g := &pe.process.nodeGroups
+// keepUntilAnyKnows keeps a message from the common inbox until any PE of the process has a group, since
+// a long method could hold it up on this one. If the group has been destroyed, ifEnded gets the message.
+func (pe *PE) keepUntilAnyKnows(id ident.ID, m message.Message, ifEnded func(kept message.Message)) {
+	g, kept := &pe.process.nodeGroups, m.Clone()
 	g.mu.Lock()
 	known := g.spreading[id] > 0
 	if !known {
-		mapx.Put(&g.early, id, append(g.early[id], m.Clone()))
+		mapx.Put(&g.early, id, append(g.early[id], kept))
 	}
 	g.mu.Unlock()
 	if known {
-		pe.port.PassOn(pe.anyPEHere(), m)
+		pe.port.PassOn(pe.anyPEHere(), kept)
+		return
 	}
+	pe.WhenSettled(id, func(ended bool) {
+		if ended {
+			g.mu.Lock()
+			delete(g.early, id)
+			g.mu.Unlock()
+			ifEnded(kept)
+		}
+	})
 }
 
 // lookForWork takes in the common inbox, and asks for a turn at each member that has work.
@@ -167,7 +176,7 @@ func (pe *PE) submitAsMember(id ident.ID, s submission) {
 	mapx.Put(&g.submitted, id, g.submitted[id]+1)
 	g.mu.Unlock()
 	kind, label, priority := s.kind, s.label, s.priority // apart from s, so that its arg does not escape
-	pe.WithCollection(id, s.arg, func(c *Collection, arg []byte) {
+	pe.WithCollection(id, s.use(pe), s.arg, func(c *Collection, arg []byte) {
 		submission{kind, label, arg, priority}.send(&pe.port, c.root, kindSubmit, h)
 	})
 }
