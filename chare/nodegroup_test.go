@@ -63,6 +63,7 @@ func init() {
 	chare.Entry((*desk).OpenLater).Threaded()
 	chare.Entry((*desk).AddSlowly).Threaded()
 	chare.Entry((*desk).Allreduce).Threaded()
+	chare.Entry((*desk).Linger).Threaded()
 	chare.Entry((*desk).Read).Threaded()
 	chare.Callable((*desk).Copy)
 	chare.Callable((*desk).Expose)
@@ -76,6 +77,7 @@ func init() {
 	programs["busy PEs"] = func() { chare.Main(succeeding(useDesksBesideHogs)) }
 	scenarios["a node group's entries do not overlap"] = floodDesks
 	scenarios["a node group's member broadcasts in order"] = announceFromDesk
+	scenarios["a node group ends when its last method has"] = destroyBusyDesks
 	scenarios["a node group's member keeps its region"] = exposeAtDesk
 	scenarios["a stream of messages does not starve a node group's waiting method"] = func(c *ctx) {
 		all := chare.NewNodeGroup(c, (*desk).Init, none{})
@@ -196,9 +198,11 @@ func tryDesk(c *ctx, d chare.Proxy[desk], node int) {
 	}
 	const large = 1 << 20
 	before := chare.Call(c, d, (*desk).Copy, none{}).Get(c).count
-	chare.Send(c, d, (*desk).Swallow, make([]byte, large))
-	for chare.Call(c, d, (*desk).Copy, none{}).Get(c).count != before+large {
-	}
+	chare.Finish(c, func() {
+		chare.Send(c, d, (*desk).Swallow, make([]byte, large))
+		chare.Send(c, d, (*desk).AddSlowly, 1)
+	})
+	expect(c, "the count after Finish", chare.Call(c, d, (*desk).Copy, none{}).Get(c).count, before+large+2)
 }
 
 func TestANodeGroupWaitsForNoBusyPE(t *testing.T) {
@@ -270,8 +274,7 @@ func (p *patron) Flood(c *ctx, all desks) {
 
 func floodDesks(c *ctx) {
 	all := chare.NewNodeGroup(c, (*desk).Init, none{})
-	chare.NewGroup(c, (*patron).Flood, all)
-	chare.WaitQuiescence(c)
+	chare.Finish(c, func() { chare.NewGroup(c, (*patron).Flood, all) })
 	for node := range c.NumNodes() {
 		d := chare.Call(c, all.At(node), (*desk).Copy, none{}).Get(c)
 		expect(c, "the count", d.count, (deskFlood+1)*c.NumPEs()+2*deskFlood*pesPerNode(c))
@@ -304,6 +307,35 @@ func announceFromDesk(c *ctx) {
 	expect(c, "the array's order is right", slices.Equal(chare.Call(c, listeners.At(1), (*patron).Seen, none{}).Get(c), upTo(n)), true)
 	last := chare.Call(c, all.At(c.NumNodes()-1), (*desk).Copy, none{}).Get(c)
 	expect(c, "the node group's order is right", slices.Equal(last.seen, upTo(n)), true)
+}
+
+// Linger waits while the end of its group comes.
+func (d *desk) Linger(c *ctx, done chare.Callback[int]) {
+	slept := chare.NewFuture[none](c)
+	c.After(time.Millisecond, slept.Callback())
+	slept.Get(c)
+	chare.Go(c, func() none { return none{} })
+	d.Sum(c, done)
+}
+
+func destroyBusyDesks(c *ctx) {
+	all, sums := chare.NewNodeGroup(c, (*desk).Init, none{}), make([]chare.Future[int], 4)
+	chare.Finish(c, func() {
+		for i := range sums {
+			sums[i] = chare.NewFuture[int](c)
+			chare.Broadcast(c, all, (*desk).SumIfOpen, sums[i].Callback())
+		}
+		lingered := chare.NewFuture[int](c)
+		chare.Broadcast(c, all, (*desk).Linger, lingered.Callback())
+		sums = append(sums, lingered)
+		all.Destroy(c)
+		for node := range c.NumNodes() {
+			chare.Send(c, all.At(node), (*desk).Open, none{})
+		}
+	})
+	for _, sum := range sums {
+		expect(c, "the sum", sum.Get(c), c.NumNodes())
+	}
 }
 
 func (d *desk) Expose(c *ctx, _ none) int {

@@ -40,10 +40,10 @@ type sharedMember struct {
 	rest    Chare       // has what moves between the seats, while there is no holder
 	bound   *seat       // has a [Binding] part, so messages run only there
 
-	mail        minheap.Heap[message.Message]
-	pinnedSeats int
-	errands     int  // of all seats
-	offered     bool // it is in nodeGroups.offered
+	mail    minheap.Heap[message.Message]
+	pins    int  // of all seats, as of their last turns. Only the holder uses it
+	errands int  // of all seats
+	offered bool // it is in nodeGroups.offered
 
 	promised   *seat
 	promisedAt time.Duration
@@ -58,12 +58,11 @@ type seat struct {
 	// Its errands, which only this PE can do. Each keeps the job from being quiescent.
 	wakes    deque.Deque[wake]
 	followUp urgency
-	pinned   bool // as of its last turn
 	missed   bool // it had a wake, and found the member taken
 
 	// For the PE's own goroutine:
 	tickets    []int64 // the priorities of those that are queued, the most urgent last
-	proxyPin   bool    // for the pins of the other seats, in this turn
+	ownPins    int     // its part of pins
 	delivering bool    // the message being handled is from the mail
 }
 
@@ -134,15 +133,13 @@ func (s *seat) sit() {
 	}
 	s.move(ch, &s.rest)
 	c.live = append(c.live, ch)
-	s.proxyPin = s.pinnedSeats > 1 || s.pinnedSeats == 1 && !s.pinned
-	if s.proxyPin {
-		ch.Pin()
-	}
+	s.pins -= s.ownPins
+	ch.more().pins += s.pins
 }
 
 // move takes all that goes with the member from one record to another.
 func (s *seat) move(to, from *Chare) {
-	const carried = unborn | holding | dying | lastOfIndex
+	const carried = unborn | holding // not dying: each seat reaches the end in its own log
 	to.membership = from.membership
 	to.flags |= from.flags & carried
 	from.flags &^= carried
@@ -186,7 +183,9 @@ func (s *seat) leave() {
 		s.end()
 		return
 	}
-	s.countPins()
+	s.ownPins = ch.more().pins - s.pins
+	ch.extra.pins = s.ownPins
+	s.pins += s.ownPins
 	var gaveWay urgency
 	if h := ch.held; h != nil && h.turn != nil { // that turn is in this PE's queue, and any may have it
 		gaveWay = urgency{true, h.turn.priority}
@@ -213,21 +212,6 @@ func (s *seat) leave() {
 	s.offer()
 	s.mu.Unlock()
 	s.askForTurn()
-}
-
-// countPins ends a turn's share in the pins. Only the holder uses their count.
-func (s *seat) countPins() {
-	if s.proxyPin {
-		s.proxyPin = false
-		s.chare.Unpin()
-	}
-	if s.pinned {
-		s.pinnedSeats--
-	}
-	s.pinned = s.chare.pinned()
-	if s.pinned {
-		s.pinnedSeats++
-	}
 }
 
 // end is leave for a member that has been destroyed. Its last holder stays that for good.
@@ -290,7 +274,7 @@ func (m *sharedMember) withdrawIfServed() bool {
 
 // post adds the message that is being handled to the member's mail.
 func (s *seat) post(m message.Message) {
-	pe, kept, priority := s.pe, m.Clone(), m.Priority
+	pe, kept, priority := s.pe, s.pe.port.Keep(m), m.Priority
 	if pe.program.entries[m.Label].Type == nil {
 		priority = sched.Ahead // a builtin is the runtime's own work, which must not starve
 	}
@@ -298,6 +282,7 @@ func (s *seat) post(m message.Message) {
 	if s.ended.Load() {
 		s.mu.Unlock()
 		pe.Undeliverable(s.chare.ID, kept)
+		pe.s.Retire(kept.Token)
 		return
 	}
 	pe.s.Hold()
@@ -399,7 +384,7 @@ func (s *seat) addTicket(priority int64) {
 	s.tickets = append(s.tickets, priority)
 	ticket := control(s.pe.id, labelTicket)
 	ticket.Priority = priority
-	message.Send(&s.pe.port, ticket, s.chare.ID)
+	s.pe.s.Aside(func() { message.Send(&s.pe.port, ticket, s.chare.ID) })
 }
 
 func (pe *PE) onTicket(m message.Message) {

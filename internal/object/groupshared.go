@@ -7,6 +7,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // In a process of several PEs, nothing of a node group belongs to any one of them. Its messages go
@@ -79,7 +80,7 @@ func (pe *PE) noteGroup(id ident.ID) {
 	delete(g.early, id)
 	g.mu.Unlock()
 	for _, m := range early {
-		pe.port.PassOn(pe.anyPEHere(), m)
+		pe.port.PassOnKept(pe.anyPEHere(), m)
 	}
 	if pe.s.Node().CommonWaits() {
 		pe.s.Ring()
@@ -93,7 +94,7 @@ func (pe *PE) lacksGroups() bool { return pe.sharing.groups < pe.process.nodeGro
 // keepUntilAnyKnows keeps a message from the common inbox until any PE of the process has a group, since
 // a long method could hold it up on this one. If the group has been destroyed, ifEnded gets the message.
 func (pe *PE) keepUntilAnyKnows(id ident.ID, m message.Message, ifEnded func(kept message.Message)) {
-	g, kept := &pe.process.nodeGroups, m.Clone()
+	g, kept := &pe.process.nodeGroups, pe.port.Keep(m)
 	g.mu.Lock()
 	known := g.spreading[id] > 0
 	if !known {
@@ -101,17 +102,19 @@ func (pe *PE) keepUntilAnyKnows(id ident.ID, m message.Message, ifEnded func(kep
 	}
 	g.mu.Unlock()
 	if known {
-		pe.port.PassOn(pe.anyPEHere(), kept)
+		pe.port.PassOnKept(pe.anyPEHere(), kept)
 		return
 	}
+	outer := pe.s.Swap(sched.Token{}) // a Finish waits for the message, and not for this PE
 	pe.WhenSettled(id, func(ended bool) {
 		if ended {
 			g.mu.Lock()
 			delete(g.early, id)
 			g.mu.Unlock()
-			ifEnded(kept)
+			pe.s.Within(kept.Token, func() { ifEnded(kept) })
 		}
 	})
+	pe.s.Resume(outer)
 }
 
 // lookForWork takes in the common inbox, and asks for a turn at each member that has work.
@@ -177,7 +180,7 @@ func (pe *PE) submitAsMember(id ident.ID, s submission) {
 	g.mu.Unlock()
 	kind, label, priority := s.kind, s.label, s.priority // apart from s, so that its arg does not escape
 	pe.WithCollection(id, s.use(pe), s.arg, func(c *Collection, arg []byte) {
-		submission{kind, label, arg, priority}.send(&pe.port, c.root, kindSubmit, h)
+		submission{kind: kind, label: label, arg: arg, priority: priority}.send(&pe.port, c.root, kindSubmit, h)
 	})
 }
 

@@ -160,11 +160,21 @@ func (p *PE) TakeInCommon() {
 }
 
 func (p *PE) handleCommon(batch []byte) {
+	var token Token
 	for len(batch) > 0 {
 		h, body, rest, ok := cut(batch)
-		if !ok || h&hasPriority != 0 && len(body) < wordBytes {
+		batch = rest
+		switch {
+		case ok && h.kind() == kindMark:
+			token = p.scopes.openMark(body)
+			continue
+		case !ok || h&hasPriority != 0 && len(body) < wordBytes || h&isCovered != 0 && !token.Covered():
 			p.queue.malformed()
 			return
+		case h&isCovered != 0:
+			p.Resume(token)
+		default:
+			p.leaveScope()
 		}
 		var priority int64
 		if h&hasPriority != 0 {
@@ -173,7 +183,6 @@ func (p *PE) handleCommon(batch []byte) {
 		outer := p.SwapPriority(priority)
 		p.dispatch(h, body)
 		p.SwapPriority(outer)
-		batch = rest
 	}
 }
 
