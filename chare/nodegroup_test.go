@@ -458,7 +458,7 @@ func TestADeadlockReportHasANodeGroupOnce(t *testing.T) {
 	})
 	for _, want := range []string{
 		"desk[1] holds a message for desk.NoteIfOpen", "desk[1] holds a broadcast of desk.SumIfOpen",
-		"desk[0].Read waits for", "reduction 1 of the desk elements is unfinished",
+		"desk[0].Read waits for a value from desk[0]", "reduction 1 of the desk elements is unfinished",
 	} {
 		if err == nil || strings.Count(err.Error(), want) != 1 {
 			t.Errorf("got %v, want %q once", err, want)
