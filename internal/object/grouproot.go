@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/directory"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
@@ -23,7 +24,8 @@ type sharedRoot struct {
 // placeRoot makes a process the root of a node group, in place of a PE. The caller holds the lock.
 func (c *Collection) placeRoot() {
 	pe, m := c.pe, c.group.shared
-	c.root = pe.s.Node().AnyPEOf(c.root / len(pe.process.pes))
+	node := pe.s.Node()
+	c.root = node.AnyPEOf(int(directory.Scatter(uint64(c.ID)) % uint64(node.Config().Nodes)))
 	if c.root != pe.anyPEHere() || m.root != nil {
 		return
 	}
@@ -50,17 +52,18 @@ func (r *sharedRoot) lend(pe *PE) *Collection {
 	return &r.Collection
 }
 
-// toRoot is [PE.toCollection] for a message that may be for the root of a node group.
-func (pe *PE) toRoot(handle func(*Collection, message.Message)) message.Handler {
+// orSharedRoot returns the handler of a message that may be for the root of a node group. Any other
+// collection's goes to what usual makes of handle.
+func (pe *PE) orSharedRoot(usual func(func(*Collection, message.Message)) message.Handler, handle func(*Collection, message.Message)) message.Handler {
+	otherwise := usual(handle)
+	if pe.s.Node().Config().PPN == 1 {
+		return otherwise
+	}
 	return func(m message.Message) {
-		id := raw.Load[ident.ID](m.Body)
-		if pe.shares(id) {
+		if id := raw.Load[ident.ID](m.Body); pe.shares(id) {
 			pe.toSharedRoot(id, m, handle)
-			return
-		}
-		c := pe.Known(id, m)
-		if c != nil {
-			handle(c, m)
+		} else {
+			otherwise(m)
 		}
 	}
 }
