@@ -64,6 +64,7 @@ func init() {
 	chare.Entry((*desk).AddSlowly).Threaded()
 	chare.Entry((*desk).Allreduce).Threaded()
 	chare.Entry((*desk).Linger).Threaded()
+	chare.Entry((*desk).SumByTags).Threaded()
 	chare.Entry((*desk).Read).Threaded()
 	chare.Callable((*desk).Copy)
 	chare.Callable((*desk).Expose)
@@ -78,6 +79,10 @@ func init() {
 	scenarios["a node group's entries do not overlap"] = floodDesks
 	scenarios["a node group's member broadcasts in order"] = announceFromDesk
 	scenarios["a node group ends when its last method has"] = destroyBusyDesks
+	scenarios["a node group uses a tag for each step"] = func(c *ctx) {
+		all := chare.NewNodeGroup(c, (*desk).Init, none{})
+		expect(c, "the last sum", askDesk(c, func(to chare.Callback[int]) { chare.Broadcast(c, all, (*desk).SumByTags, to) }), c.NumNodes())
+	}
 	scenarios["a node group's member keeps its region"] = exposeAtDesk
 	scenarios["a stream of messages does not starve a node group's waiting method"] = func(c *ctx) {
 		all := chare.NewNodeGroup(c, (*desk).Init, none{})
@@ -130,6 +135,14 @@ func (d *desk) AddSlowly(c *ctx, n int) {
 
 func (d *desk) Allreduce(c *ctx, to chare.Callback[int]) {
 	chare.Contribute(c, chare.Allreduce(c, 1, chare.Sum[int]()), chare.Max[int](), to)
+}
+
+// SumByTags uses enough tags for some to be retired, and then uses them again.
+func (d *desk) SumByTags(c *ctx, to chare.Callback[int]) {
+	for step := range 100 {
+		expect(c, "a sum", chare.Allreduce(c, step, chare.Sum[int](), chare.Tag(1+step%40)), step*c.NumNodes())
+	}
+	d.Sum(c, to)
 }
 
 func (d *desk) Read(c *ctx, to chare.Callback[int]) {
@@ -458,7 +471,7 @@ func TestADeadlockReportHasANodeGroupOnce(t *testing.T) {
 	})
 	for _, want := range []string{
 		"desk[1] holds a message for desk.NoteIfOpen", "desk[1] holds a broadcast of desk.SumIfOpen",
-		"desk[0].Read waits for a value from desk[0]", "reduction 1 of the desk elements is unfinished",
+		"desk[0].Read waits for a value from desk[0]", "reduction 1 of the desk elements is unfinished, with 1 contributions; it waits for desk[1]",
 	} {
 		if err == nil || strings.Count(err.Error(), want) != 1 {
 			t.Errorf("got %v, want %q once", err, want)

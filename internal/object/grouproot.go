@@ -40,7 +40,8 @@ func (c *Collection) placeRoot() {
 func (c *Collection) startSharedReductions(combiner *reduction.Combiner, up int) {
 	c.reductions.Start(reduction.Config{
 		Combiner: combiner, ID: c.ID, TypeName: c.typ.Name, State: c.typ.Plan, First: c.pe.origin,
-		Up: control(up, labelPartial), Deliver: c.deliverResult, Total: reduce.Units(c.Size()), Flights: &c.flights,
+		Up: control(up, labelPartial), Deliver: c.deliverResult, Retire: c.announceRetirement,
+		Total: reduce.Units(c.Size()), Flights: &c.flights,
 	})
 	c.reductions.Reserve(reduction.Marks, c.reviewMarks)
 }

@@ -397,6 +397,7 @@ func (pe *PE) onTicket(m message.Message) {
 	s.tickets = slices.DeleteFunc(s.tickets, func(priority int64) bool { return priority == m.Priority })
 	if taken := s.take(); taken {
 		s.sit()
+		c.catchUp(s.chare)
 		s.serve()
 		s.leave()
 	}

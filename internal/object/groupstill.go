@@ -5,18 +5,27 @@ package object
 // SeatMembers makes each idle member of a node group a chare of its home, or of the PE that it is
 // bound to, until release is called. No method may run meanwhile.
 func (pe *PE) SeatMembers() (release func()) {
-	var seated []*seat
+	var releases []func()
 	for c := range pe.Collections {
-		if s := c.group.seat; s != nil && s.takeIfKeeper() {
-			s.sit()
-			seated = append(seated, s)
+		if c.group.seat != nil {
+			releases = append(releases, c.seatMember())
 		}
 	}
 	return func() {
-		for _, s := range seated {
-			s.leave()
+		for _, release := range releases {
+			release()
 		}
 	}
+}
+
+// seatMember is SeatMembers for one collection, of any sort.
+func (c *Collection) seatMember() (release func()) {
+	s := c.group.seat
+	if s == nil || !s.takeIfKeeper() {
+		return func() {}
+	}
+	s.sit()
+	return s.leave
 }
 
 func (s *seat) takeIfKeeper() bool {
