@@ -88,7 +88,8 @@ func NewGroup[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A) Group[T] {
 	return Group[T]{c.core().NewGroup(false, e, object.Encode(c.core(), e.Arg, &arg))}
 }
 
-// NewNodeGroup makes one chare in each process. Its entries never overlap.
+// NewNodeGroup makes one chare in each process. Its entries run one at a time,
+// on whichever PE of the process is free.
 func NewNodeGroup[T, A any](c *Ctx, init func(*T, *Ctx, A), arg A) Group[T] {
 	e := entryOf[T, A](c, init)
 	return Group[T]{c.core().NewGroup(true, e, object.Encode(c.core(), e.Arg, &arg))}

@@ -27,6 +27,7 @@ var examples = []struct {
 	{"hello", "-n 3", `^hello from chare 0 on PE 0\nhello from chare 1 on PE \d\nhello from chare 2 on PE \d\n$`},
 	{"ring", "-cells 10 -steps 50", `^total 45\.000 on \d PEs\n$`},
 	{"area", "-rounds 2 -samples 50", `^round 1: area 1\.\d+\nround 2: area 1\.[456]\d+\n$`},
+	{"cg", "-blocks 5", `^256 rows, \d+ nonzeros, .*\n(?s:.*)converged in \d\d iterations: residual \d\.\d+e-09`},
 	{"fib", "-n 20 -grain 5", `^fib\(20\) = 6765\n$`},
 	{"nqueens", "-n 8 -grain 3", `^8 queens: 92 solutions\n$`},
 	{"jacobi2d", "-size 50 -rows 4 -columns 3 -steps 260", `matches the sequential solve\n$`},

@@ -141,6 +141,10 @@ func (c *Context) Broadcast(to ident.ID, e *Entry, arg []byte, priority int64) {
 
 // submit takes s to the root, after this PE's earlier ones. from may be nil.
 func (pe *PE) submit(id ident.ID, s submission, from *Chare) {
+	if pe.inSharedMember() {
+		pe.submitAsMember(id, s)
+		return
+	}
 	if c := pe.Collection(id); c != nil && c.broadcasts.direct {
 		c.number(noSender, s)
 		return

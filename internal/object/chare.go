@@ -40,6 +40,7 @@ const (
 	gone                          // destroyed, or moved away
 	observed                      // its collection has an Observer
 	lastOfIndex                   // it is dying because its collection is
+	vacant                        // it is a seat, and the node group's member is not in it
 
 	blocked       = unborn | sealed // its messages wait
 	needsFollowUp = ^observed
@@ -151,6 +152,9 @@ func (ch *Chare) followUp(changed bool) {
 
 func (ch *Chare) followUpOnce(changed bool) (again bool) {
 	switch {
+	case ch.flags&vacant != 0:
+		ch.coll.group.seat.followUpLater(0)
+		return false
 	case ch.flags&deadGuest != 0:
 		ch.coll.offerLog(ch)
 		return false

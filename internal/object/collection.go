@@ -85,7 +85,7 @@ func (c *Collection) Size() uint64 { return c.homes.Size() }
 
 // Root returns the PE that numbers the broadcasts and finishes the reductions. That follows an
 // array's elements, and other PEs hear of it later: see [Collection.AtRoot] and [Hooks.Rerooted].
-func (c *Collection) Root() int { return c.root }
+func (c *Collection) Root() int { return c.pe.s.Node().OnePE(c.root) }
 
 // Reductions returns this PE's node of the tree of reductions.
 func (c *Collection) Reductions() *reduction.Node { return &c.reductions }

@@ -15,6 +15,10 @@ import (
 
 // startReductions picks the collection's first root, and puts this PE in its tree of reductions.
 func (c *Collection) startReductions() {
+	if c.group.seat != nil {
+		c.startSharedReductions(&c.pe.combiner, c.root)
+		return
+	}
 	pe, tree := c.pe, c.firstCrew()
 	cfg := reduction.Config{
 		Combiner: &pe.combiner, ID: c.ID, TypeName: c.typ.Name, State: c.typ.Plan, First: pe.origin,

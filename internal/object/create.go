@@ -129,6 +129,10 @@ func (c *Collection) build() {
 		return
 	}
 	c.unbuilt = nil
+	if seat := c.group.seat; seat != nil {
+		pe.s.Within(init.token, func() { seat.build(init) })
+		return
+	}
 	outer := pe.s.Swap(init.token)
 	// All are added before any runs, so that a reduction waits for them all.
 	c.live = append(make([]*Chare, 0, c.homes.Count(pe.id)+len(c.live)), c.live...)

@@ -169,7 +169,7 @@ type answerTask Collection
 
 func (t *answerTask) Run() {
 	c := (*Collection)(t)
-	if e := c.ending; e.logged && !e.answered && len(c.live) == 0 {
+	if e := c.ending; e.logged && !e.answered && len(c.live) == 0 && !c.sharesMember() {
 		e.answered = true
 		call := message.RollCall{ID: c.ID, N: e.wave, Root: int64(c.pe.keeper(c.ID))}
 		c.pe.collections.endCalls.Answer(call, uint64(c.flights.Answer()))

@@ -12,9 +12,11 @@ import (
 // that is work that the program has asked for.
 func (c *Collection) onForget(message.Message) {
 	pe := c.pe
-	for p := range c.reductions.Unfinished {
-		pe.s.Abortf("the %v was destroyed during %s", c.ID.Class(), p.Name)
-	}
+	c.withRoot(func(root *Collection) {
+		for p := range root.reductions.Unfinished {
+			pe.s.Abortf("the %v was destroyed during %s", c.ID.Class(), p.Name)
+		}
+	})
 	if c.keepsAtSites {
 		c.sites.dropParked(c)
 		c.sites.dropRemains(c)
@@ -64,7 +66,7 @@ func (c *Collection) dropRoutes() {
 func (c *Collection) dropGroup() {
 	c.pe.port.RemoveNewGroup(c.ID)
 	if c.ID.Class() == ident.ClassNodeGroup {
-		c.pe.process.nodeGroups.members.Delete(c.ID)
+		c.dropNodeGroup()
 	}
 }
 

@@ -13,7 +13,7 @@ func (pe *PE) openInquest() { pe.port.SendBytes(control(message.EveryPE, labelIn
 
 func (pe *PE) onInquest(message.Message) {
 	for c := range pe.Collections {
-		for _, round := range c.reductions.Inquest() {
+		for _, round := range c.asRoot().reductions.Inquest() {
 			message.Send(&pe.port, control(message.EveryPE, labelWhoLacks), round)
 		}
 	}
@@ -23,6 +23,7 @@ func (pe *PE) onInquest(message.Message) {
 }
 
 func (c *Collection) onWhoLacks(m message.Message) {
+	defer c.seatMember()()
 	found := reduction.Culprits{Round: raw.Load[reduction.Round](m.Body)}
 	for _, ch := range c.live {
 		if !ch.IsGuest() && ch.NextRound(found.Round.Stream.Tag) <= found.Round.N {

@@ -25,6 +25,9 @@ func (pe *PE) listKept(visit func(h sched.Header, bytes int)) {
 	parked := func(m message.Message) { visit(sched.Head(kindSend, m.Label), len(m.Body)) }
 	for c := range pe.Collections {
 		c.listHeldBroadcasts(visit)
+		if seat := c.group.seat; seat != nil {
+			seat.listMail(visit)
+		}
 		if c == c.sites.arrays[0] {
 			for m := range c.sites.allParked {
 				parked(m)

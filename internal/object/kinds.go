@@ -45,6 +45,7 @@ const (
 	labelHaveGroup
 	labelGroupEverywhere
 	labelMemberMade
+	labelTicket
 	labelTrim
 	labelPartial
 	labelAllreduced
@@ -77,7 +78,7 @@ func (pe *PE) listen() {
 	port.Handle(kindForward, pe.onForward)
 	port.Handle(kindNewSite, pe.onNewSite)
 	port.Handle(kindCreate, pe.onCreate)
-	port.Handle(kindSubmit, pe.toRoot((*Collection).onSubmit))
+	port.Handle(kindSubmit, pe.orSharedRoot(pe.toRoot, (*Collection).onSubmit))
 	port.Handle(kindPublish, pe.toCollection((*Collection).onPublish))
 
 	all.groupCalls = message.RollCalls{Port: port, Kind: kindControl, Label: labelHaveGroup, Done: pe.announceGroupEverywhere}
@@ -94,8 +95,9 @@ func (pe *PE) listen() {
 		labelHaveGroup:       all.groupCalls.Receive,
 		labelGroupEverywhere: pe.onGroupEverywhere,
 		labelMemberMade:      pe.onMemberMade,
+		labelTicket:          pe.onTicket,
 		labelTrim:            pe.toCollection((*Collection).onTrim),
-		labelPartial:         pe.toCollection((*Collection).onPartial),
+		labelPartial:         pe.orSharedRoot(pe.toCollection, (*Collection).onPartial),
 		labelAllreduced:      pe.onAllreduced,
 		labelLeave:           pe.toRoot((*Collection).onLeave),
 		labelInserted:        pe.toCollection((*Collection).onInserted),
@@ -107,7 +109,7 @@ func (pe *PE) listen() {
 		labelRetirement:      pe.toCollection((*Collection).onRetirement),
 		labelInquest:         pe.onInquest,
 		labelWhoLacks:        pe.toCollection((*Collection).onWhoLacks),
-		labelCulprits:        pe.toRoot((*Collection).onCulprits),
+		labelCulprits:        pe.orSharedRoot(pe.toRoot, (*Collection).onCulprits),
 		labelEndWave:         pe.toCollection((*Collection).onEndWave),
 		labelEndAnswer:       all.endCalls.Receive,
 		labelStirred:         pe.toCollection((*Collection).onStirred),

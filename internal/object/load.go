@@ -88,10 +88,14 @@ func (c *Collection) addLoaded(ch *Chare) {
 		shared.started.Store(true)
 		shared.ready.Store(true)
 	}
+	if seat := c.group.seat; seat != nil {
+		seat.seatLoaded(ch)
+	}
 }
 
 // LoadLedger gives the root its account of the reductions and the marks.
 func (c *Collection) LoadLedger(r *saved.Reader, head *saved.Ledger) {
+	c = c.loadRoot()
 	for _, mark := range head.Marks {
 		c.broadcasts.marks.PushBack(mark)
 	}

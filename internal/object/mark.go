@@ -34,7 +34,7 @@ type unmarkedLogs struct {
 
 // markIfDue counts a new entry of so many bytes, on the root.
 func (c *Collection) markIfDue(bytes int, priority int64) {
-	own, all := &c.broadcasts.unmarked, &c.pe.collections.unmarked
+	own, all := &c.broadcasts.unmarked, c.unmarkedLogs()
 	c.countUnmarked(1, bytes, priority)
 	switch {
 	case all.bytes >= markBytes:
@@ -47,7 +47,7 @@ func (c *Collection) markIfDue(bytes int, priority int64) {
 }
 
 func (c *Collection) countUnmarked(entries, bytes int, priority int64) {
-	own, all := &c.broadcasts.unmarked, &c.pe.collections.unmarked
+	own, all := &c.broadcasts.unmarked, c.unmarkedLogs()
 	if own.place == 0 {
 		all.of = append(all.of, c)
 		own.place = len(all.of)
@@ -60,7 +60,7 @@ func (c *Collection) countUnmarked(entries, bytes int, priority int64) {
 
 func (c *Collection) forgetUnmarked() {
 	own := &c.broadcasts.unmarked
-	c.pe.collections.unmarked.bytes -= own.bytes
+	c.unmarkedLogs().bytes -= own.bytes
 	*own = unmarked{place: own.place}
 }
 

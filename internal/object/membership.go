@@ -127,6 +127,9 @@ func (c *Collection) onRetirement(m message.Message) {
 	for _, ch := range c.live {
 		c.catchUp(ch)
 	}
+	if seat := c.group.seat; seat != nil {
+		seat.followUpLater(0) // a turn begins with catchUp
+	}
 }
 
 // catchUp takes an element into the newest era that this PE knows, if it is a member.

@@ -39,6 +39,10 @@ func (pe *PE) toCollection(handle func(*Collection, message.Message)) message.Ha
 }
 
 func (pe *PE) requeueWhenKnown(id ident.ID, m message.Message) {
+	if pe.sharing.takingIn {
+		pe.keepUntilAnyKnows(id, m, func(kept message.Message) { pe.Undeliverable(id, kept) })
+		return
+	}
 	kept := pe.port.Keep(m)
 	pe.WhenSettled(id, func(ended bool) {
 		if ended {

@@ -55,6 +55,7 @@ type PE struct {
 	draft   sched.Parcel // in its place, for a large value
 
 	collections collections
+	sharing     sharing
 	singles     singles
 	futures     futures
 	timers      timers
@@ -84,6 +85,7 @@ func (p *Process) NewPE(s *sched.PE) *PE {
 	pe.beginRun(s.Node().Config().Origin, 0)
 	pe.listen()
 	s.Hooks = sched.Hooks{Burst: pe.receive, Classify: pe.classify, Idle: pe.idle, Running: pe.running, Waiting: pe.waiting, Fault: pe.fault, Inquest: pe.openInquest}
+	pe.listenForNodeGroups()
 	s.AddKeeper(pe.listKept)
 	p.pes = append(p.pes, pe)
 	return pe

@@ -81,6 +81,7 @@ func (r *Report) AddReductions(c *Collection, n *reduction.Node) {
 
 // waiting lists what waits on the PE, a line each.
 func (pe *PE) waiting() []string {
+	defer pe.SeatMembers()()
 	var r Report
 	for _, c := range pe.threads.started {
 		r.AddCovered(c.thread.token, "waiting methods", c.describeWait)
@@ -112,7 +113,7 @@ func (c *Context) describeWait() string {
 }
 
 func (c *Collection) report(r *Report) {
-	r.AddReductions(c, &c.reductions)
+	c.withRoot(func(root *Collection) { r.AddReductions(c, &root.reductions) })
 	c.reportEnding(r)
 	for _, ch := range c.live {
 		ch.reportHeld(r)

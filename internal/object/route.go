@@ -83,6 +83,8 @@ func (pe *PE) guess(r ident.Ref) int {
 		record = pe.singles.away[r]
 	case c == nil:
 		return pe.id
+	case c.group.seat != nil:
+		return c.anyPEOf(r.Key)
 	default:
 		record = c.sites.records.Get(r.Key)
 	}
@@ -127,6 +129,10 @@ func (pe *PE) onForward(m message.Message) {
 // route delivers a message here, keeps it, or sends it on.
 func (pe *PE) route(m message.Message, via forwarding) {
 	r := addressOf(m).ref()
+	if pe.shares(r.ID) {
+		pe.routeToMember(r, m)
+		return
+	}
 	if m.Kind != kindInsert {
 		if ch := pe.here(r); ch != nil {
 			pe.accept(ch, m, via)

@@ -97,7 +97,7 @@ func (pe *PE) SaveChares(w *saved.Writer) {
 }
 
 func (c *Collection) save(w *saved.Writer) {
-	if c.reductions.IsRoot() {
+	if c := c.asRoot(); c.reductions.IsRoot() {
 		head := c.reductions.Save(w)
 		for i := range c.broadcasts.marks.Len() {
 			head.Marks = append(head.Marks, c.broadcasts.marks.At(i))

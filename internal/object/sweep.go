@@ -92,6 +92,9 @@ func (t *rankedSweep) Run() {
 // sweep visits elements until the scheduler is due a turn, and reports whether there is more to do.
 func (c *Collection) sweep(priority int64) (more bool) {
 	b, s := &c.broadcasts, c.pe.s
+	if seat := c.group.seat; seat != nil {
+		seat.offerLog(priority)
+	}
 	for due := false; b.sweeping && b.swept < len(c.live); {
 		if due || s.Outranked(priority) {
 			return true

@@ -23,6 +23,7 @@ type thread struct {
 	waitsFor string
 	finish   fmt.Stringer // in place of waitsFor, if not nil
 	noWait   string       // why it may not wait again, if it may not
+	woken    bool         // but its node group's member has yet to be free
 
 	// What ended a wait for a future:
 	result   Result // in place of wire, if the value is not encoded
@@ -86,6 +87,10 @@ func (t *startTask) Run() {
 // After a switch of coroutines the processor mispredicts each return, so few frames lie on either side.
 func (c *Context) resume(wire []byte, followUp bool) {
 	pe, ch, outer := c.pe, c.chare, c.pe.current
+	if ch.flags&vacant != 0 {
+		ch.coll.group.seat.wakeLater(c, wire)
+		return
+	}
 	c.thread.wire = wire
 	around := pe.s.Swap(c.thread.token)
 	pe.enter(c, c.entry)

@@ -61,7 +61,7 @@ const (
 	_ = uint(NumKinds - FirstRuntimeKind - 1)
 
 	// A lane names any PE of a process, and with its flags has the network's 16 bits.
-	_ = uint(laneAny - options.MaxPPN)
+	_ = uint(laneCommon - options.MaxPPN)
 	_ = uint(math.MaxUint16 - (laneAll | lanePriorities | laneAny))
 
 	// A small record fits in an outbox and in a chunk, and its size in a slot's field.

@@ -84,6 +84,7 @@ type Node struct {
 	end    sync.Once
 	result Result
 	watch  watcher
+	common common
 }
 
 // NewNode makes the PEs of a process, and starts nothing.
@@ -124,6 +125,7 @@ func NewNode(cfg Config) *Node {
 	if !cfg.Unbatched {
 		n.nearLanes = n.lanes
 	}
+	n.common.init(n)
 	return n
 }
 
@@ -153,6 +155,9 @@ func (n *Node) lane(pe int) *PE {
 	if i := uint(pe - n.first); i < uint(len(n.lanes)) {
 		return n.lanes[i]
 	}
+	if pe == n.common.id {
+		return &n.common.port
+	}
 	return nil
 }
 
@@ -161,6 +166,9 @@ func (n *Node) near(pe int) *PE {
 	if i := uint(pe - n.first); i < uint(len(n.nearLanes)) {
 		return n.nearLanes[i]
 	}
+	if pe == n.common.id {
+		return n.common.near
+	}
 	return nil
 }
 
@@ -168,6 +176,9 @@ func (n *Node) near(pe int) *PE {
 func (n *Node) split(pe int) (peer, lane int) {
 	if n.ppn == 1 {
 		return pe, 0
+	}
+	if pe >= n.pes {
+		return pe - n.pes, laneCommon
 	}
 	return pe / n.ppn, pe % n.ppn
 }

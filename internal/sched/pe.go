@@ -25,6 +25,8 @@ type Hooks struct {
 	Spare func() bool
 	// Classify says whose work a message of default priority is. Without it, all are the program's.
 	Classify func(k Kind, label uint16, payload []byte) Class
+	// Common is called when the PE has been rung. See common.go.
+	Common func()
 	// Idle is called once each time the PE runs out of work. It may send.
 	Idle func()
 	// Running names the chare and method that the PE is in, or returns "".

@@ -29,7 +29,7 @@ type Port interface {
 }
 
 // A lane travels with a batch, and tells the receiving process what to do with it.
-// Below its flags it has the place of a PE in that process, or laneAny.
+// Below its flags it has the place of a PE in that process, laneAny or laneCommon.
 const (
 	laneAny        = MaxPEsPerNode - 1  // for a PE that is free
 	lanePriorities = MaxPEsPerNode      // flag: some records have a priority
@@ -124,7 +124,7 @@ func (r *router) sendCost(to int) time.Duration {
 	if r.node.near(to) != nil {
 		return localSendCost
 	}
-	return r.node.cfg.Network.SendCost(to / r.node.ppn)
+	return r.node.cfg.Network.SendCost(r.node.OnePE(to) / r.node.ppn)
 }
 
 // poll delivers what the network has for this process, and reports whether it had any.
@@ -165,6 +165,8 @@ func (r *router) target(lane int) *PE {
 		return r.node.lanes[lane]
 	case lane == laneAny:
 		return r.freePE()
+	case lane == laneCommon:
+		return &r.node.common.port
 	}
 	r.node.Fail(fmt.Errorf("process %d got a message for its PE number %d of %d", r.node.cfg.Rank, lane, r.node.ppn))
 	return nil

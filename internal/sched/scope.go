@@ -20,7 +20,8 @@ import (
 // Scope is what one PE knows of a scope. A PE may have several for the same one.
 type Scope struct {
 	id    scopeID
-	outer []scopeID // the scopes that it is nested in, outermost first
+	outer []scopeID   // the scopes that it is nested in, outermost first
+	table *scopeTable // of the PE that has it
 
 	account
 	done Task // on its home, until it ends
@@ -48,7 +49,7 @@ func (id scopeID) String() string {
 
 // Token stands for covered work that has yet to be done. Its scope cannot end until it is given to
 // [PE.Resume], [PE.Swap] or [PE.Retire], once. The zero Token stands for work that is not covered.
-// One may be used only on its own PE; [Token.Append] takes it to another.
+// One may be used only in its own process; [Token.Append] takes it to another.
 type Token struct {
 	scope  *Scope
 	weight uint64
@@ -161,6 +162,9 @@ func (p *PE) enter(scope *Scope) {
 		v.coveredBytes, p.plainBytes = -1, v.uncoveredBytes
 		return
 	}
+	if scope.table != &p.scopes { // the token has waited with a node group
+		scope = p.scopes.find(scope.id, scope.outer)
+	}
 	v.draws++
 	v.Token = Token{scope, scatter(v.draws) | 1}
 	v.markBytes = v.Token.markBytes()
@@ -178,7 +182,7 @@ func scatter(x uint64) uint64 {
 // BeginScope is Swap for a new scope, whose home is this PE. done is queued when that has ended. The
 // scope around it must be kept from ending until then.
 func (p *PE) BeginScope(done Task) (outer Token, name fmt.Stringer) {
-	s := &Scope{done: done}
+	s := &Scope{done: done, table: &p.scopes}
 	outer = p.NewToken()
 	if around := outer.scope; around != nil {
 		s.outer = around.outer

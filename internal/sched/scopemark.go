@@ -89,7 +89,7 @@ func (all *scopeTable) find(id scopeID, outer []scopeID) *Scope {
 	}
 	*slot = all.begun[id]
 	if *slot == nil {
-		*slot = &Scope{id: id, outer: slices.Clone(outer)}
+		*slot = &Scope{id: id, outer: slices.Clone(outer), table: all}
 	}
 	return *slot
 }

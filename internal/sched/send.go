@@ -185,7 +185,7 @@ func (p *PE) prefix(to int, h Header, n int, priority int64) prefix {
 	if p.tracer != nil && h.kind() >= FirstObjectKind {
 		x.header |= hasStamp
 		x.bytes += wordBytes
-		x.stamp = p.tracer.Sent(to, h.kind(), h.label(), n)
+		x.stamp = p.tracer.Sent(p.node.OnePE(to), h.kind(), h.label(), n)
 	}
 	return x
 }

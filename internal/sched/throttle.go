@@ -7,7 +7,7 @@ func (p *PE) Congested(to int) bool {
 	if other := p.node.lane(to); other != nil {
 		return other != p && other.inbox.bytes.Load() > p.node.cfg.Sizes.InboxBytes && !p.spares(other)
 	}
-	return p.router.port.Throttle(to / p.node.ppn)
+	return p.router.port.Throttle(p.node.OnePE(to) / p.node.ppn)
 }
 
 // A PE that waits for room spins, then offers its CPU between polls, then naps.
@@ -43,6 +43,10 @@ func (p *PE) mustWait(to int) bool { return p.Congested(to) && !p.out.hurried &&
 // that is behind need not, if it waits for one that it can see is running or taking in. So its own
 // senders slow down too.
 func (p *PE) waitForRoom(to int) {
+	if to == p.node.common.id {
+		p.waitForCommon()
+		return
+	}
 	other := p.node.lane(to)
 	for polls := 0; p.mustWait(to) && !p.slowsSource(to); polls++ {
 		stalled := other != nil && p.queue.behind()

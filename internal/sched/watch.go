@@ -107,6 +107,7 @@ func (w *watcher) check() (stuck bool) {
 			w.warn(p, word.header())
 		}
 	}
+	w.node.ringIfUnanswered()
 	if advance && w.router.port != nil {
 		w.catchUp()
 	}

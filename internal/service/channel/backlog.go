@@ -30,9 +30,6 @@ type outgoing struct {
 	token  []byte // of its Finish, in wire form, since a node group's member may send it from another PE
 }
 
-// mayPin is false for a node group's member, since a pin is of one PE.
-func mayPin(ch *object.Chare) bool { return ch.ID.Class() != ident.ClassNodeGroup }
-
 func (s *Service) keepBack(ch *object.Chare, st *stream, item outgoing) {
 	if st.backlog == nil {
 		st.backlog = &backlog{owner: ch.Ref, name: st.name()}
@@ -41,9 +38,7 @@ func (s *Service) keepBack(ch *object.Chare, st *stream, item outgoing) {
 			s.backlogs = slices.Grow(s.backlogs, len(s.backlogs))
 		}
 		s.backlogs = append(s.backlogs, st.backlog)
-		if mayPin(ch) {
-			ch.Pin()
-		}
+		ch.Pin()
 	}
 	item.token = s.pe.Sched().NewToken().Append(nil)
 	st.backlog.items.PushBack(item)
@@ -65,9 +60,7 @@ func (s *Service) sendBacklog(ch *object.Chare, st *stream) {
 	}
 	st.backlog = nil
 	b.sent.Store(true)
-	if mayPin(ch) {
-		ch.Unpin()
-	}
+	ch.Unpin()
 }
 
 func (s *Service) sendKept(ch *object.Chare, st *stream, item outgoing) {

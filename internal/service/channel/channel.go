@@ -161,7 +161,7 @@ func (s *Service) accept(ch *object.Chare, h *header, wire []byte) {
 
 func (s *Service) wakeFirst(st *stream) {
 	if st.waiters.Len() > 0 {
-		s.pe.Sched().Defer(st.waiters.At(0).Waker())
+		s.pe.WakeSoon(st.waiters.At(0))
 	}
 }
 

@@ -90,6 +90,7 @@ func (s *Service) slowTimers() {
 
 func (s *Service) census(*request) {
 	pe := s.pe
+	defer pe.SeatMembers()()
 	a := answer{Active: !s.frozen || pe.Turns().Chares != s.turns, Run: pe.SaveRun()}
 	a.Rung = pe.HoldTimers()
 	a.Active = a.Active || a.Rung
@@ -181,6 +182,7 @@ func (s *Service) writeAll(dir string, census answer) (err error) {
 
 func (s *Service) writePart(r *request) {
 	var a answer
+	release := s.pe.SeatMembers()
 	s.beside(func() {
 		var err error
 		a, err = s.write(r)
@@ -188,7 +190,10 @@ func (s *Service) writePart(r *request) {
 			a.Failure = fmt.Sprintf("PE %d: %v", s.pe.ID(), err)
 			a.Errno, _ = errors.AsType[syscall.Errno](err)
 		}
-	}, func() { s.answers.Add(a) })
+	}, func() {
+		release()
+		s.answers.Add(a)
+	})
 }
 
 // write writes this PE's part. It runs beside the PE.

@@ -163,6 +163,12 @@ func (t *Service) closeAll(ch *object.Chare) (pending []*onesided.Op) {
 // part is the [object.Part] of a chare's holdings. Only its unread buffers leave the PE.
 type part struct{ *Service }
 
+// Binds implements [object.Binding]. Covers do not bind, since each PE can make its own.
+func (p part) Binds(ch *object.Chare) bool {
+	h := p.holdings.Of(ch)
+	return len(h.regions.byID)+len(h.sources)+len(h.directs)+len(h.unread) > 0
+}
+
 func (p part) Pack(ch *object.Chare, wire []byte) []byte {
 	if all := p.holdings.Of(ch).allUnread(ch); len(all) > 0 {
 		wire = message.Pack(p.pe.Port(), wire, new(all))
