@@ -50,6 +50,14 @@ type churnBody struct {
 // churn runs a script up to its next checkpoint, which it saves in dir, or to its
 // end, where it checks the results. A restarted job goes on from the checkpoint.
 func churn(c *ctx, script churnScript, dir string) error {
+	if script.Uses[churnInsideFinish] {
+		return churnInFinish(c, script, dir)
+	}
+	_, err := churnSteps(c, script, dir)
+	return err
+}
+
+func churnSteps(c *ctx, script churnScript, dir string) (saved bool, err error) {
 	b := churnBody{script: script}
 	first := 0
 	restarted := chare.Restored(c, &first)
@@ -66,7 +74,7 @@ func churn(c *ctx, script churnScript, dir string) error {
 			b.await(c, churnProgress{Timers: step.Due.Timers}) // a timer cannot be saved
 			chare.WaitQuiescence(c)
 			b.insertGuests(c, n)
-			return chare.Checkpoint(c, dir, n)
+			return true, chare.Checkpoint(c, dir, n)
 		case step.Admit:
 			// Guests join the oldest unfinished reduction, so the model needs there to be none.
 			b.await(c, step.Due)
@@ -80,7 +88,7 @@ func churn(c *ctx, script churnScript, dir string) error {
 		}
 		b.broadcast(c, n)
 	}
-	return b.finish(c)
+	return false, b.finish(c)
 }
 
 func (b *churnBody) await(c *ctx, due churnProgress) {

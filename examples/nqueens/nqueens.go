@@ -1,6 +1,6 @@
 // Nqueens counts the ways to place n queens on a chessboard so that none attacks
 // another. The search tree is irregular and nobody keeps track of it: each chare
-// adds to a counter on its own PE, and quiescence tells that the search is over.
+// adds to a counter on its own PE, and Finish tells when the search is over.
 //
 //	go run ./charmrun +p2 ./examples/nqueens -n 14
 package main
@@ -99,8 +99,9 @@ func main() {
 			return fmt.Errorf("-grain %d: want at least 0", *grain)
 		}
 		counters := chare.NewGroup(c, (*Counter).Init, chare.None{})
-		chare.New(c, (*Searcher).Search, Task{Board{Empty: 1<<*n - 1}, *grain, counters})
-		chare.WaitQuiescence(c)
+		chare.Finish(c, func() {
+			chare.New(c, (*Searcher).Search, Task{Board{Empty: 1<<*n - 1}, *grain, counters})
+		})
 
 		total := chare.NewFuture[int64](c)
 		chare.Broadcast(c, counters, (*Counter).Report, total.Callback())

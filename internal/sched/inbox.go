@@ -13,9 +13,9 @@ import (
 // A slot is two cache lines, and a short batch touches only the first.
 const (
 	lineBytes       = 64
-	slotHeaderBytes = 16
+	slotHeaderBytes = 8
 	firstLineBytes  = lineBytes - slotHeaderBytes
-	slotBytes       = firstLineBytes + lineBytes
+	slotBytes       = firstLineBytes + lineBytes - wordBytes // a pointer ends the slot
 )
 
 // padding keeps apart what different cores write. It is two lines, since a core that
@@ -60,8 +60,9 @@ type slot struct {
 	written    atomic.Uint32 // becomes writtenMark(position) after the other fields are set
 	size       uint16        // of the batch, which goes on in the data of the next slots
 	priorities bool
-	buf        *mempool.Buffer // nil if the batch is in data
+	buffered   bool // the batch is in buf
 	data       [slotBytes]byte
+	buf        *mempool.Buffer
 }
 
 // fill copies as much of batch as s holds.
@@ -77,13 +78,13 @@ func (s *slot) fill(batch []byte) {
 func moveSlot(to, from *[slotBytes]byte) {
 	type pieces [7][slotBytes / 7]byte
 	t, f := raw.View[pieces](to[:]), raw.View[pieces](from[:])
-	t[3] = f[3]
 	t[4] = f[4]
 	t[5] = f[5]
 	t[6] = f[6]
 	t[0] = f[0] // a slot's first line is last, or the PE that polls it would take it back meanwhile
 	t[1] = f[1]
 	t[2] = f[2]
+	t[3] = f[3]
 }
 
 // writtenMark differs from lap to lap, and from the zero of a new slot.
@@ -146,7 +147,7 @@ func (in *inbox) putCopy(cache *mempool.Cache, batch []byte, priorities bool) {
 			s := in.slot(at)
 			s.fill(batch)
 			s.size = uint16(len(batch))
-			s.priorities = priorities
+			s.priorities, s.buffered = priorities, false
 			spin.Signal32(&s.written, writtenMark(at))
 			in.wakeIfAsleep()
 			// Prefetch for another like it, but leave the PE the slot that it will poll.
@@ -167,7 +168,7 @@ func (in *inbox) put(b bufferedBatch) {
 		s := in.slot(at)
 		s.buf = b.buf
 		s.size = 0
-		s.priorities = b.priorities
+		s.priorities, s.buffered = b.priorities, true
 		spin.Signal32(&s.written, writtenMark(at))
 	} else {
 		in.mu.Lock()
@@ -212,7 +213,7 @@ func (in *inbox) advance(n uint64) {
 // takeLine takes the batch in s, the first unread slot, if it lies in one cache line and
 // needs no sorting. It returns the size, or 0 if it leaves the batch there.
 func (in *inbox) takeLine(s *slot, line *ring.Line) int {
-	if s.buf != nil || s.priorities || s.size > firstLineBytes {
+	if s.buffered || s.priorities || s.size > firstLineBytes {
 		return 0
 	}
 	size := int(s.size)
@@ -239,8 +240,9 @@ func (in *inbox) drain(q *runQueue) {
 		// A PE with no work takes one batch, unless priorities are in use: looking
 		// at the next slot would pull in a line that its sender is about to write.
 		enough, size := !q.pending() && !s.priorities, int(s.size)
-		switch buf := s.buf; {
-		case buf != nil:
+		switch {
+		case s.buffered:
+			buf := s.buf
 			s.buf = nil
 			in.handOver(bufferedBatch{buf, s.priorities}, q)
 		case size <= slotBytes:

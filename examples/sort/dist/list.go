@@ -41,11 +41,12 @@ func (l List[E]) Sort(c *chare.Ctx) {
 	}
 	slices.SortFunc(samples, m.compare)
 
-	done := chare.NewFuture[chare.None](c)
-	splitters := spaced(samples, l.parts.Shape()[0])[1:]
-	chare.Broadcast(c, l.parts, m.scatter, division[E]{splitters, done.Callback()})
-	done.Get(c)
+	splitters := division[E](spaced(samples, l.parts.Shape()[0])[1:])
+	chare.Finish(c, func() { chare.Broadcast(c, l.parts, m.scatter, splitters) })
 }
+
+// Destroy frees the list.
+func (l List[E]) Destroy(c *chare.Ctx) { l.parts.Destroy(c) }
 
 // spaced returns n evenly spaced items, starting with the first.
 func spaced[E any](items []E, n int) []E {
@@ -65,14 +66,10 @@ type part[E any] struct {
 	list    []E
 	runs    [][]E // sorted, one from each part
 	awaited int   // runs still to come
-	done    chare.Callback[chare.None]
 }
 
 // A division says where each part but the first begins.
-type division[E any] struct {
-	splitters []E
-	done      chare.Callback[chare.None]
-}
+type division[E any] []E
 
 const samplesPerPart = 256
 
@@ -90,16 +87,16 @@ func (p *part[E]) Sample(c *chare.Ctx, to chare.Callback[[][]E]) {
 	chare.Gather(c, spaced(p.list, samplesPerPart), to)
 }
 
-func (p *part[E]) Scatter(c *chare.Ctx, d division[E]) {
+func (p *part[E]) Scatter(c *chare.Ctx, splitters division[E]) {
 	m, parts := methodsOf[E](c), chare.ArrayOf[part[E]](c)
 	rest := p.list
-	for i, splitter := range d.splitters {
+	for i, splitter := range splitters {
 		cut, _ := slices.BinarySearchFunc(rest, splitter, m.compare)
 		chare.Send(c, parts.At(i), m.merge, rest[:cut])
 		rest = rest[cut:]
 	}
-	chare.Send(c, parts.At(len(d.splitters)), m.merge, rest)
-	*p = part[E]{awaited: len(d.splitters) + 1, done: d.done}
+	chare.Send(c, parts.At(len(splitters)), m.merge, rest)
+	*p = part[E]{awaited: len(splitters) + 1}
 }
 
 // Merge is held until the part has scattered its own items.
@@ -107,7 +104,6 @@ func (p *part[E]) Merge(c *chare.Ctx, run []E) {
 	p.runs = append(p.runs, run)
 	if p.awaited--; p.awaited == 0 {
 		p.list, p.runs = mergeRuns(p.runs, methodsOf[E](c).compare), nil
-		chare.Arrive(c, p.done)
 	}
 }
 

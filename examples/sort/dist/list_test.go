@@ -22,6 +22,14 @@ func reversed(a, b descending) int { return cmp.Compare(b, a) }
 func init() {
 	dist.Register(cmp.Compare[int])
 	dist.Register(reversed)
+	chare.Entry((*busy).Spin)
+}
+
+// A busy chare keeps the job from ever being quiescent.
+type busy struct{}
+
+func (*busy) Spin(c *chare.Ctx, _ chare.None) {
+	chare.Send(c, chare.Self[busy](c), (*busy).Spin, chare.None{})
 }
 
 func sorts[E comparable](c *chare.Ctx, parts [][]E, compare func(a, b E) int) error {
@@ -35,6 +43,7 @@ func sorts[E comparable](c *chare.Ctx, parts [][]E, compare func(a, b E) int) er
 	for i := range parts {
 		got = append(got, list.Part(c, i)...)
 	}
+	list.Destroy(c)
 	if want := slices.SortedFunc(slices.Values(slices.Concat(parts...)), compare); !slices.Equal(got, want) {
 		return fmt.Errorf("got %v, want %v", got, want)
 	}
@@ -46,6 +55,7 @@ func TestSort(t *testing.T) {
 		up := rapid.SliceOfN(rapid.SliceOf(rapid.IntRange(0, 9)), 1, 7).Example(seed)
 		down := rapid.SliceOfN(rapid.SliceOf(rapid.Make[descending]()), 1, 7).Example(seed)
 		err := charetest.Simulate(charetest.Config{Migrate: 0.2}, uint64(seed), func(c *chare.Ctx) error {
+			chare.New(c, (*busy).Spin, chare.None{})
 			return cmp.Or(sorts(c, up, cmp.Compare), sorts(c, down, reversed))
 		})
 		if err != nil {
