@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/object"
 )
 
 // A load has empty methods, so that its time is all in its messages. It tells done when it has ended.
@@ -29,6 +30,7 @@ func init() {
 	chare.Entry((*load).Wave)
 	chare.Entry((*load).Ask).Threaded()
 	chare.Callable((*load).Answer)
+	chare.Callable((*load).Sent)
 	chare.Entry((*tree).Init)
 	chare.Entry((*tree).Ended)
 }
@@ -89,6 +91,16 @@ func (l *load) Ask(c *ctx, calls int) {
 
 func (*load) Answer(_ *ctx, n int) int { return n }
 
+func (*load) Sent(c *ctx, _ none) uint64 { return (*object.Context)(c).Check().Sched().Counters().Sent }
+
+// sent returns how many messages the job has sent, the runtime's own too.
+func sent(c *ctx, all chare.Array[load]) (n uint64) {
+	for pe := range c.NumPEs() {
+		n += chare.Call(c, all.At(pe*loadElements/2), (*load).Sent, none{}).Get(c)
+	}
+	return n
+}
+
 type tree struct {
 	parent chare.Callback[none]
 	ended  int
@@ -123,7 +135,7 @@ func (t *tree) end(c *ctx) {
 }
 
 // BenchmarkFinish runs each load with and without a Finish around it, in turns, and reports the median
-// ratio of their times. The target is at most 1.25.
+// ratio of their times, and that of their numbers of messages. The target for both is at most 1.25.
 func BenchmarkFinish(b *testing.B) {
 	for _, l := range []struct {
 		name  string
@@ -152,23 +164,26 @@ func BenchmarkFinish(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/p%d", l.name, pes), func(b *testing.B) {
 				var ratios []float64
 				var plain time.Duration
+				var messages [2]uint64 // without, and with
 				err := chare.Run(chare.Config{PEs: pes}, func(c *ctx) error {
-					timed := func(around func(*ctx, func())) time.Duration {
+					timed := func(around func(*ctx, func()), messages *uint64) time.Duration {
 						done := chare.NewFuture[none](c)
 						all := chare.NewArray(c, chare.Shape{loadElements}, (*load).Init, done.Callback())
 						chare.WaitQuiescence(c)
+						*messages -= sent(c, all)
 						began := time.Now()
 						around(c, func() { l.start(c, all, done.Callback()) })
 						done.Get(c)
 						took := time.Since(began)
 						chare.WaitQuiescence(c)
+						*messages += sent(c, all)
 						all.Destroy(c)
 						return took
 					}
 					for range b.N {
-						without := timed(func(_ *ctx, start func()) { start() })
+						without := timed(func(_ *ctx, start func()) { start() }, &messages[0])
 						plain += without
-						ratios = append(ratios, float64(timed(chare.Finish))/float64(without))
+						ratios = append(ratios, float64(timed(chare.Finish, &messages[1]))/float64(without))
 					}
 					return nil
 				})
@@ -176,7 +191,8 @@ func BenchmarkFinish(b *testing.B) {
 					b.Fatal(err)
 				}
 				slices.Sort(ratios)
-				b.ReportMetric(ratios[len(ratios)/2], "covered/plain")
+				b.ReportMetric(ratios[len(ratios)/2], "time-ratio")
+				b.ReportMetric(float64(messages[1])/float64(messages[0]), "message-ratio")
 				b.ReportMetric(float64(plain)/float64(b.N), "ns/op")
 			})
 		}
