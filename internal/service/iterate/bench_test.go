@@ -17,9 +17,11 @@ type block struct {
 }
 
 type workload struct {
+	Name               string
 	Blocks, Iterations int
 	Roots, Words       int     // the mean square roots in a block's iteration, and the size of its state
 	Laps               float64 // how often a hot spot goes round the blocks; 0 for an even load
+	Alone              bool    // the blocks do not reduce, so none waits for another
 	OnFirst            bool
 	Done               chare.Callback[none]
 }
@@ -46,7 +48,10 @@ func (b *block) Step(c ctx, i int) bool {
 		x = math.Sqrt(x + 2)
 	}
 	b.state[0] = x
-	return chare.Allreduce(c, x, chare.Max[float64]()) > 0 && i+1 < w.Iterations
+	if !w.Alone {
+		chare.Allreduce(c, x, chare.Max[float64]())
+	}
+	return i+1 < w.Iterations
 }
 
 // seconds returns the time of a whole job on two PEs.
@@ -85,23 +90,30 @@ func (w workload) medians(b *testing.B, options ...string) []float64 {
 
 // BenchmarkBalancing compares jobs that have no option with others. docs/balancing.md has the figures.
 func BenchmarkBalancing(b *testing.B) {
-	even := workload{Blocks: 64, Iterations: 200, Roots: 10_000, Words: 8 << 10}
-	b.Run("one-PE", func(b *testing.B) {
-		w := even
-		w.OnFirst = true
-		t := w.medians(b, "", "+balancer none")
-		b.ReportMetric(t[1]/t[0], "x-sooner-than-none")
-	})
-	for name, w := range map[string]workload{"even": even, "even-fine": {Blocks: 4096, Iterations: 100, Roots: 100, Words: 1}} {
-		b.Run(name, func(b *testing.B) {
+	for _, w := range []workload{
+		{Name: "one-PE", Blocks: 64, Iterations: 200, Roots: 10_000, Words: 8 << 10, OnFirst: true},
+		{Name: "one-PE-coarse", Blocks: 8, Iterations: 40, Roots: 400_000, Words: 8 << 10, OnFirst: true},
+		{Name: "one-PE-alone", Blocks: 64, Iterations: 200, Roots: 10_000, Words: 8 << 10, OnFirst: true, Alone: true},
+	} {
+		b.Run(w.Name, func(b *testing.B) {
+			t := w.medians(b, "", "+balancer none")
+			b.ReportMetric(t[1]/t[0], "x-sooner-than-none")
+		})
+	}
+	for _, w := range []workload{
+		{Name: "even", Blocks: 64, Iterations: 200, Roots: 10_000, Words: 8 << 10},
+		{Name: "even-fine", Blocks: 1024, Iterations: 600, Roots: 100, Words: 1},
+	} {
+		b.Run(w.Name, func(b *testing.B) {
 			t := w.medians(b, "", "+balancer none")
 			b.ReportMetric(t[0]/t[1], "of-none")
 		})
 	}
-	for name, words := range map[string]int{"drift-64KiB": 8 << 10, "drift-2MiB": 256 << 10} {
-		b.Run(name, func(b *testing.B) {
-			w := even
-			w.Laps, w.Words = 2, words
+	for _, w := range []workload{
+		{Name: "drift-64KiB", Blocks: 64, Iterations: 200, Roots: 10_000, Words: 8 << 10, Laps: 2},
+		{Name: "drift-2MiB", Blocks: 64, Iterations: 200, Roots: 10_000, Words: 256 << 10, Laps: 2},
+	} {
+		b.Run(w.Name, func(b *testing.B) {
 			periods := []string{"+LBPeriod 3ms", "+LBPeriod 10ms", "+LBPeriod 30ms", "+LBPeriod 100ms", "+LBPeriod 300ms"}
 			t := w.medians(b, append([]string{"", "+balancer none"}, periods...)...)
 			b.ReportMetric(t[0]/slices.Min(t[2:]), "of-best-period")
