@@ -10,9 +10,10 @@ import (
 )
 
 // AtSync says that the running element of a [Balanced] array is ready to be
-// moved. A balancing step begins when every element of every Balanced array has
-// called it. The balancer moves some, then each gets resume, a registered entry
-// that may be threaded. Other messages are delivered meanwhile.
+// moved. A balancing step begins when every element of every Balanced array
+// with the same [Tag] has called it, but for arrays that are in [Iterate]. The
+// balancer moves some, then each gets resume, a registered entry that may be
+// threaded. Other messages are delivered meanwhile.
 //
 // AtSync returns at once. The method may not wait after it, and the element may
 // not call it again before resume.
@@ -22,7 +23,8 @@ func AtSync[T any](c *Ctx, resume func(*T, *Ctx, None)) {
 }
 
 // SetLoad gives the balancer the running element's load, in place of the time
-// that its methods take between two steps. It holds until the next SetLoad.
+// that its methods take between two steps, or in [Iterate] that one iteration
+// takes. It holds until the next SetLoad.
 func (c *Ctx) SetLoad(seconds float64) { c.services().Balancing.SetLoad(c.chare(), seconds) }
 
 // Load describes an element that a balancer may move, together with those that

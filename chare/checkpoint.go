@@ -11,6 +11,10 @@ import "github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 // messages, channel buffers, unfinished reductions, unread futures, and timers
 // with the time that they have left. A waiting method is an error that names it.
 //
+// An array that is in [Iterate] halts after the highest iteration that any of
+// its elements has begun. While a step still waits, the other arrays run further
+// iterations; if that does not free it, it is a waiting method. Then all go on.
+//
 // The previous checkpoint in dir stays until the new one is whole. After an
 // error, such as a full disk, it is intact and the job may go on. If charmrun
 // has been asked to stop or resize the job, Checkpoint does not return.
@@ -22,7 +26,8 @@ func Checkpoint[S any](c *Ctx, dir string, root S) error {
 
 // Restored reports whether the job was started with +restart DIR, and if so
 // sets *root to what was given to [Checkpoint]. The chares are back before the
-// body starts, and each has run its Arrived method if it has one.
+// body starts, and each has run its Arrived method if it has one. The loops of
+// [Iterate] go on only once Restored has been called.
 //
 // A job may restart on any number of PEs. If that changes the size of a group
 // of T, each new member starts as a zero T and gets this method called, in

@@ -9,7 +9,7 @@ import (
 // of the array calls it, with the same done. The runtime then calls step with
 // 0, 1, 2 and so on until it returns false, and sends done when all elements
 // have ended their loops or been destroyed. An element may call Iterate again
-// after done; sooner aborts.
+// after done; sooner aborts. [Array.Destroy] ends the loops without done.
 //
 // step is registered with [Callable]. It may be threaded, so an iteration can
 // be straight-line code that sends, receives and reduces. Elements do not wait

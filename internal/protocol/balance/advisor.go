@@ -29,8 +29,10 @@ const (
 // Advisor says when a step is worth its cost, for work that can be balanced at any time. Its owner
 // looks at the loads once in each window.
 //
-// Nobody knows how long an imbalance will last, so it is taken to go on for twice as long as it has. Its
-// stake is the time that perfect balance would win in so long. A step must win more than it costs.
+// Nobody knows how long an imbalance will last, so it is taken to go on for twice as long as it has. If it
+// keeps coming back on PEs that were relieved, the load drifts, and moves are taken to help for as long as
+// that has gone on. The stake is the time that perfect balance would win in so long. A step must win more
+// than it costs.
 type Advisor struct {
 	looked    bool
 	quiet     int              // looks since elements last moved
@@ -39,6 +41,7 @@ type Advisor struct {
 	moveCosts [2]float64       // of one move in the last two steps, since the first to need a buffer pays for it
 
 	age, stake float64 // of the present imbalance
+	drift      float64 // the age of the first of those that have come back
 
 	// What the next step is expected to cost, by the last:
 	deciding time.Duration
@@ -53,6 +56,7 @@ type Look struct {
 	Cost       time.Duration // of measuring
 	Peak, Mean float64       // of the PEs' loads
 	Lasting    float64       // the peak among the PEs that were [Over] in the window before
+	Relieved   float64       // the peak among those that the last moves took load from
 }
 
 // Over reports whether a PE's load is so far above the mean that a step could gain.
@@ -88,6 +92,8 @@ func (a *Advisor) Due(l Look) bool {
 	if first {
 		a.noise = firstNoise
 	}
+	busy := min(l.Peak, l.Window.Seconds()) // a PE that mostly waits has less to win
+	a.drift += busy
 	peak := l.Lasting
 	if !lasts {
 		a.endImbalance()
@@ -97,8 +103,14 @@ func (a *Advisor) Due(l Look) bool {
 		return false
 	}
 	excess := 1 - l.Mean/peak
-	a.age += min(peak, l.Window.Seconds()) // a PE that mostly waits has less to win
+	a.age += busy
+	if !Over(l.Relieved, l.Mean) {
+		a.drift = a.age
+	}
 	a.stake = excess * 2 * a.age
+	if a.stake >= noiseMargin*a.noise {
+		a.stake = max(a.stake, excess*a.drift)
+	}
 	cost := max(a.patience, 1) * (a.deciding.Seconds() + a.price + a.costOf(a.unasked))
 	return (lasts || first && excess >= grossExcess) && a.stake >= max(cost, noiseMargin*a.noise)
 }

@@ -6,6 +6,8 @@
 // root tells the leader. A round stays open until a step serves it, so that guests admitted
 // meanwhile still join it. An element resumes once the PE that it is on has heard that its round
 // is over.
+//
+// Arrays that iterate need no AtSync. The leader looks at them from time to time (look.go).
 package balancing
 
 import (
@@ -168,9 +170,9 @@ func (s *Service) report(r *object.Report) {
 		for _, ch := range a.Live() {
 			switch {
 			case s.syncing.Of(ch) != nil:
-				r.Add("elements in AtSync", func() string { return ch.String() + " waits in AtSync" })
+				r.Add("elements in AtSync", func() string { return ch.String() + " waits in AtSync" + a.league.String() })
 			case !ch.IsGuest() && s.meter.period == 0 && !a.iterates:
-				r.Add("elements that are not in AtSync", func() string { return ch.String() + " has not called AtSync" })
+				r.Add("elements that are not in AtSync", func() string { return ch.String() + " has not called AtSync" + a.league.String() })
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package balancing
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
@@ -19,6 +20,14 @@ type league struct {
 	awaited, ready roll[*array]
 	news           roll[*array] // those of which no poll has passed on the latest
 	queued         bool         // in leader.due
+}
+
+// String follows the words "in AtSync" in a report.
+func (g *league) String() string {
+	if g.tag == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" with tag %d", g.tag)
 }
 
 // poll asks whether the leader is right about a league.

@@ -161,3 +161,14 @@ func TestATagNeedsABalancedArray(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestTheReportOfADeadlockNamesTheTag(t *testing.T) {
+	err := charetest.Simulate(charetest.Config{}, 1, func(c ctx) error {
+		cells(c, 1, sync, chare.Balanced(), chare.Tag(3))
+		cells(c, 1, nothing, chare.Balanced(), chare.Tag(3))
+		return chare.NewFuture[error](c).Get(c)
+	})
+	if text := fmt.Sprint(err); !strings.Contains(text, "waits in AtSync with tag 3") || !strings.Contains(text, "has not called AtSync with tag 3") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -161,6 +161,9 @@ func (s *Service) weigh(w weighing) {
 	if w.LastMean > 0 && balance.Over(st.lastTotal, w.LastMean) {
 		own.Lasting = total
 	}
+	if st.relieved {
+		own.Relieved = total
+	}
 	st.lastTotal = total
 	own.Took = s.pe.Sched().Now() - began
 	st.count.Add(own)
@@ -202,7 +205,9 @@ func (l *leader) weighed(a answer) {
 	k, s := &l.looking, l.s
 	l.reportLate(balance.Imbalance(a.Peak, a.Total, s.pe.NumPEs()))
 	k.lastMean, k.moved = a.Total/float64(s.pe.NumPEs()), false
-	due := k.advisor.Due(balance.Look{Window: l.began - k.since, Cost: k.cost + a.Took, Peak: a.Peak, Mean: k.lastMean, Lasting: a.Lasting})
+	due := k.advisor.Due(balance.Look{
+		Window: l.began - k.since, Cost: k.cost + a.Took, Peak: a.Peak, Mean: k.lastMean, Lasting: a.Lasting, Relieved: a.Relieved,
+	})
 	if !due && !s.strategy.restless {
 		l.end()
 		return

@@ -34,6 +34,7 @@ type step struct {
 
 	shares    []share // of the surveyed load, from the order on
 	lastTotal float64 // the PE's load at the last look
+	relieved  bool    // the last step that a look called for took load from it
 }
 
 // portion says how many of the surveyed sites came by way of a child.
@@ -56,11 +57,11 @@ type answer struct {
 	Shares      []share
 
 	// In a look:
-	Paces   map[ident.ID]pace
-	Lasting float64       // see balance.Look
-	Took    time.Duration // the longest that a PE spent on the wave
-	Packed  int           // the sites that have moved
-	Packing float64       // the seconds that it took to send them
+	Paces             map[ident.ID]pace
+	Lasting, Relieved float64       // see balance.Look
+	Took              time.Duration // the longest that a PE spent on the wave
+	Packed            int           // the sites that have moved
+	Packing           float64       // the seconds that it took to send them
 }
 
 func (a *answer) add(b answer) {
@@ -75,6 +76,7 @@ func (a *answer) add(b answer) {
 		mapx.Put(&a.Paces, id, a.Paces[id].plus(p))
 	}
 	a.Lasting = max(a.Lasting, b.Lasting)
+	a.Relieved = max(a.Relieved, b.Relieved)
 	a.Took = max(a.Took, b.Took)
 	a.Packed += b.Packed
 	a.Packing += b.Packing
@@ -203,6 +205,9 @@ func (s *Service) moveSites(to []int) {
 	}
 	st.measured, st.peer = measured{}, nil
 	own.Busiest = own.Count + own.Stayed
+	if st.survey.Looked {
+		st.relieved = own.Busiest > 0
+	}
 	st.count.Add(own)
 }
 
