@@ -83,8 +83,9 @@ func New(pe *object.PE, kind message.Kind, strategy *Strategy) *Service {
 	s.syncing = object.AddPart[syncing](pe, part{s})
 	s.tokens = object.AddTokens(pe, "is in AtSync")
 	s.tallies = object.AddPart[tally](pe, tallyPart{s})
-	pe.AddHooks(object.Hooks{Ended: s.forget})
-	pe.AddHooks(object.Hooks{Collection: s.adopt, Rerooted: s.noteRerooted, Arrived: s.noteArrival, Restarted: s.reviewAll, Report: s.report})
+	pe.AddHooks(object.Hooks{
+		Collection: s.adopt, Ended: s.forget, Rerooted: s.noteRerooted, Arrived: s.noteArrival, Restarted: s.reviewAll, Report: s.report,
+	})
 	pe.Port().Handle(kind, message.ByLabel([]message.Handler{
 		labelReadiness:  handler(s, func(r readiness) { s.leader.hear(r) }),
 		labelReconsider: handler(s, func(tag int64) { s.leader.reconsider(tag) }),

@@ -108,7 +108,7 @@ func (s *Service) paceOf(c *object.Collection) (p pace) {
 		}
 		p.Elements++
 		p.Iterations += t.Iterations
-		if each, known := t.each(ch.Load); known {
+		if each, known := t.believed(ch.Load); known {
 			p.Known++
 			p.Each += each
 			p.Seconds += each * float64(t.Iterations)
@@ -190,6 +190,7 @@ func (s *Service) takeIterations(ch *object.Chare, p pace) float64 {
 		s.tallies.Take(ch)
 		return 0
 	}
+	load := p.loadOf(t.believed(ch.Load))
 	each, known := t.each(ch.Load)
 	if !isSet(ch.Load) {
 		ch.Load = max(ch.Load-t.Settled, 0)
@@ -198,7 +199,7 @@ func (s *Service) takeIterations(ch *object.Chare, p pace) float64 {
 	if known {
 		t.Each = each
 	}
-	return p.loadOf(each, known)
+	return load
 }
 
 func (l *leader) weighed(a answer) {

@@ -86,6 +86,15 @@ func (t *tally) each(load float64) (seconds float64, known bool) {
 	return max(t.Each, load), t.Each > 0
 }
 
+// believed is each, but for a sudden rise. That is likely an interruption, and counts only if it lasts.
+func (t *tally) believed(load float64) (seconds float64, known bool) {
+	seconds, known = t.each(load)
+	if t.Each > 0 && !isSet(load) {
+		seconds = min(seconds, 2*t.Each)
+	}
+	return seconds, known
+}
+
 // tallyPart is the [object.Part] of a tally. A restart begins a new one.
 type tallyPart struct{ *Service }
 

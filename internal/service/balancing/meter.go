@@ -178,7 +178,7 @@ func (m *meter) noteActive(step uint64) {
 	if m.s.leader != nil {
 		m.s.leader.startPeriod()
 	} else {
-		tell(m.s, m.s.parent, labelActive, step)
+		m.s.pe.Sched().Aside(func() { tell(m.s, m.s.parent, labelActive, step) })
 	}
 }
 

@@ -90,11 +90,7 @@ func (s *Service) notify(ch *object.Chare, n notice) {
 func (s *Service) onNotice(m message.Message) {
 	n := raw.Load[notice](m.Body)
 	c := s.pe.Known(n.ID, m)
-	if c == nil {
-		return
-	}
-	if !c.Reductions().IsRoot() {
-		message.Send(s.pe.Port(), s.envelope(c.Root(), labelNotice), n)
+	if c == nil || !c.AtRoot(m) {
 		return
 	}
 	switch a, oldest := s.arrayOf(c), c.Reductions().Oldest(reduction.Loops).N; {
@@ -107,7 +103,7 @@ func (s *Service) onNotice(m message.Message) {
 	}
 }
 
-// publish tells every PE, if it is news. The root itself knows at once.
+// publish tells every PE, if it is news. The root itself knows at once, and no Finish waits for the others.
 func (s *Service) publish(a *array, n news) {
 	if s.learn(a, n) {
 		s.pe.Sched().Aside(func() { message.Send(s.pe.Port(), s.envelope(message.EveryPE, labelNews), a.ID, raw.BytesOf(&n)) })

@@ -54,11 +54,17 @@ func (b *block) Step(c ctx, i int) bool {
 	return i+1 < w.Iterations
 }
 
+// notBalanced stands in the place of options for an array that is not Balanced, so not even timed.
+const notBalanced = "+balancer refine"
+
 // seconds returns the time of a whole job on two PEs.
 func (w workload) seconds(b *testing.B, args string) float64 {
 	start := time.Now()
 	err := chare.Run(chare.Config{PEs: 2, Args: strings.Fields(args)}, func(c ctx) error {
 		done, opts := chare.NewFuture[none](c), []chare.Option{chare.Balanced()}
+		if args == notBalanced {
+			opts = nil
+		}
 		if w.OnFirst {
 			opts = append(opts, onFirst)
 		}
@@ -105,8 +111,9 @@ func BenchmarkBalancing(b *testing.B) {
 		{Name: "even-fine", Blocks: 1024, Iterations: 600, Roots: 100, Words: 1},
 	} {
 		b.Run(w.Name, func(b *testing.B) {
-			t := w.medians(b, "", "+balancer none")
+			t := w.medians(b, "", "+balancer none", notBalanced)
 			b.ReportMetric(t[0]/t[1], "of-none")
+			b.ReportMetric(t[0]/t[2], "of-not-Balanced")
 		})
 	}
 	for _, w := range []workload{
