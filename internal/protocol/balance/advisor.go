@@ -64,11 +64,12 @@ func Over(load, mean float64) bool { return gains(load, mean) }
 
 // Window returns how long to measure before the next look.
 func (a *Advisor) Window() time.Duration {
-	costs := time.Duration(costsPerWindow)
+	stretch, cost := min(1+a.quiet/looksPerStretch, maxStretch), min(a.lookCosts[0], a.lookCosts[1])
+	least := minWindow * time.Duration(stretch)
 	if a.stake > a.noise && a.patience == 0 {
-		costs = costsPerNearWindow
+		return max(least, costsPerNearWindow*cost)
 	}
-	return max(minWindow*time.Duration(min(1+a.quiet/looksPerStretch, maxStretch)), costs*min(a.lookCosts[0], a.lookCosts[1]))
+	return max(least, costsPerWindow*cost)
 }
 
 // NoteMoves takes the time that some moves took on the PEs that they left.

@@ -53,8 +53,6 @@ func do(f func(e *cell, c ctx)) deed {
 // times is a loop that only counts.
 func times(n int) step { return each(func(_ *cell, _ ctx, i int) bool { return i+1 < n }) }
 
-var nothing = do(func(*cell, ctx) {})
-
 func init() {
 	chare.Entry((*cell).Start)
 	chare.Entry((*cell).Do).Threaded()
