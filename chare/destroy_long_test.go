@@ -2,4 +2,21 @@
 
 package chare_test
 
+import "testing"
+
 func init() { tempRoundCost = 1 }
+
+func TestAPEMakesMoreCollectionsThanItHasSerialNumbers(t *testing.T) {
+	const serials = 1 << 21
+	run(t, 2, func(c *ctx) {
+		old := temps(c)
+		for n := range serials + serials/8 {
+			if n%100 == 0 {
+				destroyAfter(c, temps(c), (*temp).Count, tempSize)
+			} else {
+				noTemps(c).Destroy(c)
+			}
+		}
+		destroyAfter(c, old, (*temp).Count, tempSize)
+	})
+}
