@@ -25,8 +25,9 @@ const (
 	churnPhaseHasSection
 	churnPhaseHolds // its last broadcast, until a later step, so that a checkpoint may find it ending
 	churnPhaseEndsLeaderFirst
-	churnPhaseTraits
 	churnPhaseIsBalanced
+	churnPhaseIsAwaited // in Finish
+	churnPhaseTraits
 )
 
 func init() {
@@ -74,6 +75,9 @@ func drawChurnPhase(g *churnGenerator, _ int, t *churnTask) bool {
 	if t.isGroupPhase() || t.has(churnPhaseHolds) || !g.uses(churnBalancing) { // AtSync would wait for it
 		t.At &^= churnPhaseIsBalanced
 	}
+	if t.has(churnPhaseHolds) { // a waiting method cannot be saved
+		t.At &^= churnPhaseIsAwaited
+	}
 	sum := 0
 	for _, key := range t.phaseMembers() {
 		sum += 1 << key
@@ -107,7 +111,15 @@ type churnRelease struct {
 	NotBefore int
 }
 
-func (cell *churnCell) runPhase(c *ctx, t churnTask) {
+func (*churnCell) runPhase(c *ctx, t churnTask) {
+	if t.has(churnPhaseIsAwaited) {
+		chare.Finish(c, func() { startChurnPhase(c, t) })
+	} else {
+		startChurnPhase(c, t)
+	}
+}
+
+func startChurnPhase(c *ctx, t churnTask) {
 	init := (*churnWorker).Init
 	if t.has(churnPhaseWaitsInInit) {
 		init = (*churnWorker).InitSlowly

@@ -114,7 +114,7 @@ var tempRounds = map[string]func(c *ctx){
 		destroyAfter(c, chare.NewNodeGroup(c, (*temp).Init, none{}), (*temp).Count, c.NumNodes())
 	},
 	"bound arrays, with a guest": func(c *ctx) {
-		a := temps(c)
+		a := temps(c, chare.Balanced())
 		b := noTemps(c, chare.BoundTo(a))
 		chare.Insert(c, b.At(1), (*temp).Roam, none{})
 		b.Destroy(c)
