@@ -167,11 +167,11 @@ func (s *search) walk(v reflect.Value, path string) {
 	}
 }
 
-// lastStep matches the record of the last balancing step, which the next one overwrites.
-var lastStep = regexp.MustCompile(`Balancing\.(step\.survey\.Rounds|step\.measured\.Sites|leader\.step\.Rounds|leader\.polled)$`)
+// overwritten matches a few numbers that do not add up: of the last balancing step, and in spare partial results.
+var overwritten = regexp.MustCompile(`combiner\.spare\.|Balancing\.(step\.survey\.Rounds|step\.measured\.Sites|leader\.step\.Rounds|leader\.polled)$`)
 
 func (s *search) note(item reflect.Value, path string) {
-	if namesTrail(item) && !lastStep.MatchString(path) {
+	if namesTrail(item) && !overwritten.MatchString(path) {
 		s.found = append(s.found, path)
 	}
 	s.walk(item, path)
