@@ -181,7 +181,8 @@ func TestMistakesWithOnDemandAbort(t *testing.T) {
 }
 
 func TestElementsOnDemandComeAndGoInFlatMemory(t *testing.T) {
-	flat(t, flatSlack, func(c *ctx) func(int) {
+	const routeBytes = 512 << 10 // of the body's cache, which is still filling
+	flat(t, routeBytes+flatSlack, func(c *ctx) func(int) {
 		bins := chare.NewSparseArray[bin](c, chare.Shape{flatTotal}, chare.OnDemand((*bin).Init))
 		return func(first int) {
 			var hits [flatBatch]chare.Future[int]

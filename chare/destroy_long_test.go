@@ -4,7 +4,7 @@ package chare_test
 
 import "testing"
 
-func init() { tempRoundCost = 1 }
+func init() { roundsOnProcesses = 1_000_000 }
 
 func TestAPEMakesMoreCollectionsThanItHasSerialNumbers(t *testing.T) {
 	const serials = 1 << 21

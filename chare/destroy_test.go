@@ -5,9 +5,11 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
 // temp is a chare of a collection that is soon destroyed.
@@ -258,6 +260,15 @@ func TestMistakesAroundDestroyAbort(t *testing.T) {
 		"an unfinished reduction of a section": {aheadOfDestroy(func(c *ctx, a chare.Array[temp]) {
 			chare.Broadcast(c, a, (*temp).FirstCountsInSection, tempPoll{a.Section(c, allTemps), anyCount(c)})
 		}), "the array was destroyed during reduction 1 of the temp elements in a section"},
+		"an unfinished Allreduce": {func(c *ctx) {
+			a := temps(c)
+			chare.Broadcast(c, a, (*temp).FirstAllreduces, none{})
+			a.Destroy(c)
+			chare.NewFuture[none](c).Get(c)
+		}, `deadlock(?s:.*)Destroy of its array waits for temp\[0\]`},
+		"a contribution from outside a section": {aheadOfDestroy(func(c *ctx, a chare.Array[temp]) {
+			chare.Broadcast(c, a, (*temp).CountInSection, tempPoll{a.Section(c, allTemps[:1]), anyCount(c)})
+		}), "over a Section that it(s element)? is not in"},
 		"a guest's contribution": {func(c *ctx) {
 			a := noTemps(c)
 			chare.Insert(c, a.At(2), (*temp).Count, anyCount(c))
@@ -390,5 +401,40 @@ func TestCollectionsComeAndGoInFlatMemory(t *testing.T) {
 	}
 }
 
-// tempRoundCost is for how many of flatTotal's operations a round counts. The build tag long makes it 1.
-var tempRoundCost = 20
+// tempRoundCost is for how many of flatTotal's operations a round counts.
+const tempRoundCost = 40
+
+// roundsOnProcesses is how often each of tempRounds runs. The build tag long raises it to a million.
+var roundsOnProcesses = 1000
+
+var heapOfProcess = callable(func(*mover, *ctx, none) int { return liveHeap() })
+
+func init() {
+	programs["rounds of collections"] = func() {
+		chare.Main(succeeding(func(c *ctx) {
+			gauges := chare.NewNodeGroup(c, idle, none{})
+			heapsAfter := func(rounds int) (heaps []int) {
+				for range rounds {
+					for _, round := range tempRounds {
+						round(c)
+					}
+				}
+				chare.WaitQuiescence(c)
+				for node := range c.NumNodes() {
+					heaps = append(heaps, chare.Call(c, gauges.At(node), heapOfProcess, none{}).Get(c))
+				}
+				return heaps
+			}
+			early, late := heapsAfter(roundsOnProcesses/10), heapsAfter(roundsOnProcesses-roundsOnProcesses/10)
+			for node := range early {
+				fmt.Printf("process %d: %+d KiB\n", node, (late[node]-early[node])>>10)
+				expect(c, "flat", late[node]-early[node] <= flatSlack, true)
+			}
+		}))
+	}
+}
+
+func TestCollectionsComeAndGoInFlatMemoryInEveryProcess(t *testing.T) {
+	job := jobtest.Job{Program: "rounds of collections", Args: []string{"+p2", "++ppn", "1"}, Timeout: time.Minute + time.Duration(roundsOnProcesses)*3*time.Millisecond}
+	t.Log(jobtest.Run(t, job).OK(t))
+}

@@ -186,8 +186,9 @@ type collections struct {
 	recent  [16]*Collection // a cache of byID
 	awaited map[ident.ID][]func(ended bool)
 
-	serials   map[int]*directory.Serials // of the creators whose keeper this is
-	someEnded bool                       // one has been forgotten here, or may have been before a restart
+	serials    map[int]*directory.Serials // of the creators whose keeper this is
+	someEnded  bool                       // one has been forgotten here, or may have been before a restart
+	pausedEnds map[ident.ID]*Collection   // those whose next wave waits for a PE to be stirred
 
 	unmarked unmarkedLogs
 

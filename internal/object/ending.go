@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -30,7 +31,6 @@ type ending struct {
 	// On the keeper:
 	led        uint64 // the last wave that it has started
 	everywhere bool   // a wave is over, so every PE has heard of the collection
-	paused     bool   // the next wave waits for a PE to be stirred
 	stirred    bool   // one has been, since it answered this wave
 }
 
@@ -200,7 +200,7 @@ func (pe *PE) judgeEnd(call message.RollCall, answers uint64) {
 	case sum.Balanced() || e.stirred:
 		c.startEndWave()
 	default:
-		e.paused = true
+		mapx.Put(&pe.collections.pausedEnds, c.ID, c)
 	}
 }
 
@@ -210,7 +210,7 @@ func (c *Collection) onStirred(m message.Message) {
 		return // a later wave has begun
 	}
 	e.stirred = true
-	if e.paused {
+	if c.pe.collections.pausedEnds[c.ID] != nil {
 		c.startEndWave()
 	}
 }
@@ -218,8 +218,17 @@ func (c *Collection) onStirred(m message.Message) {
 func (c *Collection) startEndWave() {
 	e := c.ending
 	e.led++
-	e.paused, e.stirred = false, false
+	e.stirred = false
+	delete(c.pe.collections.pausedEnds, c.ID)
 	message.Send(&c.pe.port, control(message.EveryPE, labelEndWave), endWave{c.ID, e.led})
+}
+
+// stuckEnd describes an end that waits only for a message, if any does. In a quiescent job none will come.
+func (pe *PE) stuckEnd() string {
+	for _, c := range mapx.Sorted(pe.collections.pausedEnds) {
+		return fmt.Sprintf("the %v of %s was destroyed with a contribution that no reduction takes, such as one over a Section that its element is not in", c.ID.Class(), c.typ.Name)
+	}
+	return ""
 }
 
 // reportEnding adds the chares that the end of the collection waits for.

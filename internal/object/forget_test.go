@@ -168,7 +168,7 @@ func (s *search) walk(v reflect.Value, path string) {
 }
 
 // overwritten matches a few numbers that do not add up: of the last balancing step, and in spare partial results.
-var overwritten = regexp.MustCompile(`combiner\.spare\.|Balancing\.(step\.survey\.Rounds|step\.measured\.Sites|leader\.step\.Rounds|leader\.polled)$`)
+var overwritten = regexp.MustCompile(`combiner\.spare\.|Balancing\.(step\.survey\.Rounds|step\.measured\.\w+|leader\.step\.Rounds|leader\.polled)$`)
 
 func (s *search) note(item reflect.Value, path string) {
 	if namesTrail(item) && !overwritten.MatchString(path) {
