@@ -192,5 +192,5 @@ func (pe *PE) fault() string {
 			return text
 		}
 	}
-	return ""
+	return pe.stuckEnd()
 }
