@@ -53,7 +53,15 @@ var plantedFaults = []struct{ name, file, right, wrong string }{
 	},
 	{
 		"a held message forgets its priority",
-		"internal/object/held.go", "Priority: priority, Arg:", "Arg:",
+		"internal/object/held.go", "Priority: s.Priority(), Arg:", "Arg:",
+	},
+	{
+		"the watcher parts covered messages from their mark",
+		"internal/sched/outbox.go", "if w.sentMark != nil {", "if false {",
+	},
+	{
+		"a Finish waits for a dead element to run a broadcast",
+		"internal/object/logscope.go", "all.At(i).n >= dead.Cursor", "false",
 	},
 	{
 		"urgent messages starve the runtime's own work",
