@@ -479,6 +479,22 @@ func TestADeadlockReportHasANodeGroupOnce(t *testing.T) {
 	}
 }
 
+func TestAFloodToANodeGroupEndsWhenOnlyItsSenderIsFree(t *testing.T) {
+	run(t, 2, func(c *ctx) {
+		all, round, begun := chare.NewNodeGroup(c, (*desk).Init, none{}), lastRound.Add(1), chare.NewFuture[none](c)
+		chare.New(c, (*hog).Stay, hogging{Round: round, Begun: begun.Callback()}, chare.OnPE(1))
+		begun.Get(c)
+		const messages, bytes = 12, 1 << 20 // more than slows a sender
+		chare.Finish(c, func() {
+			for range messages {
+				chare.Send(c, all.At(0), (*desk).Swallow, make([]byte, bytes))
+			}
+		})
+		endedRound.Store(round)
+		expect(c, "the bytes", all.Local(c).count, messages*bytes)
+	})
+}
+
 func TestTheQueueLimitCountsANodeGroupsMessages(t *testing.T) {
 	for name, entry := range map[string]func(*desk, *ctx, []byte){"desk.Hoard": (*desk).Hoard, "desk.Swallow": (*desk).Swallow} {
 		err := chare.Run(chare.Config{PEs: 2, Args: []string{"+queue-limit", "1M"}}, succeeding(func(c *ctx) {

@@ -37,10 +37,10 @@ type bell struct {
 	look func()
 
 	// For the PE's own goroutine:
-	serving  int // how deep it is in common work
-	served   uint64
-	servedAt time.Duration // when it last saw common work being done
-	_        padding
+	serving int    // how deep it is in common work
+	served  uint64 // common.served, if no other PE has served since this one looked
+	alone   bool   // and it has waited long for one to
+	_       padding
 }
 
 func (c *common) init(n *Node) {
@@ -190,6 +190,7 @@ func (p *PE) handleCommon(batch []byte) {
 func (p *PE) BeginServing() {
 	c := &p.node.common
 	c.bells[p.lane].serving++
+	c.bells[p.lane].served++
 	c.serving.Add(1)
 	c.served.Add(1)
 }
@@ -201,18 +202,21 @@ func (p *PE) EndServing() {
 	c.serving.Add(-1)
 }
 
-// waitForCommon is waitForRoom at the process's own common inbox. The PE waits only while others
-// work that off, since it may be the only one that can.
+// waitForCommon is waitForRoom at the process's own common inbox. The PE may be the only one that
+// can work that off. So if no other does for a while, it stops waiting until one has.
 func (p *PE) waitForCommon() {
 	c := &p.node.common
 	b := &c.bells[p.lane]
+	since := p.Now()
 	for polls := 0; b.serving == 0 && p.mustWait(c.id); polls++ {
 		now := p.Now()
 		if served := c.served.Load(); served != b.served || c.serving.Load() > 0 {
 			b.served = served
-			b.servedAt = now
+			b.alone = false
+			since = now
 		}
-		if now-b.servedAt > watchInterval {
+		b.alone = b.alone || now-since > fullInboxPatience
+		if b.alone {
 			return
 		}
 		p.Linger(polls)
