@@ -111,7 +111,7 @@ func makeUseAndDestroy(c *chare.Ctx) {
 	}
 }
 
-// search finds the map keys that name a collection of the trail.
+// search finds the pointers to a collection of the trail, and the items of maps and slices that name one.
 type search struct {
 	seen  map[uintptr]map[reflect.Type]bool
 	found []string
@@ -148,6 +148,9 @@ func (s *search) walk(v reflect.Value, path string) {
 			s.seen[v.Pointer()] = map[reflect.Type]bool{}
 		}
 		s.seen[v.Pointer()][v.Type()] = true
+		if v.Type() == reflect.TypeFor[*object.Collection]() && !v.IsNil() && namesTrail(v.Elem().FieldByName("ID")) {
+			s.found = append(s.found, path)
+		}
 		s.walk(v.Elem(), path)
 	case kind == reflect.Interface:
 		s.walk(v.Elem(), path)
