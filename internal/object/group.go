@@ -1,6 +1,8 @@
 package object
 
 import (
+	"slices"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -146,6 +148,7 @@ func (c *Collection) dropNodeGroup() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.members, c.ID)
+	g.offered = slices.DeleteFunc(g.offered, (*sharedMember).withdrawIfServed)
 }
 
 // awaitStart returns when no other PE is in the init of a node group. Only the group's creator can
