@@ -96,15 +96,16 @@ func (*swapper) Serve(c *ctx, v visit) {
 	v.Done.Send(c, none{})
 }
 
+func channelRounds(c *ctx) func(first int) {
+	ring := swappers(c)
+	return func(first int) { swap(c, ring, swaps{First: first, Rounds: flatBatch}) }
+}
+
 func TestChannelsRunInFlatMemory(t *testing.T) {
-	t.Run("fresh tags", func(t *testing.T) {
-		flat(t, flatSlack, func(c *ctx) func(int) {
-			ring := swappers(c)
-			return func(first int) { swap(c, ring, swaps{First: first, Rounds: flatBatch}) }
-		})
-	})
+	t.Run("fresh tags", func(t *testing.T) { flat(t, flatSlack, channelRounds) })
 	visits := func(t *testing.T, perBatch int, start func(c *ctx) func(n int, v visit)) {
-		flat(t, flatSlack, func(c *ctx) func(int) {
+		routes := min(2*flatTotal, flatPEs<<19) // a long run fills each PE's bounded cache of them
+		flat(t, flatSlack+routes, func(c *ctx) func(int) {
 			hosts, send := swappers(c), start(c)
 			return func(first int) {
 				var done []chare.Future[none]

@@ -245,35 +245,35 @@ var makePendings = callable(func(_ *mover, c *ctx, n int) (e pendings) {
 	return e
 })
 
-func TestFuturesAndTimersRunInFlatMemory(t *testing.T) {
-	flat(t, flatSlack, func(c *ctx) func(int) {
-		makers, empty := chare.NewArray(c, chare.Shape{flatPEs}, idle, none{}), futureOn(c, 1)
-		return func(first int) {
-			e := chare.Call(c, makers.At(first/flatBatch%flatPEs), makePendings, flatBatch).Get(c)
-			var passed []chare.Future[int]
-			for i, f := range e.Futures {
-				e.Timers[i].Stop(c)
-				f.Callback().Send(c, i)
-				switch {
-				case i%10 == 0:
-					_, n := chare.First(c, []chare.Future[int]{empty, f})
-					expect(c, "the first", n, i)
-				case i%2 == 0:
-					f.Drop(c)
-				default:
-					passed = append(passed, chare.NewFuture[int](c))
-					f.Then(c, passed[len(passed)-1].Callback())
-				}
+func futureRounds(c *ctx) func(first int) {
+	makers, empty := chare.NewArray(c, chare.Shape{flatPEs}, idle, none{}), futureOn(c, 1)
+	return func(first int) {
+		e := chare.Call(c, makers.At(first/flatBatch%flatPEs), makePendings, flatBatch).Get(c)
+		var passed []chare.Future[int]
+		for i, f := range e.Futures {
+			e.Timers[i].Stop(c)
+			f.Callback().Send(c, i)
+			switch {
+			case i%10 == 0:
+				_, n := chare.First(c, []chare.Future[int]{empty, f})
+				expect(c, "the first", n, i)
+			case i%2 == 0:
+				f.Drop(c)
+			default:
+				passed = append(passed, chare.NewFuture[int](c))
+				f.Then(c, passed[len(passed)-1].Callback())
 			}
-			rung := chare.NewFuture[none](c)
-			for i, f := range passed {
-				expect(c, "passed on", f.Get(c), 2*i+1)
-				c.After(0, rung.Callback())
-			}
-			rung.Get(c)
 		}
-	})
+		rung := chare.NewFuture[none](c)
+		for i, f := range passed {
+			expect(c, "passed on", f.Get(c), 2*i+1)
+			c.After(0, rung.Callback())
+		}
+		rung.Get(c)
+	}
 }
+
+func TestFuturesAndTimersRunInFlatMemory(t *testing.T) { flat(t, flatSlack, futureRounds) }
 
 // longMethod lets a test end the method that keeps a PE busy.
 var longMethod struct {
