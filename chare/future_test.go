@@ -33,6 +33,7 @@ func init() {
 	scenarios["a future is read after a move"] = futureMoved
 	scenarios["GetWithin on another PE"] = getWithinAfar
 	scenarios["First"] = firstOfMany
+	scenarios["First in a node group"] = firstInNodeGroup
 	scenarios["Drop and Stop"] = dropAndStop
 }
 
@@ -131,6 +132,33 @@ func firstOfMany(c *ctx) {
 	}
 }
 
+// A member waits on one PE while another has it, so several values may come before it is woken.
+var drainCalls = threaded(func(_ *mover, c *ctx, to chare.Callback[int]) {
+	var futures []chare.Future[int]
+	for i := range 8 {
+		futures = append(futures, chare.Call(c, makerOn(c, i), (*maker).Compute, i).Get(c))
+		futures = append(futures, chare.Call(c, makerOn(c, i), (*maker).Rings, none{}))
+	}
+	sum := 0
+	for len(futures) > 0 {
+		i, n := chare.First(c, futures)
+		futures, sum = slices.Delete(futures, i, i+1), sum+n
+	}
+	to.Send(c, sum)
+})
+
+func firstInNodeGroup(c *ctx) {
+	g := chare.NewNodeGroup(c, idle, none{})
+	var sums []chare.Future[int]
+	for i := range 4 {
+		sums = append(sums, chare.NewFuture[int](c))
+		chare.Send(c, g.At(0), drainCalls, sums[i].Callback())
+	}
+	for _, sum := range sums {
+		expect(c, "the sum", sum.Get(c), 28)
+	}
+}
+
 func dropAndStop(c *ctx) {
 	for pe := range 2 {
 		f, m := futureOn(c, pe), makerOn(c, pe)
@@ -148,9 +176,10 @@ func dropAndStop(c *ctx) {
 }
 
 func TestFuturesInEveryOrder(t *testing.T) {
-	charetest.Run(t, charetest.Config{PEs: 3, Seeds: 50}, succeeding(func(c *ctx) {
+	charetest.Run(t, charetest.Config{PEs: 4, PEsPerNode: 2, Seeds: 50}, succeeding(func(c *ctx) {
 		getWithinAfar(c)
 		firstOfMany(c)
+		firstInNodeGroup(c)
 	}))
 }
 

@@ -25,6 +25,7 @@ type watch struct {
 	known   int // so many, from the first, are known to have been empty
 	filled  int // the lowest index that is known to have its value
 	expired bool
+	waits   bool // its method does, and has not been woken
 }
 
 type watched struct {
@@ -63,6 +64,7 @@ func (c *Context) watch(future func(index int) ident.Ref, n int, limit time.Dura
 		timer = c.s.After(limit, sched.Func(w.expire))
 	}
 	if !w.decided() {
+		w.waits = true
 		c.Wait(what)
 	}
 	c.s.Stop(timer)
@@ -114,10 +116,16 @@ func (w *watch) decided() bool {
 // sawFilled is told of a future of this PE. It returns the method if that must now be woken.
 func (w *watch) sawFilled(r ident.Ref) *Context {
 	w.filled = min(w.filled, slices.IndexFunc(w.futures, func(f watched) bool { return f.Ref == r }))
-	if w.decided() {
-		return w.c
+	return w.toWake()
+}
+
+// toWake returns the method once, when the watch is decided. More news may come before that runs.
+func (w *watch) toWake() *Context {
+	if !w.waits || !w.decided() {
+		return nil
 	}
-	return nil
+	w.waits = false
+	return w.c
 }
 
 func (w *watch) expire() {
@@ -126,8 +134,8 @@ func (w *watch) expire() {
 }
 
 func (w *watch) wakeIfDecided() {
-	if w.c != nil && w.decided() {
-		w.c.Wake(nil)
+	if c := w.toWake(); c != nil {
+		c.Wake(nil)
 	}
 }
 
@@ -143,7 +151,6 @@ func (w *watch) end() {
 	if w.id.ID != 0 {
 		all.watches.own.Remove(w.id.Key)
 	}
-	w.c = nil // its timer may be due already
 }
 
 // onNews takes a keeper's answer.

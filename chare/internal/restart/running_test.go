@@ -216,8 +216,8 @@ func (r *runningRoot) finish(c *ctx) {
 
 // outwaitTimers needs the simulator's time.
 func (r *runningRoot) outwaitTimers(c *ctx) {
-	after := func(minutes time.Duration, index int, lines string) {
-		chare.NewFuture[none](c).GetWithin(c, minutes*time.Minute)
+	after := func(minutes, index int, lines string) {
+		chare.NewFuture[none](c).GetWithin(c, time.Duration(minutes)*time.Minute)
 		want(c, "the porter's lines", strings.Join(chare.Call(c, r.porters.At(index), (*porter).Lines, none{}).Get(c), ", "), lines)
 	}
 	r.desks[2].timer.Stop(c)

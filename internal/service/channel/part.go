@@ -78,6 +78,7 @@ func (p part) End(ch *object.Chare, inheritance []byte) []byte {
 	switch {
 	case all == nil:
 	case ch.Heirless():
+		p.streams.Take(ch)
 		for _, st := range all.list {
 			p.abandon(ch, st)
 		}
