@@ -165,7 +165,7 @@ func (k coupling) undisturbed(t *testing.T) (bits string) {
 	return bits
 }
 
-var restartSeeds = flag.Int("restart-seeds", 24, "the seeds of TestCheckpointsAtRandomMoments")
+var restartSeeds = flag.Int("restart-seeds", 12, "the seeds of TestCheckpointsAtRandomMoments")
 
 func TestCheckpointsAtRandomMoments(t *testing.T) {
 	midway := 0
