@@ -10,6 +10,9 @@ const (
 	// A chore that is always due runs once in choreTick. After a rest, it may run choreBurst times at once.
 	choreTick  = 2 * time.Millisecond
 	choreBurst = 6
+
+	// NoDebt is that of a chore which has rested.
+	NoDebt = -choreBurst * choreTick
 )
 
 // Chore is housekeeping that follows a change, such as mending a tree after a move. It runs before the
@@ -35,7 +38,7 @@ func (pe *PE) Plan(c *Chore) {
 	}
 	c.due = true
 	now := pe.s.Now()
-	c.freeAt = max(c.freeAt, now-choreBurst*choreTick) + choreTick
+	c.freeAt = max(c.freeAt, now+NoDebt) + choreTick
 	if c.freeAt <= now+choreTick {
 		pe.s.DeferAs(0, 0, sched.Ahead, (*choreTask)(c))
 		return
@@ -46,6 +49,14 @@ func (pe *PE) Plan(c *Chore) {
 
 // Rest puts off a chore's next run by d more, after one that was dear.
 func (c *Chore) Rest(d time.Duration) { c.freeAt += d }
+
+// Debt returns how far a chore has used up its share, for one that takes its place on another PE.
+func (pe *PE) Debt(c *Chore) time.Duration { return c.freeAt - pe.s.Now() }
+
+// NewChore returns one that begins with a debt. A fresh one has NoDebt.
+func (pe *PE) NewChore(do func(), debt time.Duration) Chore {
+	return Chore{Do: do, freeAt: pe.s.Now() + debt}
+}
 
 // Cancel calls off a chore's run, if one is planned.
 func (c *Chore) Cancel() { c.due = false }

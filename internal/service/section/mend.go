@@ -99,21 +99,27 @@ func (sec *section) onMend(m message.Message) {
 		return
 	}
 	h, wire := raw.Open[header](m.Body)
-	a := message.Unpack[advice](s.pe.Port(), wire)
+	if r.take(int(h.From), message.Unpack[advice](s.pe.Port(), wire)) {
+		s.pe.Plan(&r.mending)
+	}
+}
+
+// take follows a PE's advice, and reports whether that changes anything.
+func (r *roll) take(from int, a advice) (changed bool) {
+	changed = a.Vacant != r.Vacant[from]
+	if a.Vacant {
+		mapx.Put(&r.Vacant, from, true)
+	} else {
+		delete(r.Vacant, from)
+	}
 	for i, key := range a.Keys {
-		if place, _ := slices.BinarySearch(r.Keys, key); r.Servers[place] == int32(h.From) {
+		if place, _ := slices.BinarySearch(r.Keys, key); r.Servers[place] == int32(from) {
 			r.Servers[place] = a.Servers[i]
+			delete(r.Vacant, int(a.Servers[i]))
+			changed = true
 		}
 	}
-	if a.Vacant {
-		mapx.Put(&r.Vacant, int(h.From), true)
-	} else {
-		delete(r.Vacant, int(h.From))
-	}
-	for _, server := range a.Servers {
-		delete(r.Vacant, int(server))
-	}
-	s.pe.Plan(&r.mending)
+	return changed
 }
 
 // mend replaces the root's tree.

@@ -3,6 +3,7 @@ package section
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
@@ -37,6 +38,7 @@ type root struct {
 type office struct {
 	Roll        roll
 	Tree, Moves uint64
+	Debt        time.Duration // of its mending, so that it does not chase members that never rest
 	Books       reduction.Books
 }
 
@@ -80,7 +82,7 @@ func (s *Service) Make(array ident.ID, keys []uint64) ident.Section {
 		s.pe.Sched().Abortf("this PE has made as many sections as it can: 2^43, divided by the number of PEs")
 	}
 	s.pe.WithCollection(array, object.Use{What: "a new Section"}, nil, func(c *object.Collection, _ []byte) {
-		o := office{Roll: s.newRoll(c, keys), Books: reduction.Books{Total: reduce.Units(uint64(len(keys)))}}
+		o := office{Roll: s.newRoll(c, keys), Debt: object.NoDebt, Books: reduction.Books{Total: reduce.Units(uint64(len(keys)))}}
 		s.sendOffice(first, id, &o)
 	})
 	return id
@@ -126,7 +128,7 @@ func (sec *section) onOffice(m message.Message) {
 
 func (sec *section) becomeRoot(o *office) {
 	sec.startReductions()
-	sec.root = &root{roll: o.Roll, tree: o.Tree, moves: o.Moves, mending: object.Chore{Do: sec.mend}}
+	sec.root = &root{roll: o.Roll, tree: o.Tree, moves: o.Moves, mending: sec.s.pe.NewChore(sec.mend, o.Debt)}
 	sec.reductions.Succeed(o.Books)
 }
 
@@ -136,7 +138,7 @@ func (sec *section) handOver(to int) {
 	sec.root = nil
 	sec.array.Flights().Sent(1)
 	news := rerooted{sec.Section, int64(to), r.moves + 1}
-	s.sendOffice(to, sec.Section, &office{r.roll, r.tree, news.Moves, sec.reductions.Resign(to)})
+	s.sendOffice(to, sec.Section, &office{r.roll, r.tree, news.Moves, s.pe.Debt(&r.mending), sec.reductions.Resign(to)})
 	s.noteRoot(news, 0)
 	message.Send(s.pe.Port(), s.urgent(message.EveryPE, labelRerooted), news)
 	sec.tidy()

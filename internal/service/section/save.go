@@ -79,7 +79,7 @@ func (s *Service) Save(w *saved.Writer) {
 func (s *Service) Load(r *saved.Reader, array *object.Collection, number uint64) {
 	head, sec := saved.ReadHead[saved.Ledger](r), s.section(array, number)
 	if r.Require(sec.root == nil && (len(head.Members) == 0 || slices.Max(head.Members) < array.Size())) {
-		sec.becomeRoot(&office{Roll: s.newRoll(array, head.Members)})
+		sec.becomeRoot(&office{Roll: s.newRoll(array, head.Members), Debt: object.NoDebt})
 		sec.reductions.Load(r, &head)
 	}
 }
