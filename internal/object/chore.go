@@ -40,7 +40,7 @@ func (pe *PE) Plan(c *Chore) {
 	now := pe.s.Now()
 	c.freeAt = max(c.freeAt, now+NoDebt) + choreTick
 	if c.freeAt <= now+choreTick {
-		pe.s.DeferAs(0, 0, sched.Ahead, (*choreTask)(c))
+		pe.s.DeferAs(0, 0, sched.Ahead+1, (*choreTask)(c)) // after the urgent news that has come, so that one run serves for all
 		return
 	}
 	pe.chores.late = append(pe.chores.late, c)

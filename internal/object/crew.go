@@ -175,10 +175,8 @@ func (c *Collection) onMuster(m message.Message) {
 		return
 	}
 	var pes crew.Set
-	for len(words) > 0 {
-		var word uint64
-		word, words = raw.Open[uint64](words)
-		pes = append(pes, word)
+	if len(words) > 0 {
+		pes = raw.Elements[uint64](words)
 	}
 	c.crew.muster = h.N
 	c.crew.leftFor = noPE

@@ -17,8 +17,8 @@ import (
 //
 // Any PE can serve any index, so this affects only who can hold a collective up.
 
-// restPerMember is how long a root waits between two trees, for each member. It is some times what
-// planting one costs.
+// restPerMember is how long a root waits between two trees, and a branch between two reviews, for each
+// member. It is some times what they cost.
 const restPerMember = time.Microsecond
 
 // advice is what a branch tells the root.
@@ -34,11 +34,15 @@ func (b *branch) reviewMembers() {
 	if array.Ending() {
 		return
 	}
-	present := slices.IndexFunc(b.Keys, func(key uint64) bool { return array.Find(key) != nil })
-	a := advice{Vacant: present < 0}
+	b.anchor.Stop()
+	anchored := b.findAnchor(len(b.Keys))
+	a := advice{Vacant: !slices.ContainsFunc(b.Keys, func(key uint64) bool { return array.Find(key) != nil })}
+	if a.Vacant && anchored { // it is on its way
+		a.Vacant = b.Vacant
+	}
 	var watched []uint64
-	for i, key := range b.Keys {
-		if i != present && !a.Vacant && array.Home(key) == s.pe.ID() {
+	for _, key := range b.Keys {
+		if anchored && array.Home(key) == b.PE {
 			continue
 		}
 		watched = append(watched, key)
@@ -48,23 +52,45 @@ func (b *branch) reviewMembers() {
 		}
 	}
 	b.watch(watched)
+	b.review.Rest(time.Duration(len(b.Keys)) * restPerMember)
 	matters := len(b.children) > 0 || !a.Vacant // a leaf holds up only its own
 	if len(a.Keys) > 0 || a.Vacant != b.Vacant && matters {
 		message.Send(s.pe.Port(), s.urgent(s.Root(b.sec.Section), labelMend), header{Section: b.sec.Section, From: int64(s.pe.ID())}, message.Pack(s.pe.Port(), nil, &a))
 	}
 }
 
+// findAnchor looks at the n keys after the last anchor, for one whose element is here, or has left for a
+// PE that this home has yet to hear from. It watches the first, and reports whether there is one.
+func (b *branch) findAnchor(n int) bool {
+	for range n {
+		b.anchorAt = (b.anchorAt + 1) % len(b.Keys)
+		if key := b.Keys[b.anchorAt]; b.sec.array.Find(key) != nil || b.betterServer(key) == location.Unknown {
+			b.sec.array.Watch(&b.anchor, key)
+			return true
+		}
+	}
+	return false
+}
+
+// replaceAnchor spares the elements that leave one by one a review each.
+func (b *branch) replaceAnchor(key uint64, to int) {
+	if b.Vacant || b.sec.array.Home(key) != b.PE || !b.findAnchor(len(b.Keys)-1) {
+		b.noteNews(key, to)
+	}
+}
+
 // betterServer returns this PE's best guess of where an index is.
 func (b *branch) betterServer(key uint64) int {
-	at, _ := b.sec.array.Whereabouts(key, location.Version{})
-	if to, ok := b.leftFor[key]; ok && at != b.PE {
+	array := b.sec.array
+	at, _ := array.Whereabouts(key, location.Version{})
+	if to, ok := b.leftFor[key]; ok && at != b.PE && (at == location.Unknown || array.Home(key) != b.PE) {
 		return to
 	}
 	return at
 }
 
 func (b *branch) watch(keys []uint64) {
-	b.stopWatching()
+	b.stopWatches()
 	b.watches = slices.Grow(b.watches[:0], len(keys))[:len(keys)]
 	tell := b.noteNews
 	for i, key := range keys {
@@ -80,12 +106,17 @@ func (b *branch) noteNews(key uint64, to int) {
 	b.sec.s.pe.Plan(&b.review)
 }
 
-func (b *branch) stopWatching() {
+func (b *branch) stopWatches() {
 	for i := range b.watches {
 		b.watches[i].Stop()
 	}
-	b.review.Cancel()
 	b.leftFor = nil
+}
+
+func (b *branch) stopWatching() {
+	b.stopWatches()
+	b.anchor.Stop()
+	b.review.Cancel()
 }
 
 // onMend takes a branch's advice. It may be stale, but the next tree's branches look again. For that

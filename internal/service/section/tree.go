@@ -30,9 +30,11 @@ type branch struct {
 	spreads uint64 // messages passed down so far
 	cut     *cut   // nil until that has come
 
-	review  object.Chore
-	watches []object.Watch
-	leftFor map[uint64]int // where the elements went that it serves away from their homes
+	review   object.Chore
+	anchor   object.Watch   // on a key that makes it right for this PE to serve those whose home it is
+	anchorAt int            // that key's place
+	watches  []object.Watch // on those that are not served for that reason
+	leftFor  map[uint64]int // where watched elements went
 }
 
 // cut follows the header of a labelCut.
@@ -111,7 +113,7 @@ func (sec *section) plant(tree uint64, parent int, own share, below [][]share) {
 		message.Send(s.pe.Port(), s.urgent(child, labelPlant), header{sec.Section, int64(s.pe.ID()), tree}, message.Pack(s.pe.Port(), nil, &subtree))
 	}
 	sec.retryEarly()
-	b.review.Do = b.reviewMembers
+	b.review.Do, b.anchor.Tell = b.reviewMembers, b.replaceAnchor
 	b.reviewMembers()
 }
 
