@@ -7,6 +7,9 @@ import (
 
 // This file lets a service follow an index without sending to its element, which may not exist.
 
+// Built reports whether the first elements whose home this is have been made.
+func (c *Collection) Built() bool { return c.unbuilt == nil && c.leader == nil }
+
 // Whereabouts returns the next PE on the way to what belongs to key: its site, or its home while it has
 // none. That is this PE if it is here, and [location.Unknown] if a [Watch] must wait for news.
 //

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
@@ -15,11 +16,11 @@ import (
 )
 
 // Each test of flat memory makes flatTotal operations, and the build tag long raises that to a million.
-// To keep 32 bytes of each is more than flatSlack.
-var flatTotal = 20_000
+// To keep 27 bytes of each is more than flatSlack.
+var flatTotal = 10_000
 
 const (
-	flatSlack = 512 << 10
+	flatSlack = 256 << 10
 	flatBatch = 200
 	flatCells = 4
 )
@@ -66,7 +67,7 @@ var takeSteps = threaded(func(e *cell, c *ctx, s steps) {
 		expect(c, "the sum", chare.Allreduce(c, step, chare.Sum[int](), s.options(1+step)...), flatCells*step)
 	}
 	e.step++
-	c.MigrateTo((c.Index()[0]*e.step + e.step/3) % c.NumPEs())
+	c.MigrateTo((c.Index()[0]/2*e.step + e.step/3) % c.NumPEs())
 	chare.Arrive(c, s.Done, s.options(0)...)
 })
 
@@ -118,6 +119,34 @@ func TestSectionsOfTheDeadRunInFlatMemory(t *testing.T) {
 		}
 		sparse.DoneInserting(c)
 	})
+}
+
+// BenchmarkAMillionTags reports how the time for a fresh tag changes, from the first tenth to the last.
+func BenchmarkAMillionTags(b *testing.B) {
+	const tenth = 100_000
+	for name, inSection := range map[string]bool{"array": false, "section": true} {
+		b.Run(name, func(b *testing.B) {
+			var took [10]time.Duration
+			for b.Loop() {
+				err := chare.Run(chare.Config{PEs: 2}, func(c *ctx) error {
+					s := scope{Array: chare.NewArray(c, chare.Shape{flatCells}, idle, none{})}
+					if inSection {
+						s.Section = sectionOf(c, s.Array, 3, 0, 1, 2)
+					}
+					for i := range took {
+						began := time.Now()
+						s.step(c, i*tenth, tenth)
+						took[i] += time.Since(began)
+					}
+					return nil
+				})
+				if err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(took[9])/float64(took[0]), "last/first")
+		})
+	}
 }
 
 func bytesIn(t *testing.T, dir string) (bytes int64) {

@@ -60,7 +60,8 @@ func (n *Node) packAll() (all []packedPartial) {
 	return all
 }
 
-// Succeed makes this node the root. It may deliver results. The PE must be in no Finish.
+// Succeed makes this node the root. It may deliver results. Unless it has never had a
+// partial result, the PE must be in no Finish.
 func (n *Node) Succeed(b Books) {
 	own, s := n.packAll(), n.cfg.Combiner.Port.Sched()
 	n.cfg.Up.To = -1

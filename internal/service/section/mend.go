@@ -55,7 +55,7 @@ func (b *branch) reviewMembers() {
 	b.review.Rest(time.Duration(len(b.Keys)) * restPerMember)
 	matters := len(b.children) > 0 || !a.Vacant // a leaf holds up only its own
 	if len(a.Keys) > 0 || a.Vacant != b.Vacant && matters {
-		message.Send(s.pe.Port(), s.urgent(s.Root(b.sec.Section), labelMend), header{Section: b.sec.Section, From: int64(s.pe.ID())}, message.Pack(s.pe.Port(), nil, &a))
+		aside(s, s.urgent(s.Root(b.sec.Section), labelMend), header{Section: b.sec.Section, From: int64(s.pe.ID())}, message.Pack(s.pe.Port(), nil, &a))
 	}
 }
 

@@ -83,7 +83,13 @@ func (s *Service) Make(array ident.ID, keys []uint64) ident.Section {
 	}
 	s.pe.WithCollection(array, object.Use{What: "a new Section"}, nil, func(c *object.Collection, _ []byte) {
 		o := office{Roll: s.newRoll(c, keys), Debt: object.NoDebt, Books: reduction.Books{Total: reduce.Units(uint64(len(keys)))}}
-		s.sendOffice(first, id, &o)
+		if first != s.pe.ID() || !c.Built() {
+			s.sendOffice(first, id, &o)
+			return
+		}
+		sec := s.section(c, id.Number)
+		sec.becomeRoot(&o)
+		sec.plantTree()
 	})
 	return id
 }

@@ -110,7 +110,7 @@ func (sec *section) plant(tree uint64, parent int, own share, below [][]share) {
 		if leads {
 			sec.reductions.SetBelow(child, members)
 		}
-		message.Send(s.pe.Port(), s.urgent(child, labelPlant), header{sec.Section, int64(s.pe.ID()), tree}, message.Pack(s.pe.Port(), nil, &subtree))
+		aside(s, s.urgent(child, labelPlant), header{sec.Section, int64(s.pe.ID()), tree}, message.Pack(s.pe.Port(), nil, &subtree))
 	}
 	sec.retryEarly()
 	b.review.Do, b.anchor.Tell = b.reviewMembers, b.replaceAnchor
