@@ -3,7 +3,6 @@ package object
 import (
 	"bytes"
 
-	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -89,7 +88,7 @@ func (c *Context) contribute(spec reduction.Spec, tag int64, value []byte) {
 func (c *Collection) contribute(ch *Chare, tag int64, spec reduction.Spec, w reduce.Weight, value []byte, waiter *Context) {
 	round := ch.takeRound(tag)
 	if waiter != nil {
-		mapx.Put(&c.pe.allreduces, round, append(c.pe.allreduces[round], waiter))
+		c.pe.allreduces.add(round, waiter)
 	}
 	c.reductions.Add(round, spec, ch.Key, w, value)
 }
@@ -132,9 +131,5 @@ func (c *Collection) deliverResult(names []reduction.Round, to ident.Callback, r
 func (pe *PE) onAllreduced(m message.Message) {
 	h, result := raw.Open[allreduced](m.Body)
 	round := reduction.Round{ID: h.ID, Stream: reduction.Stream{Tag: h.Tag}, N: h.N, Era: h.Era}
-	waiters := pe.allreduces[round]
-	delete(pe.allreduces, round)
-	for _, c := range waiters {
-		c.Wake(result)
-	}
+	pe.allreduces.wake(round, result)
 }

@@ -208,7 +208,9 @@ func (sec *section) freeIfDue() {
 	}
 	sec.cutTree(true)
 	sec.root = nil
-	sec.reductions.Resign(s.pe.ID())
+	if len(sec.branches) > 0 { // of an earlier tree
+		sec.reductions.Resign(s.pe.ID())
+	}
 	if r.moves > 0 {
 		news := rerooted{sec.Section, -1, r.moves + 1}
 		s.noteRoot(news, 0)

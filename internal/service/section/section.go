@@ -41,6 +41,7 @@ type Service struct {
 	multicastKind, controlKind message.Kind
 
 	arrays map[ident.ID]*ofArray
+	last   *section             // the one that was last found, or nil
 	toRoot map[uint64]*inFlight // this PE's multicasts that have not reached the root
 	early  int                  // sections with messages that wait for a root or a branch
 	serial uint64               // of the last section made here
@@ -159,19 +160,23 @@ func (s *Service) of(array ident.ID) *ofArray {
 
 // find returns this PE's part in a section, or nil.
 func (s *Service) find(id ident.Section) *section {
-	if all := s.arrays[id.Array]; all != nil {
-		return all.sections[id.Number]
+	if s.last != nil && s.last.Section == id {
+		return s.last
 	}
-	return nil
+	s.last = nil
+	if all := s.arrays[id.Array]; all != nil {
+		s.last = all.sections[id.Number]
+	}
+	return s.last
 }
 
 // section returns this PE's part in a section, and makes an empty one if need be.
 func (s *Service) section(array *object.Collection, number uint64) *section {
-	all := s.of(array.ID)
-	sec := all.sections[number]
+	id := ident.Section{Array: array.ID, Number: number}
+	sec := s.find(id)
 	if sec == nil {
-		sec = &section{Section: ident.Section{Array: array.ID, Number: number}, s: s, array: array}
-		mapx.Put(&all.sections, number, sec)
+		sec = &section{Section: id, s: s, array: array}
+		mapx.Put(&s.of(array.ID).sections, number, sec)
 	}
 	return sec
 }
@@ -183,6 +188,7 @@ func (sec *section) tidy() {
 	}
 	all := sec.s.arrays[sec.Array]
 	delete(all.sections, sec.Number)
+	sec.s.last = nil
 	sec.s.tidy(sec.Array, all)
 }
 
