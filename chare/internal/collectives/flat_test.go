@@ -15,12 +15,12 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object"
 )
 
-// Each test of flat memory makes flatTotal operations, and the build tag long raises that to a million.
-// To keep 27 bytes of each is more than flatSlack.
-var flatTotal = 10_000
+// The build tag long raises these to a million. To keep a count for each tag, or a map entry and a slice for
+// each section, is more than flatSlack.
+var flatTags, flatSections = 6000, 2000
 
 const (
-	flatSlack = 256 << 10
+	flatSlack = 160 << 10
 	flatBatch = 200
 	flatCells = 4
 )
@@ -33,14 +33,14 @@ func liveHeap() int {
 }
 
 // flat runs batches of operations, and fails if the heap grows after the first tenth of them.
-func flat(t *testing.T, batch func(c *ctx, a chare.Array[cell], s chare.Section[cell], first int)) {
+func flat(t *testing.T, total int, batch func(c *ctx, a chare.Array[cell], s chare.Section[cell], first int)) {
 	var early, late int
 	err := chare.Run(chare.Config{PEs: 2}, func(c *ctx) error {
 		a := chare.NewArray(c, chare.Shape{flatCells}, idle, none{})
 		s := sectionOf(c, a, 3, 0, 1, 2)
-		for first := 0; first < flatTotal; first += flatBatch {
+		for first := 0; first < total; first += flatBatch {
 			batch(c, a, s, first)
-			if first == flatTotal/10 {
+			if first == total/10 {
 				chare.WaitQuiescence(c)
 				early = liveHeap()
 			}
@@ -49,9 +49,9 @@ func flat(t *testing.T, batch func(c *ctx, a chare.Array[cell], s chare.Section[
 		late = liveHeap()
 		return nil
 	})
-	t.Logf("%d operations: %d KiB, then %d KiB", flatTotal, early>>10, late>>10)
+	t.Logf("%d operations: %d KiB, then %d KiB", total, early>>10, late>>10)
 	if err != nil || late-early > flatSlack {
-		t.Errorf("the heap grew by %d bytes for each; error %v", (late-early)/flatTotal, err)
+		t.Errorf("the heap grew by %d bytes for each; error %v", (late-early)/total, err)
 	}
 }
 
@@ -78,19 +78,19 @@ func (s scope) step(c *ctx, first, n int) {
 }
 
 func TestTagsOfAnArrayRunInFlatMemory(t *testing.T) {
-	flat(t, func(c *ctx, a chare.Array[cell], _ chare.Section[cell], first int) {
+	flat(t, flatTags, func(c *ctx, a chare.Array[cell], _ chare.Section[cell], first int) {
 		scope{Array: a}.step(c, first, flatBatch)
 	})
 }
 
 func TestTagsOfASectionRunInFlatMemory(t *testing.T) {
-	flat(t, func(c *ctx, a chare.Array[cell], s chare.Section[cell], first int) {
+	flat(t, flatTags, func(c *ctx, a chare.Array[cell], s chare.Section[cell], first int) {
 		scope{a, s}.step(c, first, flatBatch)
 	})
 }
 
 func TestSectionsRunInFlatMemory(t *testing.T) {
-	flat(t, func(c *ctx, a chare.Array[cell], _ chare.Section[cell], first int) {
+	flat(t, flatSections, func(c *ctx, a chare.Array[cell], _ chare.Section[cell], first int) {
 		for step := first; step < first+flatBatch; step++ {
 			s := sectionOf(c, a, step%4, (step+1)%4, (step+2)%4, (step+3)%4)
 			scope{a, s}.step(c, step, step%2)
@@ -107,9 +107,9 @@ var arriveAndDie = entry(func(_ *cell, c *ctx, s steps) {
 // Each member leaves a count at an index that is never used again.
 func TestSectionsOfTheDeadRunInFlatMemory(t *testing.T) {
 	var sparse chare.Array[cell]
-	flat(t, func(c *ctx, _ chare.Array[cell], _ chare.Section[cell], first int) {
+	flat(t, flatSections, func(c *ctx, _ chare.Array[cell], _ chare.Section[cell], first int) {
 		if first == 0 {
-			sparse = chare.NewSparseArray[cell](c, chare.Shape{flatTotal})
+			sparse = chare.NewSparseArray[cell](c, chare.Shape{flatSections})
 		}
 		for i := first; i < first+flatBatch; i++ {
 			s, done := sectionOf(c, sparse, i), chare.NewFuture[none](c)

@@ -2,4 +2,4 @@
 
 package collectives_test
 
-func init() { flatTotal = 1_000_000 }
+func init() { flatTags, flatSections = 1_000_000, 1_000_000 }
