@@ -20,7 +20,8 @@ import (
 // root is a Node that sums, with no parent. It sends nothing, so its PE need not run.
 type root struct {
 	reduction.Node
-	sums []int64
+	sums       []int64
+	retirement *reduction.Retirement
 }
 
 func newRoot(members uint64) *root {
@@ -28,16 +29,20 @@ func newRoot(members uint64) *root {
 	port.Open(sched.NewNode(sched.Config{Nodes: 1, PPN: 1, Pool: mempool.New(mempool.Config{Heap: true}), Tree: broadcast.KAry(2)}).PEs()[0], nil)
 	r.Start(reduction.Config{
 		Combiner: &reduction.Combiner{Port: port}, Up: message.Envelope{To: -1}, Total: reduce.Units(members), Flights: new(flight.Count),
+		Retire:  func(last *reduction.Retirement) { r.retirement = last },
 		Deliver: func(_ []reduction.Round, _ ident.Callback, sum []byte) { r.sums = append(r.sums, raw.Load[int64](sum)) },
 	})
 	return r
 }
 
 func (r *root) add(tag int64, round uint64, values ...int64) {
-	spec := reduction.Spec{Op: reducer.Builtin(reducer.Sum, codec.For[int64]())}
 	for _, v := range values {
-		r.Add(reduction.Round{Stream: reduction.Stream{Tag: tag}, N: round}, spec, 0, reduce.Units(1), raw.BytesOf(&v))
+		r.addAs(reduction.Round{Stream: reduction.Stream{Tag: tag}, N: round}, v)
 	}
+}
+
+func (r *root) addAs(round reduction.Round, v int64) {
+	r.Add(round, reduction.Spec{Op: reducer.Builtin(reducer.Sum, codec.For[int64]())}, 0, reduce.Units(1), raw.BytesOf(&v))
 }
 
 func (r *root) want(t *testing.T, sums ...int64) {
