@@ -19,7 +19,7 @@ func TestARetirementWaitsForTheLateContributionOfADeadMember(t *testing.T) {
 	r.Leave(one, dead)
 	receipt, _ := r.retirement.Apply(&living, one)
 	r.Add(receipt.Round, receipt.Spec(), 0, one, receipt.Value())
-	if len(living) != 1 || !r.Retiring() {
+	if len(living) != 2 || !r.Retiring() { // its era, and the tag that was under way
 		t.Fatalf("the living member keeps %v, and the retirement goes on: %v", living, r.Retiring())
 	}
 	r.addAs(living.Take(0, reduction.Stream{Tag: 1}, 0), 10)
