@@ -118,9 +118,13 @@ func simulateChurn(seed uint64) (err error) {
 		}
 		defer os.RemoveAll(dir)
 	}
+	period := churnSimulatedPeriod
+	if script.holdsLanded() { // each step makes a waiting put try again, so quiescence must be found between two
+		period = churnRealPeriod
+	}
 	for run, job := range jobs {
 		job.Migrate = script.Migrate
-		job.Args = slices.Concat(job.Args, script.options(run, dir, churnSimulatedPeriod))
+		job.Args = slices.Concat(job.Args, script.options(run, dir, period))
 		err = charetest.Simulate(job, seed, func(c *ctx) error { return churn(c, script, dir) })
 		if err != nil {
 			return fmt.Errorf("in run %d of %d, on %d PEs with %v: %w", run+1, len(jobs), job.PEs, job.Args, err)

@@ -72,8 +72,8 @@ func OnDemand[T any](init func(*T, *Ctx, None)) Option {
 	return Option{kind: onDemand, n: int64(e.Hash())}
 }
 
-// Tag names a stream of reductions. Each distinct tag costs memory for the life
-// of the array.
+// Tag names a stream of reductions. A tag whose reductions have finished costs
+// nothing, so a step number can be one.
 func Tag(n int) Option { return Option{kind: tagged, n: int64(n)} }
 
 // Over makes a reduction one of a section's members only.

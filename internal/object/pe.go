@@ -65,7 +65,7 @@ type PE struct {
 	extras      spare[extra]
 	combiner    reduction.Combiner
 	chores      chores
-	allreduces  map[reduction.Round][]*Context // the methods that wait for each result
+	allreduces  allreduces
 	random      rand.PCG
 
 	hooks    hookLists

@@ -12,6 +12,7 @@ func (s *Service) dropAll(array *object.Collection) {
 		return
 	}
 	delete(s.arrays, array.ID)
+	s.last = nil
 	for _, sec := range mapx.Sorted(all.sections) {
 		sec.requireFinished("the array was destroyed")
 		sec.retryEarly() // which aborts for those that had to arrive
