@@ -170,7 +170,7 @@ func newChurnWorkers(c *ctx, t churnTask, init func(*churnWorker, *ctx, churnTas
 		brief := t
 		brief.At &^= churnPhaseHolds
 		first := chare.NewArray(c, shape, init, brief, opts...)
-		second := first
+		var second chare.Array[churnWorker]
 		if t.has(churnPhaseEndsLeaderFirst) {
 			second = chare.NewArray(c, shape, init, t, chare.BoundTo(first))
 		} else {

@@ -387,6 +387,18 @@ func TestDestructionSurvivesRestarts(t *testing.T) {
 	}
 }
 
+func BenchmarkDestroy(b *testing.B) {
+	for _, pes := range []int{1, 2} {
+		b.Run(fmt.Sprint(pes, " PEs"), func(b *testing.B) {
+			run(b, pes, func(c *ctx) {
+				for range b.N {
+					destroyAfter(c, temps(c), (*temp).Count, tempSize)
+				}
+			})
+		})
+	}
+}
+
 func TestCollectionsComeAndGoInFlatMemory(t *testing.T) {
 	for name, round := range tempRounds {
 		t.Run(name, func(t *testing.T) {
