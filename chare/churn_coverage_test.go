@@ -79,7 +79,10 @@ func (traits churnTraits) countKinds(s *churnScript) []bool {
 		expected[subject.Kind] = true
 	}
 	for kind, name := range churnKindNames {
-		if churnKind(kind) != churnPriorities { // which has no facts of its own
+		switch churnKind(kind) {
+		case churnPriorities, churnInsideFinish: // which have no facts of their own
+			traits.count(name, s.Uses[kind])
+		default:
 			traits.count(name, expected[kind])
 		}
 	}

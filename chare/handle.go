@@ -107,7 +107,7 @@ func (s Section[T]) members(*T) (ident.Section, bool) { return s.raw, true }
 
 // Free releases the section. Broadcasts that this PE has sent still arrive.
 // Those of other PEs must have arrived, and its reductions must have finished.
-func (s Section[T]) Free(c *Ctx) { c.services().Sections.Free(s.raw) }
+func (s Section[T]) Free(c *Ctx) { c.services().Sections.Free(c.core(), s.raw) }
 
 // Group names the chares that [NewGroup] or [NewNodeGroup] made.
 type Group[T any] struct{ id ident.ID }

@@ -104,7 +104,7 @@ func gather(call string, allowed optionKind, opts []Option) (s settings, err err
 			s.priority = o.n
 		case tagged:
 			s.tag = o.n
-			if o.n <= math.MinInt64+1 { // of AtSync and Iterate
+			if o.n == math.MinInt64 {
 				return s, fmt.Errorf("tag %d is reserved", o.n)
 			}
 		case onDemand:

@@ -62,16 +62,16 @@ func (c *Context) CheckContribution(spec reduction.Spec) {
 // mode is ident.ModeWaiters, the method must then Wait, which returns the result.
 func (c *Context) Contribute(spec reduction.Spec, tag int64, value []byte) {
 	c.CheckContribution(spec)
-	c.contribute(spec, tag, value)
+	c.contribute(spec, reduction.Stream{Tag: tag}, value)
 }
 
 // ContributeReserved adds the running element to its next reduction in a reserved stream, which
-// has no value and no callback.
-func (c *Context) ContributeReserved(tag int64) {
-	c.contribute(reduction.Spec{Op: reducer.Nothing()}, tag, nil)
+// has no value. to may be zero.
+func (c *Context) ContributeReserved(s reduction.Stream, to ident.Callback) {
+	c.contribute(reduction.Spec{Op: reducer.Nothing(), To: to}, s, nil)
 }
 
-func (c *Context) contribute(spec reduction.Spec, tag int64, value []byte) {
+func (c *Context) contribute(spec reduction.Spec, s reduction.Stream, value []byte) {
 	ch := c.chare
 	var waiter *Context
 	if spec.To.Entry == ident.ModeWaiters {
@@ -79,14 +79,14 @@ func (c *Context) contribute(spec reduction.Spec, tag int64, value []byte) {
 	}
 	if ch.IsGuest() {
 		g := ch.extra.guest
-		g.Deferred = append(g.Deferred, deferred{tag, ch.Weight, spec.Op.Spec(), spec.To, bytes.Clone(value), c.s.Scope().Append(nil), waiter})
+		g.Deferred = append(g.Deferred, deferred{s, ch.Weight, spec.Op.Spec(), spec.To, bytes.Clone(value), c.s.Scope().Append(nil), waiter})
 		return
 	}
-	ch.coll.contribute(ch, tag, spec, ch.Weight, value, waiter)
+	ch.coll.contribute(ch, s, spec, ch.Weight, value, waiter)
 }
 
-func (c *Collection) contribute(ch *Chare, tag int64, spec reduction.Spec, w reduce.Weight, value []byte, waiter *Context) {
-	round := ch.takeRound(tag)
+func (c *Collection) contribute(ch *Chare, s reduction.Stream, spec reduction.Spec, w reduce.Weight, value []byte, waiter *Context) {
+	round := ch.takeRound(s)
 	if waiter != nil {
 		c.pe.allreduces.add(round, waiter)
 	}

@@ -44,7 +44,7 @@ type guest struct {
 // deferred is a guest's contribution. One without a reducer stands for a parent's, and only
 // takes its turn.
 type deferred struct {
-	Tag      int64
+	Stream   reduction.Stream
 	Weight   reduce.Weight
 	Reducer  []byte
 	Callback ident.Callback
@@ -81,7 +81,7 @@ func (g *guest) forChild() *guest {
 	}
 	child := &guest{Epoch: g.Epoch}
 	for _, d := range g.Deferred {
-		child.Deferred = append(child.Deferred, deferred{Tag: d.Tag})
+		child.Deferred = append(child.Deferred, deferred{Stream: d.Stream})
 	}
 	return child
 }
@@ -207,14 +207,14 @@ func (c *Collection) admit(ch *Chare, a *admission) {
 	ch.joinAt(a.Joins)
 	for _, d := range g.Deferred {
 		if d.Reducer == nil {
-			ch.takeRound(d.Tag)
+			ch.takeRound(d.Stream)
 			continue
 		}
 		op, err := reducer.FromSpec(d.Reducer)
 		c.pe.port.Must(err)
 		made, _ := s.OpenToken(d.Scope)
 		outer := s.Swap(s.Widen(s.SharedLevels(made))) // covered if DoneInserting is too
-		c.contribute(ch, d.Tag, reduction.Spec{Op: op, To: d.Callback}, d.Weight, d.Value, d.waiter)
+		c.contribute(ch, d.Stream, reduction.Spec{Op: op, To: d.Callback}, d.Weight, d.Value, d.waiter)
 		s.Resume(outer)
 	}
 	c.catchUp(ch)
@@ -262,7 +262,8 @@ func (g *guest) save(record *saved.Chare, w *saved.Writer) {
 			part = reduction.Spec{Op: op, To: d.Callback}.Save(w, [][]byte{d.Value})
 			part.Members = 1
 		}
-		part.At.Tag, part.Weight = d.Tag, reduction.SaveWeight(d.Weight)
+		part.At.Section, part.At.Tag = d.Stream.Section, d.Stream.Tag
+		part.Weight = reduction.SaveWeight(d.Weight)
 		record.Deferred = append(record.Deferred, part)
 	}
 }
@@ -270,7 +271,7 @@ func (g *guest) save(record *saved.Chare, w *saved.Writer) {
 func loadGuest(record *saved.Chare, r *saved.Reader) *guest {
 	g := &guest{Epoch: record.GuestEpoch}
 	for _, part := range record.Deferred {
-		d := deferred{Tag: part.At.Tag, Weight: reduction.LoadWeight(part.Weight), Callback: part.To}
+		d := deferred{Stream: reduction.StreamOf(part.At), Weight: reduction.LoadWeight(part.Weight), Callback: part.To}
 		if part.Members != 0 {
 			spec, values := reduction.LoadSpec(r, part)
 			if r.Err() == nil {

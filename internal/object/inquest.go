@@ -26,7 +26,7 @@ func (c *Collection) onWhoLacks(m message.Message) {
 	defer c.seatMember()()
 	found := reduction.Culprits{Round: raw.Load[reduction.Round](m.Body)}
 	for _, ch := range c.live {
-		if !ch.IsGuest() && ch.NextRound(found.Round.Stream.Tag) <= found.Round.N {
+		if !ch.IsGuest() && ch.NextRound(found.Round.Stream) <= found.Round.N {
 			found.Add(ch.Key)
 		}
 	}

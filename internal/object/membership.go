@@ -38,22 +38,22 @@ func (ch *Chare) joinAt(joins reduction.Counts) {
 	}
 }
 
-// NextRound returns the number of the reduction that ch's next contribution with a tag is for. Unless
-// its stream is reserved, a tag's numbers start again now and then.
-func (ch *Chare) NextRound(tag int64) uint64 {
+// NextRound returns the number of the reduction that ch's next contribution in a stream is for. Unless
+// that is reserved, a tag's numbers start again now and then.
+func (ch *Chare) NextRound(s reduction.Stream) uint64 {
 	switch {
-	case tag == 0:
+	case s == reduction.Stream{}:
 		return ch.Count
 	case ch.extra == nil:
 		return ch.coll.pe.origin
 	}
-	return ch.extra.counts.Peek(reduction.Stream{Tag: tag}, ch.coll.pe.origin)
+	return ch.extra.counts.Peek(s, ch.coll.pe.origin)
 }
 
 // takeRound returns the reduction of a contribution that ch makes now.
-func (ch *Chare) takeRound(tag int64) reduction.Round {
-	if tag != 0 {
-		return ch.more().counts.Take(ch.ID, reduction.Stream{Tag: tag}, ch.coll.pe.origin)
+func (ch *Chare) takeRound(s reduction.Stream) reduction.Round {
+	if s != (reduction.Stream{}) {
+		return ch.more().counts.Take(ch.ID, s, ch.coll.pe.origin)
 	}
 	ch.Count++
 	return reduction.Round{ID: ch.ID, N: ch.Count - 1}

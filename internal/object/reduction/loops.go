@@ -1,9 +1,10 @@
 package reduction
 
-import "math"
+// Loops is the reserved stream in which elements report that their loops of Iterate have ended. It
+// has a number that no section has, since programs may use every tag but one.
+var Loops = Stream{Section: receiptsBit - 1}
 
-// Loops is the reserved stream in which elements report that their loops of Iterate have ended.
-var Loops = Stream{Tag: math.MinInt64 + 1}
+func (s Stream) inSection() bool { return s.Section != 0 && s != Loops }
 
 // HasOpen reports whether a member has contributed to a stream's oldest unfinished reduction. Unlike
 // Oldest, it opens no account for a stream that was never used.

@@ -138,7 +138,7 @@ func (c Counts) Save(records []saved.Count) []saved.Count {
 // LoadCounts returns the saved counts that are in sections, or those that are not.
 func LoadCounts(records []saved.Count, inSections bool) (counts Counts) {
 	for _, n := range records {
-		if (n.Section != 0) == inSections {
+		if StreamOf(n).inSection() == inSections {
 			counts.Next(StreamOf(n), n.Next)
 		}
 	}

@@ -38,7 +38,7 @@ func (s *Service) AtSync(c *object.Context, resume *object.Entry) {
 	}
 	*s.syncing.Make(ch) = syncing{nobody, uint32(resume.Label())}
 	s.tokens.Put(ch)
-	c.ContributeReserved(syncs.Tag)
+	c.ContributeReserved(syncs, ident.Callback{})
 	s.resumeIfDue(ch)
 }
 
@@ -48,7 +48,7 @@ func (s *Service) resumeEntry(in *syncing) *object.Entry {
 
 // syncedBefore reports whether ch is a member that waits in a round before n.
 func (s *Service) syncedBefore(ch *object.Chare, n uint64) bool {
-	return s.syncing.Of(ch) != nil && !ch.IsGuest() && !ch.Gone() && ch.NextRound(syncs.Tag) <= n
+	return s.syncing.Of(ch) != nil && !ch.IsGuest() && !ch.Gone() && ch.NextRound(syncs) <= n
 }
 
 func (s *Service) resumeIfDue(ch *object.Chare) {

@@ -68,9 +68,9 @@ func (s *Service) arrayOf(c *object.Collection) *array {
 // roundOf returns the number of a member's current or last loop.
 func roundOf(ch *object.Chare, l *loop) uint64 {
 	if l.Phase == ended && !ch.IsGuest() {
-		return ch.NextRound(reduction.Loops.Tag) - 1
+		return ch.NextRound(reduction.Loops) - 1
 	}
-	return ch.NextRound(reduction.Loops.Tag)
+	return ch.NextRound(reduction.Loops)
 }
 
 // announce sees to it that the root hears of ch's loop. A guest has no round until it is a member.
@@ -165,7 +165,7 @@ func (s *Service) report(r *object.Report) {
 				})
 			case l != nil && l.Phase == ended && roundOf(ch, l) >= a.news.Over:
 				r.Add("elements that have ended their loops", func() string { return fmt.Sprintf("%v has ended its loop with iteration %d", ch, l.Begun-1) })
-			case !ch.IsGuest() && !s.mustIterate(ch) && ch.NextRound(reduction.Loops.Tag) < a.news.Begun:
+			case !ch.IsGuest() && !s.mustIterate(ch) && ch.NextRound(reduction.Loops) < a.news.Begun:
 				r.Add("elements that have not called Iterate", func() string { return ch.String() + " has not called Iterate, as others of its array have" })
 			}
 		}

@@ -10,7 +10,6 @@ package iterate
 
 import (
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
-	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -126,7 +125,7 @@ func (s *Service) CheckAtSync(ch *object.Chare) {
 		s.pe.Sched().Abort(callAtSync.tooSoon(ch.String()))
 	}
 	if s.loops.Take(ch) != nil {
-		s.notify(ch, notice{Round: ch.NextRound(reduction.Loops.Tag), Call: callAtSync})
+		s.notify(ch, notice{Round: ch.NextRound(reduction.Loops), Call: callAtSync})
 	}
 }
 
@@ -220,6 +219,6 @@ func (s *Service) Stepped(c *object.Context, more bool) {
 		return
 	}
 	l.Phase = ended
-	c.Contribute(reduction.Spec{Op: reducer.Nothing(), To: l.Done}, reduction.Loops.Tag, nil)
+	c.ContributeReserved(reduction.Loops, l.Done)
 	s.pe.Sched().Retire(s.tokens.Take(ch))
 }

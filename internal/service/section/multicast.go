@@ -61,13 +61,33 @@ func (b *branch) deliver(e *object.Entry, arg []byte, priority int64) {
 	}
 }
 
-// Free releases a section, after this PE's multicasts to it.
-func (s *Service) Free(id ident.Section) {
+// freeing is a call of Free that has yet to follow the multicasts of the PEs from one on, up to End.
+type freeing struct {
+	ident.Section
+	End int64
+}
+
+// Free releases a section, after this PE's multicasts to it. A node group's member may have sent its
+// own from any PE of the process, so then it visits each.
+func (s *Service) Free(c *object.Context, id ident.Section) {
 	s.check(id)
-	if sent := s.toRoot[id.Number]; sent != nil {
-		sent.thenFree = true
-	} else {
-		message.Send(s.pe.Port(), s.control(s.Root(id), labelFree), header{Section: id})
+	pes := s.pe.Sched().Node().PEs()
+	if c.Chare().ID.Class() == ident.ClassNodeGroup {
+		first := pes[0].ID()
+		message.Send(s.pe.Port(), s.control(first, labelFreeing), freeing{id, int64(first + len(pes))})
+		return
+	}
+	s.followMulticasts(freeing{id, int64(s.pe.ID() + 1)})
+}
+
+func (s *Service) followMulticasts(f freeing) {
+	switch sent, next := s.toRoot[f.Number], s.pe.ID()+1; {
+	case sent != nil:
+		sent.then = append(sent.then, s.pe.Sched().Covering(func() { s.followMulticasts(f) }))
+	case int64(next) < f.End:
+		message.Send(s.pe.Port(), s.control(next, labelFreeing), f)
+	default:
+		message.Send(s.pe.Port(), s.control(s.Root(f.Section), labelFree), header{Section: f.Section})
 	}
 }
 
@@ -79,7 +99,7 @@ func (s *Service) onAtRoot(m message.Message) {
 		return
 	}
 	delete(s.toRoot, id.Number)
-	if sent.thenFree {
-		s.Free(id)
+	for _, free := range sent.then {
+		free()
 	}
 }

@@ -28,7 +28,8 @@ const (
 	labelContribution
 	labelStray // a contribution that no branch serves, to the root
 	labelPartial
-	labelAtRoot // a multicast has reached the root
+	labelAtRoot  // a multicast has reached the root
+	labelFreeing // through the PEs of a process
 	labelFree
 	labelErrand // down the tree
 	labelVisit  // an errand, on its way to one index
@@ -59,8 +60,8 @@ type ofArray struct {
 
 // inFlight counts multicasts on their way to a root. Free waits for them.
 type inFlight struct {
-	n        int
-	thenFree bool
+	n    int
+	then []sched.Func // calls of Free
 }
 
 // section is this PE's part in one.
@@ -98,6 +99,7 @@ func New(pe *object.PE, multicastKind, controlKind message.Kind) *Service {
 		labelStray:        s.handler(roundOf, (*section).onStray),
 		labelPartial:      s.handler(roundOf, (*section).onPartial),
 		labelAtRoot:       s.onAtRoot,
+		labelFreeing:      func(m message.Message) { s.followMulticasts(raw.Load[freeing](m.Body)) },
 		labelFree:         s.handler(headerOf, (*section).onFree),
 		labelErrand:       s.handler(headerOf, (*section).onErrand),
 		labelVisit:        s.handler(headerOf, (*section).onVisit),
