@@ -79,6 +79,8 @@ func (till *churnTill) InitSlowly(c *ctx, _ none) {
 func (till *churnTill) Pay(c *ctx, p churnPayment) {
 	till.payments++
 	switch {
+	case till.payments > churnPaymentsEach: // a held message that gave way still runs after Destroy
+		chare.Send(c, p.Till, (*churnTill).Pay, p)
 	case till.payments == churnPaymentsEach:
 		churnReport(c, churnTills, p.ID, till.inits)
 		c.Destroy()

@@ -8,7 +8,10 @@ import (
 )
 
 // bin is made on demand, and counts what reaches it.
-type bin struct{ inits, hits int }
+type bin struct {
+	inits, hits int
+	emptied     bool
+}
 
 func init() {
 	chare.Entry((*bin).Init)
@@ -37,6 +40,10 @@ func (b *bin) InitAndRoam(c *ctx, _ none) {
 
 func (b *bin) Hit(c *ctx, _ none) {
 	expect(c, "inits", b.inits, 1)
+	if b.emptied { // a held message that gave way to Empty still runs
+		chare.Send(c, chare.Self[bin](c), (*bin).Hit, none{})
+		return
+	}
 	b.hits++
 }
 
@@ -44,6 +51,7 @@ func (b *bin) Hits(*ctx, none) int    { return b.hits }
 func (*bin) Where(c *ctx, _ none) int { return c.PE() }
 
 func (b *bin) Empty(c *ctx, _ none) int {
+	b.emptied = true
 	c.Destroy()
 	return b.hits
 }
