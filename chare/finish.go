@@ -15,4 +15,6 @@ import "github.com/charmgo-hpc/charmgo/internal/service/finish"
 //     in whatever Finish it was in.
 //   - A reduction's callback is covered only if all of the contributions are. A timer's is not.
 //   - Calls nest, and any number may be under way. The inner one's work is also the outer one's.
-func Finish(c *Ctx, start func()) { finish.Run(c.core(), start) }
+func Finish(c *Ctx, start func()) {
+	c.Span("Finish", func() { finish.Run(c.core(), start) })
+}

@@ -87,7 +87,7 @@ func (a Array[T]) Destroy(c *Ctx) {
 	if a.id == 0 {
 		c.Abort(ident.ErrZero("Array"))
 	}
-	c.core().DestroyCollection(a.id)
+	c.Span("Destroy", func() { c.core().DestroyCollection(a.id) })
 }
 
 // Section returns a fixed set of the array's indices, in the order given, for
@@ -131,7 +131,7 @@ func (g Group[T]) Destroy(c *Ctx) {
 	if g.id == 0 {
 		c.Abort(ident.ErrZero("Group"))
 	}
-	c.core().DestroyCollection(g.id)
+	c.Span("Destroy", func() { c.core().DestroyCollection(g.id) })
 }
 
 // Local returns the member on the caller's PE or node. It is never nil, and its

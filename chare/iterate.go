@@ -9,7 +9,9 @@ import (
 // of the array calls it, with the same done. The runtime then calls step with
 // 0, 1, 2 and so on until it returns false, and sends done when all elements
 // have ended their loops or been destroyed. An element may call Iterate again
-// after done; sooner aborts. [Array.Destroy] ends the loops without done.
+// after done; sooner aborts. [Array.Destroy] ends each loop after its
+// present iteration, without done. So if steps wait for each other, have them
+// return false first.
 //
 // step is registered with [Callable]. It may be threaded, so an iteration can
 // be straight-line code that sends, receives and reduces. Elements do not wait

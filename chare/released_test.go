@@ -11,7 +11,10 @@ import (
 
 // These programs ran under the first release, and lie close to what later features need.
 
-type veteran struct{ heard int }
+type veteran struct {
+	heard int
+	made  [2]chare.Future[*int]
+}
 
 func init() {
 	chare.Entry((*veteran).Init)
@@ -19,6 +22,8 @@ func init() {
 	chare.Entry((*veteran).Sum)
 	chare.Entry((*veteran).Announce)
 	chare.Entry((*veteran).Free)
+	chare.Entry((*veteran).Load)
+	chare.Callable((*veteran).IsLoaded).Threaded()
 }
 
 func (*veteran) Init(*ctx, none) {}
@@ -52,6 +57,24 @@ func TestFreeFollowsANodeGroupsBroadcastsAndTheSecondLowestTagIsFree(t *testing.
 		chare.Broadcast(c, all, (*veteran).Sum, sum.Callback())
 		if got := sum.Get(c); got != 10 {
 			return fmt.Errorf("the section heard %d broadcasts, want 10", got)
+		}
+		return nil
+	})
+}
+
+func (v *veteran) Load(c *ctx, i int) { v.made[i] = chare.Go(c, func() *int { return &v.heard }) }
+
+func (v *veteran) IsLoaded(c *ctx, i int) bool { return v.made[i].Get(c) == &v.heard }
+
+func TestANodeGroupGetsTheVeryResultOfGoOnAnyPE(t *testing.T) {
+	charetest.Run(t, charetest.Config{PEs: 3, PEsPerNode: 3, Seeds: 60}, func(c *ctx) error {
+		member := chare.NewNodeGroup(c, (*veteran).Init, none{}).At(0)
+		for i := range 2 {
+			chare.Send(c, member, (*veteran).Load, i)
+			chare.WaitQuiescence(c)
+			if !chare.Call(c, member, (*veteran).IsLoaded, i).Get(c) {
+				return fmt.Errorf("result %d is a copy", i)
+			}
 		}
 		return nil
 	})

@@ -79,7 +79,11 @@ func (c *Context) contribute(spec reduction.Spec, s reduction.Stream, value []by
 	}
 	if ch.IsGuest() {
 		g := ch.extra.guest
-		g.Deferred = append(g.Deferred, deferred{s, ch.Weight, spec.Op.Spec(), spec.To, bytes.Clone(value), c.s.Scope().Append(nil), waiter})
+		token, due := c.s.Scope(), g.Epoch < ch.coll.admissions.epoch && spec.To.Entry != 0
+		if due {
+			token = c.s.NewToken()
+		}
+		g.Deferred = append(g.Deferred, deferred{s, ch.Weight, spec.Op.Spec(), spec.To, bytes.Clone(value), token.Append(nil), due, waiter})
 		return
 	}
 	ch.coll.contribute(ch, s, spec, ch.Weight, value, waiter)

@@ -39,7 +39,7 @@ func (c *Collection) bearOnDemand(key uint64, m message.Message, via forwarding,
 	ch.initialize(pe.program.entries[c.OnDemand], nil)
 	ch.FollowUp()
 	if ch.Gone() {
-		pe.retry([]message.Message{m})
+		pe.retry([]message.Message{pe.port.Keep(m)})
 	} else {
 		pe.accept(ch, m, via)
 	}

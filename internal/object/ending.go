@@ -90,7 +90,7 @@ func (c *Collection) closeLog() {
 // logEndIfDue puts the end in the log, after the admissions of the earlier calls of DoneInserting.
 func (c *Collection) logEndIfDue() {
 	if c.logIsClosed() && len(c.admissions.callers) == 0 {
-		c.pe.s.Within(c.ending.token, func() { c.publish(noSender, submission{kind: logEnd, label: noEntry, token: c.coverNext()}) })
+		c.pe.s.Within(c.ending.token, func() { c.publish(noSender, submission{kind: logEnd, label: noEntry, token: c.pe.s.NewToken()}) })
 	}
 }
 
@@ -143,9 +143,6 @@ func (c *Collection) dismiss(ch *Chare) {
 	ch.checkNothingDeferred()
 	c.drop(ch)
 	ch.state.At = nil
-	if log := &c.broadcasts.log; !ch.IsGuest() {
-		c.pe.s.Retire(log.At(log.End() - 1).token.Part(ch.Weight.Lo)) // only now, since it may have had children
-	}
 }
 
 func (ch *Chare) checkNothingDeferred() {
@@ -196,7 +193,8 @@ func (pe *PE) judgeEnd(call message.RollCall, answers uint64) {
 	e.everywhere = true
 	switch {
 	case sum.Still():
-		message.Send(&pe.port, control(message.EveryPE, labelForget), c.ID)
+		log := &c.broadcasts.log // the end has one token, which is the keeper's
+		pe.s.Within(log.At(log.End()-1).token, func() { message.Send(&pe.port, control(message.EveryPE, labelForget), c.ID) })
 	case sum.Balanced() || e.stirred:
 		c.startEndWave()
 	default:

@@ -25,6 +25,7 @@ type futures struct {
 // future is a value that has not been read. Reading removes it.
 type future struct {
 	filled  bool
+	sibling bool         // then is the stand-in of a node group's member in this process
 	watched bool         // by a method on another PE, now or earlier
 	typ     reflect.Type // of the value; nil for the runtime's own, and for one from a checkpoint
 	saved   *savedType   // in its place, for one from a checkpoint
@@ -173,6 +174,11 @@ func (all *futures) fill(r ident.Ref, wire []byte, result Result) (waiter *Conte
 }
 
 func (all *futures) fillUnawaited(r ident.Ref, f *future, wire []byte, result Result) (watcher *Context) {
+	if f.sibling && result != nil {
+		all.handOver(f.then.Target, result)
+		all.remove(r)
+		return nil
+	}
 	if f.then != (ident.Callback{}) {
 		then, typ, token := f.then, f.typ, f.token
 		all.remove(r)

@@ -23,6 +23,7 @@ type request struct {
 	Asker    ident.Ref // a stand-in or a watch; its ID names the PE
 	Priority int64     // of an opTake
 	Index    int       // of the future, in its watch
+	Sibling  bool      // an opTake is by a node group's member, which may have made the future on the keeper
 }
 
 type requestOp uint64
@@ -73,7 +74,8 @@ func (all *futures) onRequest(m message.Message) {
 // fetch consumes a future of another PE, and returns its stand-in.
 func (c *Context) fetch(r ident.Ref, typ reflect.Type, priority int64) *future {
 	all, standIn := &c.pe.futures, c.NewFutureOf(typ)
-	all.ask(request{Op: opTake, Future: r, Asker: standIn, Priority: priority})
+	sibling := typ == nil && c.pe.inSharedMember() && !c.s.Remote(c.pe.Keeper(r))
+	all.ask(request{Op: opTake, Future: r, Asker: standIn, Priority: priority, Sibling: sibling})
 	return all.find(standIn)
 }
 
@@ -96,12 +98,17 @@ func (all *futures) onTake(q request) {
 	}
 	if !f.filled {
 		f.then = ident.Callback{Target: q.Asker, Entry: ident.ModeFuture, Priority: q.Priority}
+		f.sibling = q.Sibling
 		return
 	}
 	typ, wire, result := f.typ, f.wire, f.result
 	all.remove(q.Future)
 	if v, ok := result.(*opaque); ok {
 		all.pe.answer(q, opOpaque, message.Pack(&all.pe.port, nil, v))
+		return
+	}
+	if result != nil && q.Sibling {
+		all.handOver(q.Asker, result)
 		return
 	}
 	if result != nil {
@@ -113,6 +120,17 @@ func (all *futures) onTake(q request) {
 		}
 	}
 	all.send(q.Asker, wire, q.Priority)
+}
+
+// handOver gives a stand-in in this process the very result of a Go function, and not a copy.
+func (all *futures) handOver(standIn ident.Ref, result Result) {
+	pes := all.pe.process.pes
+	other := pes[standIn.ID.Creator()-pes[0].id]
+	all.pe.s.Hold()
+	other.s.Post(func() {
+		other.s.Release()
+		other.FillWith(standIn, result)
+	})
 }
 
 // refuse has the reader abort, since it can name its method.

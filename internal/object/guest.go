@@ -49,7 +49,8 @@ type deferred struct {
 	Reducer  []byte
 	Callback ident.Callback
 	Value    []byte
-	Scope    []byte   // a token without weight, since a Finish must not wait for DoneInserting
+	Scope    []byte   // a token. It has no weight unless Due, since a Finish must not wait for a DoneInserting
+	Due      bool     // the admission is on its way
 	waiter   *Context `chare:"-"` // of an Allreduce, which keeps the guest on its PE
 }
 
@@ -213,7 +214,10 @@ func (c *Collection) admit(ch *Chare, a *admission) {
 		op, err := reducer.FromSpec(d.Reducer)
 		c.pe.port.Must(err)
 		made, _ := s.OpenToken(d.Scope)
-		outer := s.Swap(s.Widen(s.SharedLevels(made))) // covered if DoneInserting is too
+		if !d.Due {
+			made = s.Widen(s.SharedLevels(made)) // covered if DoneInserting is too
+		}
+		outer := s.Swap(made)
 		c.contribute(ch, d.Stream, reduction.Spec{Op: op, To: d.Callback}, d.Weight, d.Value, d.waiter)
 		s.Resume(outer)
 	}

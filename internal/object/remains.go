@@ -80,6 +80,13 @@ func (c *Collection) heirOf(key uint64, r remains) *Chare {
 	return heir
 }
 
+// KeepRemains sees to it that EditRemains finds some at key, which has no element.
+func (c *Collection) KeepRemains(key uint64) {
+	if _, ok := c.sites.keep(key).findRemains(c.ID); !ok {
+		c.sites.addRemains(key, remains{Array: c.ID})
+	}
+}
+
 // EditRemains lets a service change what a destroyed element has left at key, if anything, by
 // changing a chare that has only that. edit reports whether it took the last of the service's part.
 func (c *Collection) EditRemains(key uint64, edit func(*Chare) (emptied bool)) {

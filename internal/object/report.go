@@ -147,6 +147,9 @@ func (e *logEntry) name() string {
 
 func (ch *Chare) reportHeld(r *Report) {
 	pe := ch.coll.pe
+	if ch.extra != nil && ch.extra.ending.Covered() {
+		r.AddCovered(ch.extra.ending, "calls of Destroy", func() string { return fmt.Sprintf("%v cannot end until its methods have returned", ch) })
+	}
 	for _, m := range ch.held.all() {
 		r.AddCovered(m.token, "held messages", func() string {
 			e := pe.program.entries[m.Label]

@@ -52,6 +52,9 @@ func (n *Node) Inquest() (rounds []Round) {
 		if len(rounds) == examined {
 			break
 		}
+		if slices.ContainsFunc(rounds, func(r Round) bool { return r.Stream == p.round.Stream }) {
+			continue // whoever has missed the oldest has missed this one too
+		}
 		p.culprits = &Culprits{Round: p.round}
 		p.accusedAt = p.members
 		rounds = append(rounds, p.round)

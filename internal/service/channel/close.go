@@ -30,11 +30,12 @@ type notice struct {
 type news uint64
 
 const (
-	closes  news = 1 << iota
-	answers      // the receiver's notice that it closes
-	gone         // the sender has been destroyed, and has no heir
-	counted      // with gone: it had not closed, so no other notice has its Last
-	bounced      // the receiver's notice has found no chare, and never will
+	closes   news = 1 << iota
+	answers       // the receiver's notice that it closes
+	gone          // the sender has been destroyed, and has no heir
+	counted       // with gone: it had not closed, so no other notice has its Last
+	bounced       // the receiver's notice has found no chare, and never will
+	ofAnswer      // with bounced: that notice was an answer
 )
 
 // Close ends the running chare's use of a channel.
@@ -170,7 +171,9 @@ func (st *stream) note(n notice, origin uint64) {
 	}
 	st.PeerClosed = st.PeerClosed || n.Says&closes != 0
 	st.PeerGone = st.PeerGone || n.Says&gone != 0
-	st.Bounced = st.Bounced || n.Says&bounced != 0
+	// The bounce of a closing says nothing once the peer has been heard from: its own may be on its way.
+	unheard := st.Unmatched > 0 && !st.PeerGone
+	st.Bounced = st.Bounced || n.Says&bounced != 0 && (unheard || n.Says&ofAnswer != 0)
 	if !st.Bounced || st.KnowsLast || st.Received != origin {
 		return
 	}
@@ -185,22 +188,40 @@ func (st *stream) note(n notice, origin uint64) {
 // what it left. coll is nil if no chare can have that name again. It reports false if the notice must wait for one.
 func (s *Service) onNoticeForAbsent(to ident.Ref, coll *object.Collection, arg []byte) (done bool) {
 	n := raw.Load[notice](arg)
-	if coll != nil {
-		coll.EditRemains(to.Key, func(left *object.Chare) (emptied bool) {
-			st := s.find(left, n)
-			if st == nil {
-				return false
-			}
-			done = true
-			s.heed(left, st, n)
-			return len(s.streams.Of(left).list) == 0
-		})
-		return done || !s.needsEnd(n)
+	if coll != nil && s.noteInRemains(to.Key, coll, n) {
+		return true
 	}
-	if n.Says&closes != 0 {
+	if coll != nil && n.Says&answers == 0 { // an end that awaits an answer is lost only with its collection
+		return !s.needsEnd(n)
+	}
+	switch {
+	case n.Says&answers != 0:
+		s.send(n.From, notice{From: to, Tag: n.Tag, Says: bounced | ofAnswer})
+	case n.Says&closes != 0:
 		s.send(n.From, notice{From: to, Tag: n.Tag, Says: bounced})
 	}
 	return true
+}
+
+// noteInRemains gives a notice to the end that an absent element has left, and reports whether there is one.
+func (s *Service) noteInRemains(key uint64, coll *object.Collection, n notice) (done bool) {
+	// An end that has had no value needs no element to close, and none may ever come.
+	bare := coll.ID.Class() == ident.ClassArray && n.Says&answers == 0 && s.needsEnd(n) && n.Last == s.pe.Origin()
+	if bare {
+		coll.KeepRemains(key)
+	}
+	coll.EditRemains(key, func(left *object.Chare) (emptied bool) {
+		st := s.find(left, n)
+		if st == nil && bare {
+			st = s.newStream(s.streams.Make(left), streamName{n.From, n.Tag})
+		}
+		done = st != nil && (st.Unanswered || n.Says&answers == 0)
+		if done {
+			s.heed(left, st, n)
+		}
+		return done && len(s.streams.Of(left).list) == 0
+	})
+	return done
 }
 
 // onNoticeForLostMember takes a notice for a member that its group has lost in a restart.
@@ -213,12 +234,15 @@ func (s *Service) onNoticeForLostMember(m message.Message) {
 
 // abandon ends an end whose chare has no heir.
 func (s *Service) abandon(ch *object.Chare, st *stream) {
-	switch {
+	origin := s.pe.Origin()
+	switch unused := !st.Closed && st.Unmatched == 0 && st.Sent == origin && st.awaited() == origin && len(st.Early) == 0; {
+	case unused && ch.Gone() && (st.PeerClosed || st.PeerGone): // these remains only stand for notices that found no element
+		s.tell(ch, st, bounced)
 	case st.hasValues() || st.KnowsLast && st.Last != st.Received:
 		s.pe.Sched().Abortf("%v was destroyed before it received every value of its channels: one is left on %s", ch, s.describe(st))
 	case st.backlog != nil:
 		s.pe.Sched().Abortf("%v was destroyed before the other end of %s had closed, though it had used the tag again", ch, s.describe(st))
-	case st.Peer.ID == ch.ID && !ch.IsSingle(): // the peer ends too
+	case st.Peer.ID == ch.ID && !ch.IsSingle() && st.Unmatched == 0: // the peer ends too, and waits for no answer
 	case !st.Unanswered:
 		s.tell(ch, st, gone|counted)
 	case st.Unmatched > 0:
@@ -241,7 +265,7 @@ func (s *Service) freeIfOver(ch *object.Chare, st *stream) {
 func (s *Service) isOver(st *stream) bool {
 	origin := s.pe.Origin()
 	if !st.PeerGone {
-		return st.ChannelClosing == saved.ChannelClosing{Closed: st.Closed} && st.Sent == origin && st.Received == origin
+		return st.ChannelClosing == saved.ChannelClosing{Closed: st.Closed, Bounced: st.Bounced} && st.Sent == origin && st.Received == origin
 	}
 	// Nothing may stay of a destroyed collection. After a single chare's Close, a Recv too many must still abort.
 	awaitsClose := st.Peer.IsSingle() && st.PeerClosed && st.Unmatched == 0 && st.Last != origin

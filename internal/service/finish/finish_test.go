@@ -3,7 +3,10 @@ package finish_test
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -95,6 +98,11 @@ func TestWhatIsNotCovered(t *testing.T) {
 				}
 			})
 		},
+		"a Close whose peer is absent": func(c *ctx, all chare.Array[actor]) {
+			absent := chare.NewSparseArray[actor](c, chare.Shape{1}).At(0)
+			closeEnd := act(func(c *ctx) { chare.NewChannel[int](c, absent, 0).Close(c) })
+			chare.Finish(c, func() { chare.Send(c, all.At(0), (*actor).Do, closeEnd) })
+		},
 		"a guest's contribution": func(c *ctx, all chare.Array[actor]) {
 			guests := chare.NewSparseArray[actor](c, chare.Shape{1})
 			arrive := act(func(c *ctx) { chare.Arrive(c, chare.To(all.At(0), (*actor).Stuck)) })
@@ -139,6 +147,49 @@ func TestDeadlockNamesWhatFinishWaitsFor(t *testing.T) {
 					t.Fatalf("got %v\nwant a deadlock with %s", err, want)
 				}
 			}
+		}
+	}
+}
+
+func TestDestroyOfGuestsIsCovered(t *testing.T) {
+	charetest.Run(t, charetest.Config{}, func(c *ctx) error {
+		guests, woke := chare.NewSparseArray[actor](c, chare.Shape{1}), false
+		chare.Insert(c, guests.At(0), (*actor).Wait, act(func(c *ctx) {
+			chare.NewFuture[none](c).GetWithin(c, time.Second)
+			woke = true
+		}))
+		chare.Finish(c, func() { guests.Destroy(c) })
+		if !woke {
+			return errors.New("Finish returned while an element was still in a method")
+		}
+		return nil
+	})
+}
+
+func TestDeadlockNamesADestroyThatWaitsForItsOwnFinish(t *testing.T) {
+	err := charetest.Simulate(charetest.Config{PEs: 1}, 1, func(c *ctx) error {
+		chare.Send(c, actors(c).At(2), (*actor).Wait, act(func(c *ctx) { chare.Finish(c, c.Destroy) }))
+		chare.NewFuture[none](c).Get(c)
+		return nil
+	})
+	if want := "actor[2] cannot end until its methods have returned, which holds up Finish 1 of PE 0"; !strings.Contains(fmt.Sprint(err), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+func TestTraceShowsFinishAndDestroy(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "trace")
+	err := chare.Run(chare.Config{PEs: 2, Args: []string{"+trace", path}}, func(c *ctx) error {
+		chare.Finish(c, func() { actors(c).Destroy(c) })
+		return nil
+	})
+	trace, readErr := os.ReadFile(path)
+	if err != nil || readErr != nil {
+		t.Fatal(err, readErr)
+	}
+	for _, name := range []string{"Finish", "Destroy"} {
+		if !regexp.MustCompile(`[^a-zA-Z]` + name).Match(trace) {
+			t.Errorf("the trace has no span %s", name)
 		}
 	}
 }

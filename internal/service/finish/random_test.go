@@ -1,6 +1,7 @@
 package finish_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -185,6 +186,25 @@ func init() {
 			p.count(2)
 			chare.New(c, (*borrower).Lend, p)
 		}},
+		{"elements on demand", true, func(c *ctx, p piece, r *rand.Rand) {
+			p.count(2)
+			p.Depth /= 2
+			made := chare.NewSparseArray[visitor](c, chare.Shape{1}, chare.OnDemand((*visitor).Init))
+			chare.Finish(c, func() { chare.Send(c, made.At(0), (*visitor).Run, p) })
+			chare.Send(c, made.At(0), (*visitor).Run, p, anyPriority(r)...)
+		}},
+		{"a reduction after DoneInserting", true, func(c *ctx, p piece, r *rand.Rand) {
+			p.count(1)
+			guests := chare.NewSparseArray[crew](c, chare.Shape{1})
+			chare.Insert(c, guests.At(0), (*crew).Init, p)
+			guests.DoneInserting(c)
+			done := chare.NewFuture[none](c)
+			chare.Finish(c, func() { chare.Send(c, guests.At(0), (*crew).Tell, done.Callback()) })
+			if _, ok := done.GetWithin(c, 0); !ok {
+				c.Abort(errors.New("Finish returned before the callback of a covered reduction"))
+			}
+			chare.Send(c, guests.At(0), (*crew).Done, none{})
+		}},
 		{"guests", true, func(c *ctx, p piece, r *rand.Rand) {
 			p.count(1)
 			guests := chare.NewSparseArray[crew](c, chare.Shape{crewSize})
@@ -214,6 +234,9 @@ func init() {
 	chare.Entry((*crew).Loop)
 	chare.Callable((*crew).Step)
 	chare.Entry((*crew).Done)
+	chare.Entry((*crew).Tell)
+	chare.Entry((*visitor).Init)
+	chare.Entry((*visitor).Run)
 	chare.Entry((*borrower).Lend)
 	chare.Entry((*borrower).Take)
 	chare.Entry((*borrower).Taken)
@@ -261,6 +284,13 @@ func (*single) Init(c *ctx, p piece) {
 	p.run(c, true)
 }
 
+// A visitor is made by a message, and leaves before that has run.
+type visitor struct{}
+
+func (*visitor) Init(c *ctx, _ none) { c.MigrateTo((c.PE() + 1) % c.NumPEs()) }
+
+func (*visitor) Run(c *ctx, p piece) { p.run(c, false) }
+
 type member struct{}
 
 func (*member) Init(*ctx, none) {}
@@ -294,6 +324,8 @@ func (e *crew) done(c *ctx) chare.Callback[none] {
 }
 
 func (e *crew) Reduce(c *ctx, _ none) { chare.Arrive(c, e.done(c)) }
+
+func (e *crew) Tell(c *ctx, to chare.Callback[none]) { chare.Arrive(c, to) }
 
 func (e *crew) ReduceInside(c *ctx, _ none) {
 	var nest func(depth int)

@@ -32,8 +32,9 @@ const (
 // halting is a PE's part in that.
 type halting struct {
 	halted  bool
-	serial  uint64           // of the last order
-	limits  map[ident.ID]int // how many iterations each array may begin
+	serial  uint64              // of the last order
+	limits  map[ident.ID]int    // how many iterations each array may begin
+	rounds  map[ident.ID]uint64 // the loop that each limit is for
 	answers *wave.Count[census]
 
 	// On PE 0:
@@ -47,6 +48,7 @@ type order struct {
 	Serial uint64
 	Halt   bool
 	Limits map[ident.ID]int
+	Rounds map[ident.ID]uint64
 	Align  []ident.ID // the arrays whose steps that wait belong with the iteration after the limit; sorted
 }
 
@@ -112,7 +114,7 @@ func (h *halting) init(s *Service) {
 
 // allows reports whether an element may begin its next iteration.
 func (h *halting) allows(ch *object.Chare, l *loop) bool {
-	return !h.halted || l.Begun+l.Lead < h.limits[ch.ID]
+	return !h.halted || l.Begun+l.Lead < h.limits[ch.ID] && roundOf(ch, l) <= h.rounds[ch.ID]
 }
 
 var errQuiescence = errors.New("something waits for quiescence while an array iterates, and that cannot be saved; wait for the done of Iterate instead")
@@ -124,24 +126,27 @@ func (s *Service) Halt(body *object.Context) error {
 	if !state.has(progress.isHalted) {
 		return nil
 	}
-	limits := map[ident.ID]int{}
+	limits, rounds := map[ident.ID]int{}, map[ident.ID]uint64{}
 	for id, p := range state.Arrays {
-		limits[id] = p.Foremost
+		limits[id], rounds[id] = p.Foremost, p.Round
 	}
-	state = s.runTo(body, order{Limits: limits})
+	state = s.runTo(body, order{Rounds: rounds, Limits: limits})
 	for round := 0; round < maxRounds && state.has(progress.waits); round++ {
 		further := state.which(progress.mayFreeOthers)
 		if late := state.which(progress.mayFreeOwn); len(late) > 0 && (len(further) == 0 || round >= roundsBeforeOwn) {
-			s.runTo(body, order{Limits: limits, Align: late}) // by itself, so that no PE's step is freed before it has heard
+			s.runTo(body, order{Rounds: rounds, Limits: limits, Align: late}) // by itself, so that no PE's step is freed before it has heard
 			further = append(further, late...)
 		}
 		if len(further) == 0 {
 			break
 		}
 		for _, id := range further {
+			if p := state.Arrays[id]; p.Round > rounds[id] {
+				limits[id], rounds[id] = p.Foremost, p.Round
+			}
 			limits[id]++
 		}
-		state = s.runTo(body, order{Limits: limits})
+		state = s.runTo(body, order{Rounds: rounds, Limits: limits})
 	}
 	if state.AwaitsQuiescence && !state.has(progress.waits) {
 		return errQuiescence
@@ -178,7 +183,7 @@ func (s *Service) obey(o order) {
 	if o.Serial < h.serial {
 		return
 	}
-	h.serial, h.halted, h.limits = o.Serial, o.Halt, o.Limits
+	h.serial, h.halted, h.limits, h.rounds = o.Serial, o.Halt, o.Limits, o.Rounds
 	s.pe.Sched().Withhold(false) // until a turn is refused again
 	for ch, l := range s.elements {
 		switch _, aligned := slices.BinarySearch(o.Align, ch.ID); {
