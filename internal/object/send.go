@@ -55,16 +55,17 @@ func (c *Context) Frame(to ident.Ref, e *Entry, n int, how *Manner, fill func(ar
 			dest = pe.id
 		}
 		var room []byte
-		if how != nil || c.countsSends || pe.port.HasNewGroups() {
+		if how != nil || c.countsSends || pe.port.HasNewGroups() || dest == unknownPE {
 			room = c.frameElsewhere(dest, to, e, n, how)
-		} else if batch, header := s.Room(dest, addressBytes+n), e.header; batch != nil && s.Admit(batch, &header, addressBytes+n) {
-			fill(pe.address(to).putIn(s.Append(batch, header, addressBytes+n)))
-			batch.Commit()
-			return
-		} else if dest != unknownPE {
-			room = pe.address(to).putIn(s.Reserve(dest, e.header, addressBytes+n))
 		} else {
-			room = c.frameElsewhere(dest, to, e, n, how)
+			if batch := s.Room(dest, addressBytes+n); batch != nil {
+				if header := s.Admit(batch, e.header, addressBytes+n); header != 0 {
+					fill(pe.address(to).putIn(s.Append(batch, header, addressBytes+n)))
+					batch.Commit()
+					return
+				}
+			}
+			room = pe.address(to).putIn(s.Reserve(dest, e.header, addressBytes+n))
 		}
 		fill(room)
 		if len(room) >= n {

@@ -60,18 +60,16 @@ func (p *PE) Room(to, n int) *Writer {
 	return nil
 }
 
-// Admit reports whether the message needs no stamp and no mark. It must then be appended, with the
-// header as Admit leaves it.
-func (p *PE) Admit(w *Writer, h *Header, n int) bool {
+// Admit returns the header with which the message must now be appended, or 0 if it needs a stamp or a mark.
+func (p *PE) Admit(w *Writer, h Header, n int) Header {
 	if n <= p.plainBytes {
-		return true
+		return h
 	}
 	if n > p.visit.coveredBytes || w.marked != p.visit.weight {
-		return false
+		return 0
 	}
 	p.visit.made++
-	*h |= isCovered
-	return true
+	return h | isCovered
 }
 
 // Append is Reserve in a Writer that Room has just returned for that n. The message goes
