@@ -11,7 +11,7 @@ import (
 )
 
 // In a process of several PEs, nothing of a node group belongs to any one of them. Its messages go
-// to the process's common inbox, and this file takes them from there. groupseat.go runs the member,
+// to the process's common inbox, and this file takes them from there. groupseat.go and groupturn.go run the member,
 // and grouproot.go the root of the broadcasts and reductions.
 
 // nodeGroups is what the PEs of a process share for their node groups.
