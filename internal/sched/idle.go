@@ -33,8 +33,8 @@ const (
 
 // idleState is what a PE keeps from one idle spell to the next.
 type idleState struct {
-	_    [0]atomic.Int64 // aligns line on 32-bit processors
-	line ring.Line       // the message that ReceiveDirect took
+	_     [0]atomic.Int64 // aligns taken on 32-bit processors
+	taken [slotBytes]byte // the message that ReceiveDirect took
 
 	spells      uint
 	preemptions preemptions
@@ -104,9 +104,9 @@ func (p *PE) Poll() bool {
 }
 
 // ReceiveDirect checks, for a moment, the two places where an idle PE's next message is
-// likeliest: its inbox, and the ring that its port last read. A message of one cache line
-// goes straight to the front of the empty queue, in far fewer instructions than Poll
-// needs. ReceiveDirect reports whether one did.
+// likeliest: its inbox, and the ring that its port last read. A message that fits a slot
+// of the one or a line of the other goes straight to the front of the empty queue, in far
+// fewer instructions than Poll needs. ReceiveDirect reports whether one did.
 func (p *PE) ReceiveDirect() bool {
 	var expected ring.Expected
 	if p.router.lines != nil {
@@ -116,18 +116,22 @@ func (p *PE) ReceiveDirect() bool {
 		return false // the network could have a message anywhere
 	}
 	s, mark, size := p.inbox.slot(p.inbox.head), writtenMark(p.inbox.head), 0
+	line := (*ring.Line)(p.idle.taken[:])
 	for range directChecks {
 		if expected.Valid() && expected.Arrived() {
-			size = p.router.lines.TakeLine(expected, &p.idle.line)
+			size = p.router.lines.TakeLine(expected, line)
 			break
 		}
 		if s.written.Load() == mark {
-			size = p.inbox.takeLine(s, &p.idle.line)
+			size = p.inbox.takeLine(s, line)
+			if size == 0 {
+				size = p.inbox.takeSlot(s, &p.idle.taken)
+			}
 			break
 		}
 		spin.Relax()
 	}
-	p.queue.run.Data, p.queue.run.At = p.idle.line[:size], 0
+	p.queue.run.Data, p.queue.run.At = p.idle.taken[:size], 0
 	return size > 0
 }
 

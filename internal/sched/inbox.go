@@ -222,6 +222,17 @@ func (in *inbox) takeLine(s *slot, line *ring.Line) int {
 	return size
 }
 
+// takeSlot is takeLine for a batch that ends in s. It is apart so that takeLine inlines.
+func (in *inbox) takeSlot(s *slot, to *[slotBytes]byte) int {
+	if s.buffered || s.priorities || s.size > slotBytes {
+		return 0
+	}
+	size := int(s.size)
+	moveSlot(to, &s.data)
+	in.advance(1)
+	return size
+}
+
 // gather copies the batch that starts in the first unread slot.
 func (in *inbox) gather(batch []byte) {
 	spin.Fetch(in.stretch(in.head, slotsFor(len(batch))))

@@ -76,5 +76,6 @@ const (
 
 	// A line holds what is received directly, and the memory for sending at once holds a line.
 	_ = uint(len(ring.Line{}) - firstLineBytes)
+	_ = uint(slotBytes - len(ring.Line{}))
 	_ = uint(SmallBytes - len(ring.Line{}))
 )

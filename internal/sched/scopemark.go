@@ -119,18 +119,33 @@ func (all *scopeTable) openMark(body []byte) (t Token) {
 
 // startsCovered reports whether the next record is a mark or is covered.
 func (c *Cursor) startsCovered() bool {
-	return len(c.Data)-c.At >= wordBytes && raw.Load[Header](raw.Span(c.Data, c.At, wordBytes))&isCovered != 0
+	return len(c.Data)-c.At >= wordBytes && c.next()&isCovered != 0
+}
+
+// next returns the header of the next record, which must be there.
+func (c *Cursor) next() Header { return raw.Load[Header](raw.Span(c.Data, c.At, wordBytes)) }
+
+// takeMark moves past a mark, and reports false if that is malformed.
+func (p *PE) takeMark(from *Cursor) bool {
+	rest := from.rest()
+	if s := p.visit.scope; s != nil && len(rest) >= p.visit.markBytes && scopeID(Word(rest, 1)) == s.id {
+		from.token = Token{s, Word(rest, 2)}
+		from.At += p.visit.markBytes
+		return true
+	}
+	_, body, rest, ok := cut(rest)
+	from.token = p.scopes.openMark(body)
+	from.At = len(from.Data) - len(rest)
+	return ok
 }
 
 // runCovered is runFront for a batch that startsCovered.
 func (p *PE) runCovered(from *Cursor) bool {
-	for {
-		h, body, rest, ok := cut(from.rest())
-		if !ok || h.kind() != kindMark {
-			break
+	for from.next().kind() == kindMark {
+		if !p.takeMark(from) {
+			p.queue.malformed()
+			return false
 		}
-		from.token = p.scopes.openMark(body)
-		from.At = len(from.Data) - len(rest)
 		if !from.startsCovered() {
 			return true
 		}

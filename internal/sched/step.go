@@ -205,6 +205,7 @@ func (p *PE) takeIn() {
 func (p *PE) Settle() bool {
 	if !p.step.settled {
 		p.step.settled = true
+		last := p.visit.scope
 		p.leaveScope()
 		p.runLazy()
 		if p.Hooks.Idle != nil {
@@ -218,6 +219,7 @@ func (p *PE) Settle() bool {
 		p.atOnce.learn(&p.out, p.router.batches)
 		p.Flush()
 		p.atOnce.rest(p.router.batches)
+		p.Resume(Token{scope: last}) // the next message is likely of the same scope, and need not wait for this
 	}
 	return p.queue.pending()
 }
