@@ -9,7 +9,6 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/minheap"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
-	"github.com/charmgo-hpc/charmgo/internal/object/message"
 )
 
 // Each PE of a process has a seat for a node group's member: a Chare of its own, with the same
@@ -31,7 +30,7 @@ type sharedMember struct {
 	rest    Chare       // has what moves between the seats, while there is no holder
 	bound   *seat       // has a [Binding] part, so messages run only there
 
-	mail    minheap.Heap[message.Message]
+	mail    minheap.Heap[bundle]
 	pins    int  // of all seats, as of their last turns. Only the holder uses it
 	errands int  // of all seats
 	offered bool // it is in nodeGroups.offered
@@ -52,9 +51,8 @@ type seat struct {
 	missed   bool // it had a wake, and found the member taken
 
 	// For the PE's own goroutine:
-	tickets    []int64 // the priorities of those that are queued, the most urgent last
-	ownPins    int     // its part of pins
-	delivering bool    // the message being handled is from the mail
+	tickets []int64 // the priorities of those that are queued, the most urgent last
+	ownPins int     // its part of pins
 }
 
 // wake is the end of a method's wait.
@@ -210,18 +208,18 @@ func (s *seat) end() {
 	s.mu.Lock()
 	s.ended.Store(true)
 	errands := s.errands
-	var left []message.Message
+	var left []bundle
 	for s.mail.Len() > 0 {
-		_, m := s.mail.Pop()
-		left = append(left, m)
+		_, b := s.mail.Pop()
+		left = append(left, b)
 	}
 	s.mu.Unlock()
 	for range errands + len(left) {
 		s.pe.s.Release()
 	}
-	for _, m := range left {
-		s.pe.s.Node().AddCommonBacklog(-len(m.Body))
-		s.pe.port.HandleKept(m)
+	for _, b := range left {
+		s.pe.s.Node().AddCommonBacklog(-len(b.letters))
+		s.refuse(b)
 	}
 	s.chare.coll.tellSiblings()
 }

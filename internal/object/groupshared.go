@@ -11,8 +11,8 @@ import (
 )
 
 // In a process of several PEs, nothing of a node group belongs to any one of them. Its messages go
-// to the process's common inbox, and this file takes them from there. groupseat.go and groupturn.go run the member,
-// and grouproot.go the root of the broadcasts and reductions.
+// to the process's common inbox, and this file takes them from there. groupmail.go keeps them,
+// groupseat.go and groupturn.go run the member, and grouproot.go the root of the broadcasts and reductions.
 
 // nodeGroups is what the PEs of a process share for their node groups.
 type nodeGroups struct {
@@ -34,6 +34,8 @@ type sharing struct {
 	groups   uint64 // that it has installed
 	takingIn bool   // it is handling the common inbox
 	seats    []*seat
+	open     bundle // what it has gathered from there
+	openFor  *seat  // nil if that is nothing
 }
 
 // shares reports whether a collection is a node group that several PEs take turns at.
@@ -129,6 +131,7 @@ func (pe *PE) lookForWork() {
 	pe.sharing.takingIn = true
 	pe.s.TakeInCommon()
 	pe.sharing.takingIn = false
+	pe.postBundle()
 
 	seats := pe.sharing.seats[:0]
 	g.mu.Lock()
@@ -157,9 +160,6 @@ func (pe *PE) routeToMember(r ident.Ref, m message.Message) {
 		pe.requeueWhenKnown(r.ID, m)
 	case r.Key != c.group.seat.chare.Key:
 		pe.port.PassOn(c.anyPEOf(r.Key), m)
-	case c.group.seat.delivering:
-		c.group.seat.delivering = false
-		pe.accept(c.group.seat.chare, m, forwarding{})
 	default:
 		c.group.seat.post(m)
 	}

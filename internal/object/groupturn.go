@@ -54,28 +54,6 @@ func (m *sharedMember) withdrawIfServed() bool {
 	return !m.offered
 }
 
-// post adds the message that is being handled to the member's mail.
-func (s *seat) post(m message.Message) {
-	pe, kept, priority := s.pe, s.pe.port.Keep(m), m.Priority
-	if pe.program.entries[m.Label].Type == nil {
-		priority = sched.Ahead // a builtin is the runtime's own work, which must not starve
-	}
-	s.mu.Lock()
-	if s.ended.Load() {
-		s.mu.Unlock()
-		pe.Undeliverable(s.chare.ID, kept)
-		pe.s.Retire(kept.Token)
-		return
-	}
-	pe.s.Hold()
-	pe.s.Node().AddCommonBacklog(len(m.Body))
-	s.mail.Push(priority, kept)
-	s.offer()
-	s.mu.Unlock()
-	pe.s.NoteKept(len(m.Body))
-	s.askForTurn()
-}
-
 // wakeLater is [Context.Wake] for a method whose member is not in its seat.
 func (s *seat) wakeLater(method *Context, wire []byte) {
 	if method.thread.woken {
@@ -207,7 +185,7 @@ func (s *seat) serve() {
 	scheduler := s.pe.s
 	scheduler.BeginServing()
 	defer scheduler.EndServing()
-	for due := false; !due && !s.chare.Gone() && !scheduler.Node().Ended(); {
+	for due := false; !due && !s.isOver(); {
 		s.mu.Lock()
 		work := s.next()
 		switch {
@@ -219,12 +197,15 @@ func (s *seat) serve() {
 		case work == s.followUp:
 			s.unlockAndFollowUp()
 		default:
-			s.unlockAndDeliver()
+			due = s.unlockAndDeliver()
 		}
 		scheduler.Release()
-		due = scheduler.Spend(1) || work.priority != 0
+		due = due || scheduler.Spend(1) || work.priority != 0
 	}
 }
+
+// isOver reports whether the member in the seat has ended, or the job has.
+func (s *seat) isOver() bool { return s.chare.Gone() || s.pe.s.Node().Ended() }
 
 // unlockToRun also queues a ticket for the next work. What the member holds ranks with the PE's
 // queue, and so gives way to more urgent mail.
@@ -261,24 +242,6 @@ func (s *seat) unlockAndFollowUp() {
 		outer := s.pe.s.SwapPriority(priority)
 		s.chare.FollowUp()
 		s.pe.s.SwapPriority(outer)
-	}
-}
-
-func (s *seat) unlockAndDeliver() {
-	_, m := s.mail.Pop()
-	s.unlockToRun()
-	s.pe.s.Node().AddCommonBacklog(-len(m.Body))
-	s.delivering = true
-	s.pe.port.HandleKept(m)
-}
-
-// listMail is a part of [PE.listKept].
-func (s *seat) listMail(visit func(h sched.Header, bytes int)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for i := range s.mail.Len() {
-		m := s.mail.At(i)
-		visit(sched.Head(kindSend, m.Label), len(m.Body))
 	}
 }
 

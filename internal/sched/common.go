@@ -25,6 +25,8 @@ type common struct {
 	taking  sync.Mutex // held by the PE that takes in
 	taken   []bufferedBatch
 
+	collectors atomic.Int32 // PEs that are about to look, so that none need be rung
+
 	offered atomic.Bool   // the layer above has work that waits for a free PE
 	serving atomic.Int32  // PEs that are in such work
 	served  atomic.Uint64 // how often one has been
@@ -53,7 +55,9 @@ func (c *common) init(n *Node) {
 	in.asleep.Store(true)
 	in.wake = func() {
 		c.arrived.Store(true)
-		n.RingFree()
+		if c.collectors.Load() == 0 {
+			n.RingFree()
+		}
 	}
 	c.bells = make([]bell, n.ppn)
 	for lane, p := range n.lanes {
@@ -84,6 +88,27 @@ func (p *PE) Ring() {
 	}
 	if was := b.rung.Swap(true); !was {
 		p.Post(b.look)
+	}
+}
+
+// mayCollect reports, between two steps, whether the PE has a batch for its own process and no work. It is
+// then as free as any other, and has the messages in its cache.
+func (p *PE) mayCollect() bool {
+	own := p.node.common.id
+	return p.out.slot(own).to == own && !p.queue.pending()
+}
+
+// flushAndCollect is flush for such a PE, which takes that batch in itself.
+func (p *PE) flushAndCollect() {
+	c := &p.node.common
+	c.collectors.Add(1)
+	flushed := p.out.flush()
+	c.collectors.Add(-1)
+	p.Defer(Func(p.Hooks.Common))
+	for _, batch := range flushed {
+		if batch.to != c.id && p.mustWait(batch.to) {
+			p.throttleTrickle(batch)
+		}
 	}
 }
 

@@ -72,7 +72,7 @@ func (q *runQueue) recount() {
 	}
 	fullest, why := all.byHandler[all.fullest], ""
 	if fullest.kept > 0 {
-		why = fmt.Sprintf("; %d of them cannot run until a guard, an init, an Insert or a Recv takes them", fullest.kept)
+		why = fmt.Sprintf("; %d of them cannot run until a guard, an init, an Insert or a Recv takes them, or their node group is free", fullest.kept)
 	}
 	err := fmt.Errorf("PE %d has %d bytes of messages queued, over the limit of %d (+queue-limit); the fullest is %s, with %d messages of %d bytes in all%s",
 		q.pe, total, limit.bytes, limit.name(all.fullest), fullest.messages, fullest.bytes, why)

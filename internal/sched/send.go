@@ -40,7 +40,9 @@ func (p *PE) reserveUnusual(to int, h Header, n int) []byte {
 
 // mayGoAtOnce reports whether a message may skip the outbox if no work waits. There is then no open
 // batch to overtake.
-func (p *PE) mayGoAtOnce(to int) bool { return p.atOnce.ready() && to != p.id }
+func (p *PE) mayGoAtOnce(to int) bool {
+	return p.atOnce.ready() && to != p.id && to != p.node.common.id // this PE may be the one to take that in
+}
 
 // batchTo returns the outbox that messages to a PE use, or the PE's own queue for itself.
 func (p *PE) batchTo(to int) *Writer {
@@ -325,8 +327,13 @@ func (p *PE) flush() {
 // flushIfDue sends the batches between two methods, unless that would spend
 // too much of a busy PE's time.
 func (p *PE) flushIfDue(now time.Duration) {
-	if now >= p.out.flushAt {
-		p.flush()
-		p.out.planFlush(now)
+	if now < p.out.flushAt {
+		return
 	}
+	if p.mayCollect() {
+		p.flushAndCollect()
+	} else {
+		p.flush()
+	}
+	p.out.planFlush(now)
 }

@@ -216,8 +216,12 @@ func (p *PE) Settle() bool {
 			p.reportAll()
 			p.quiescence.answerIfIdle()
 		}
-		p.atOnce.learn(&p.out, p.router.batches)
-		p.Flush()
+		if p.mayCollect() {
+			p.flushAndCollect()
+		} else {
+			p.atOnce.learn(&p.out, p.router.batches)
+			p.Flush()
+		}
 		p.atOnce.rest(p.router.batches)
 		p.Resume(Token{scope: last}) // the next message is likely of the same scope, and need not wait for this
 	}
