@@ -3,6 +3,7 @@ package iterate
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
@@ -120,18 +121,21 @@ func (h *halting) allows(ch *object.Chare, l *loop) bool {
 var errQuiescence = errors.New("something waits for quiescence while an array iterates, and that cannot be saved; wait for the done of Iterate instead")
 
 // Halt has the body wait until the job is at a standstill, with every element between two iterations
-// if that can be had. Steps that still wait are for the caller to find. [Service.Resume] must follow.
-func (s *Service) Halt(body *object.Context) error {
+// if that can be had. Steps that still wait are for the caller to find, and note is then what its error should add. [Service.Resume] must follow.
+func (s *Service) Halt(body *object.Context) (note string, err error) {
 	state := s.runTo(body, order{})
 	if !state.has(progress.isHalted) {
-		return nil
+		return "", nil
 	}
 	limits, rounds := map[ident.ID]int{}, map[ident.ID]uint64{}
 	for id, p := range state.Arrays {
 		limits[id], rounds[id] = p.Foremost, p.Round
 	}
 	state = s.runTo(body, order{Rounds: rounds, Limits: limits})
-	for round := 0; round < maxRounds && state.has(progress.waits); round++ {
+	for round := 0; state.has(progress.waits); round++ {
+		if round == maxRounds {
+			return fmt.Sprintf("\nthe other arrays ran %d further iterations, which is the limit, and a step still waits", maxRounds), nil
+		}
 		further := state.which(progress.mayFreeOthers)
 		if late := state.which(progress.mayFreeOwn); len(late) > 0 && (len(further) == 0 || round >= roundsBeforeOwn) {
 			s.runTo(body, order{Rounds: rounds, Limits: limits, Align: late}) // by itself, so that no PE's step is freed before it has heard
@@ -149,9 +153,9 @@ func (s *Service) Halt(body *object.Context) error {
 		state = s.runTo(body, order{Rounds: rounds, Limits: limits})
 	}
 	if state.AwaitsQuiescence && !state.has(progress.waits) {
-		return errQuiescence
+		return "", errQuiescence
 	}
-	return nil
+	return "", nil
 }
 
 // runTo is one round of Halt.

@@ -126,7 +126,8 @@ func TestAStepThatStillWaitsIsAnErrorAndAllGoOn(t *testing.T) {
 			for range others {
 				loop(c, 1, each(func(*cell, ctx, int) bool { return !stop }))
 			}
-			if err := chare.Checkpoint(c, dir, 0); !strings.Contains(fmt.Sprint(err), "cell[1].Step waits for a Future") {
+			err := chare.Checkpoint(c, dir, 0)
+			if text := fmt.Sprint(err); !strings.Contains(text, "cell[1].Step waits for a Future") || strings.Contains(text, "ran 1000 further iterations") != (others > 0) {
 				t.Errorf("got %v", err)
 			}
 			stop = true

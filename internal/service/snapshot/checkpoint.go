@@ -42,13 +42,14 @@ func (s *Service) save(dir string) error {
 	defer resumeTimedMoves()
 	defer s.Loops.Resume()
 	s.slowTimers()
-	if err := s.Loops.Halt(s.body); err != nil { // after the balancing steps that the elements have asked for
+	haltNote, err := s.Loops.Halt(s.body) // after the balancing steps that the elements have asked for
+	if err != nil {
 		s.everywhere(stepThaw, request{})
 		return err
 	}
 	resumeMoves := s.PauseMoves()
 	defer resumeMoves()
-	census, err := s.freeze()
+	census, err := s.freeze(haltNote)
 	if err == nil {
 		err = s.writeClaimed(dir, census)
 	}
@@ -64,8 +65,8 @@ func (s *Service) save(dir string) error {
 	return err
 }
 
-// freeze, called at a standstill, returns when no method can run.
-func (s *Service) freeze() (answer, error) {
+// freeze, called at a standstill, returns when no method can run. note ends the error for one that waits.
+func (s *Service) freeze(note string) (answer, error) {
 	for {
 		census := s.everywhere(stepCensus, request{})
 		if list := census.Obstacles; len(list) > 0 && !census.Rung { // else a wait may be about to end
@@ -73,7 +74,7 @@ func (s *Service) freeze() (answer, error) {
 			if len(list) > shownObstacles {
 				list = append(list[:shownObstacles], "and more")
 			}
-			return census, fmt.Errorf("transfers and waiting methods cannot be saved:\n  %s", strings.Join(list, "\n  "))
+			return census, fmt.Errorf("transfers and waiting methods cannot be saved:\n  %s%s", strings.Join(list, "\n  "), note)
 		}
 		if !census.Active {
 			return census, nil
