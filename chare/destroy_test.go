@@ -9,6 +9,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/heaptest"
 	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
@@ -28,6 +29,8 @@ func init() {
 	chare.Entry((*temp).FirstCounts)
 	chare.Entry((*temp).FirstCountsInSection)
 	chare.Entry((*temp).FirstAllreduces).Threaded()
+	chare.Entry((*temp).FirstAllreducesLate).Threaded()
+	chare.Entry((*temp).FirstWaits).Threaded()
 	chare.Entry((*temp).Await).Threaded()
 	chare.Entry((*temp).Open)
 	chare.Entry((*temp).CountOnceOpen).When(func(t *temp, _ chare.Callback[int]) bool { return t.open })
@@ -64,6 +67,19 @@ func (t *temp) FirstCountsInSection(c *ctx, p tempPoll) {
 func (*temp) FirstAllreduces(c *ctx, _ none) {
 	if c.Index()[0] == 0 {
 		chare.Allreduce(c, 1, chare.Sum[int]())
+	}
+}
+
+func (t *temp) FirstAllreducesLate(c *ctx, _ none) {
+	if c.Index()[0] == 0 {
+		chare.WaitQuiescence(c)
+		t.FirstAllreduces(c, none{})
+	}
+}
+
+func (*temp) FirstWaits(c *ctx, _ none) {
+	if c.Index()[0] == 0 {
+		chare.NewFuture[none](c).Get(c)
 	}
 }
 
@@ -260,9 +276,18 @@ func TestMistakesAroundDestroyAbort(t *testing.T) {
 		"an unfinished reduction of a section": {aheadOfDestroy(func(c *ctx, a chare.Array[temp]) {
 			chare.Broadcast(c, a, (*temp).FirstCountsInSection, tempPoll{a.Section(c, allTemps), anyCount(c)})
 		}), "the array was destroyed during reduction 1 of the temp elements in a section"},
-		"an unfinished Allreduce": {func(c *ctx) {
-			a := temps(c)
+		"an unfinished Allreduce": {aheadOfDestroy(func(c *ctx, a chare.Array[temp]) {
 			chare.Broadcast(c, a, (*temp).FirstAllreduces, none{})
+		}), "the array was destroyed during reduction 1 of the temp elements"},
+		"an Allreduce after the others have ended": {func(c *ctx) {
+			a := temps(c)
+			chare.Broadcast(c, a, (*temp).FirstAllreducesLate, none{})
+			a.Destroy(c)
+			chare.WaitQuiescence(c)
+		}, "the array was destroyed during reduction 1 of the temp elements"},
+		"a method that waits for ever": {func(c *ctx) {
+			a := temps(c)
+			chare.Broadcast(c, a, (*temp).FirstWaits, none{})
 			a.Destroy(c)
 			chare.NewFuture[none](c).Get(c)
 		}, `deadlock(?s:.*)Destroy of its array waits for temp\[0\]`},
@@ -419,34 +444,61 @@ const tempRoundCost = 40
 // roundsOnProcesses is how often each of tempRounds runs. The build tag long raises it to a million.
 var roundsOnProcesses = 1000
 
-var heapOfProcess = callable(func(*mover, *ctx, none) int { return liveHeap() })
-
 func init() {
 	programs["rounds of collections"] = func() {
-		chare.Main(succeeding(func(c *ctx) {
-			gauges := chare.NewNodeGroup(c, idle, none{})
-			heapsAfter := func(rounds int) (heaps []int) {
-				for range rounds {
-					for _, round := range tempRounds {
-						round(c)
-					}
+		chare.Main(func(c *ctx) error {
+			return heaptest.Flat(c, roundsOnProcesses, 1, flatSlack, func(int) {
+				for _, round := range tempRounds {
+					round(c)
 				}
-				chare.WaitQuiescence(c)
-				for node := range c.NumNodes() {
-					heaps = append(heaps, chare.Call(c, gauges.At(node), heapOfProcess, none{}).Get(c))
-				}
-				return heaps
-			}
-			early, late := heapsAfter(roundsOnProcesses/10), heapsAfter(roundsOnProcesses-roundsOnProcesses/10)
-			for node := range early {
-				fmt.Printf("process %d: %+d KiB\n", node, (late[node]-early[node])>>10)
-				expect(c, "flat", late[node]-early[node] <= flatSlack, true)
-			}
-		}))
+			})
+		})
 	}
 }
 
 func TestCollectionsComeAndGoInFlatMemoryInEveryProcess(t *testing.T) {
 	job := jobtest.Job{Program: "rounds of collections", Args: []string{"+p2", "++ppn", "1"}, Timeout: time.Minute + time.Duration(roundsOnProcesses)*3*time.Millisecond}
-	t.Log(jobtest.Run(t, job).OK(t))
+	jobtest.Run(t, job).OK(t)
+}
+
+func TestDestroyDuringAnAllreduceOfANodeGroupAborts(t *testing.T) {
+	for seed := range uint64(8) {
+		err := charetest.Simulate(charetest.Config{PEs: 6, PEsPerNode: 1 + int(seed)%3}, 1+seed, succeeding(func(c *ctx) {
+			g := chare.NewNodeGroup(c, (*temp).Init, none{})
+			chare.Broadcast(c, g, (*temp).FirstAllreduces, none{})
+			g.Destroy(c)
+		}))
+		if want := "the node group was destroyed during reduction 1"; !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("seed %d: got %v, want %s", 1+seed, err, want)
+		}
+	}
+}
+
+var (
+	// Element 0 has a child while it waits, which so owes that Allreduce nothing, and ends before it.
+	allreduceBesideAChild = threaded(func(_ *mover, c *ctx, to chare.Callback[int]) {
+		if c.Index()[0] == 1 {
+			chare.NewFuture[none](c).GetWithin(c, time.Second)
+		}
+		to.Send(c, chare.Allreduce(c, 1, chare.Sum[int]()))
+	})
+	firstHasAChild = entry(func(_ *mover, c *ctx, _ none) {
+		if c.Index()[0] == 0 {
+			chare.Insert(c, chare.ArrayOf[mover](c).At(2), idle, none{})
+		}
+	})
+)
+
+func TestDestroyLetsAnAllreduceFinishThatAllWillJoin(t *testing.T) {
+	charetest.Run(t, charetest.Config{}, func(c *ctx) error {
+		a, sum := chare.NewSparseArray[mover](c, chare.Shape{3}), chare.NewFuture[int](c)
+		chare.Insert(c, a.At(0), idle, none{})
+		chare.Insert(c, a.At(1), idle, none{})
+		a.DoneInserting(c)
+		chare.Broadcast(c, a, allreduceBesideAChild, sum.Callback())
+		chare.Broadcast(c, a, firstHasAChild, none{})
+		a.Destroy(c)
+		expect(c, "the sum", sum.Get(c), 2)
+		return nil
+	})
 }

@@ -1,10 +1,10 @@
 package chare_test
 
 import (
-	"runtime"
 	"testing"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/harness/heaptest"
 )
 
 // Each test of flat memory makes flatTotal operations, and the build tag long
@@ -16,31 +16,10 @@ const (
 	flatBatch = 1000
 )
 
-func liveHeap() int {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int(m.HeapAlloc)
-}
-
 // flat runs batches of operations, and fails if the heap grows after the first
 // tenth of them. start returns the function that makes a batch and waits for it.
 func flat(t *testing.T, slack int, start func(c *ctx) func(first int)) {
-	var early, late int
-	run(t, flatPEs, func(c *ctx) {
-		batch := start(c)
-		for first := 0; first < flatTotal; first += flatBatch {
-			if batch(first); first == flatTotal/10 {
-				chare.WaitQuiescence(c)
-				early = liveHeap()
-			}
-		}
-		chare.WaitQuiescence(c)
-		late = liveHeap()
-	})
-	if t.Logf("%d operations: %d KiB, then %d KiB", flatTotal, early>>10, late>>10); late-early > slack {
-		t.Errorf("the heap grew by %d bytes for each", (late-early)/flatTotal)
-	}
+	run(t, flatPEs, func(c *ctx) { expect(c, "the heap", heaptest.Flat(c, flatTotal, flatBatch, slack, start(c)), nil) })
 }
 
 var (
@@ -52,6 +31,19 @@ var (
 	})
 	sumCounts = entry(func(m *mover, c *ctx, to chare.Callback[int]) { chare.Contribute(c, m.n, chare.Sum[int](), to) })
 )
+
+func finishRounds(c *ctx) func(first int) {
+	movers := chare.NewArray(c, chare.Shape{flatPEs}, idle, none{})
+	return func(first int) {
+		chare.Finish(c, func() {
+			for n := first; n < first+flatBatch; n++ {
+				chare.Finish(c, func() { chare.Broadcast(c, movers, countAndRoam, n) })
+			}
+		})
+	}
+}
+
+func TestFinishRunsInFlatMemory(t *testing.T) { flat(t, flatSlack, finishRounds) }
 
 func TestBroadcastsRunInFlatMemory(t *testing.T) {
 	flat(t, flatSlack, func(c *ctx) func(int) {
@@ -242,10 +234,10 @@ func TestSmallHeldMessagesRunInFlatMemory(t *testing.T) {
 			chare.Call(c, to, setOpen, 0).Get(c)
 			chare.Send(c, to, heldForEver, step)
 			if chare.WaitQuiescence(c); step == 1 {
-				early = liveHeap()
+				early = heaptest.Live()
 			}
 		}
-		if grown := liveHeap() - early; grown > 4*size {
+		if grown := heaptest.Live() - early; grown > 4*size {
 			t.Errorf("%d held integers took %d bytes", steps, grown)
 		}
 	})
@@ -274,10 +266,10 @@ func heapGrowth(t *testing.T, rounds int, round func(c *ctx)) (bytes int) {
 			round(c)
 			chare.WaitQuiescence(c)
 			if n == 0 {
-				bytes = -liveHeap()
+				bytes = -heaptest.Live()
 			}
 		}
-		bytes += liveHeap()
+		bytes += heaptest.Live()
 	})
 	return bytes
 }

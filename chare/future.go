@@ -80,7 +80,9 @@ func (f Future[V]) Drop(c *Ctx) { c.core().Drop(f.ref) }
 // such index and that value. It consumes that future only. The caller must be
 // threaded, and an empty slice aborts.
 func First[V any](c *Ctx, futures []Future[V]) (int, V) {
-	i, ref := c.core().First(func(i int) ident.Ref { return futures[i].ref }, len(futures))
+	var i int
+	var ref ident.Ref
+	c.Span("First", func() { i, ref = c.core().First(func(i int) ident.Ref { return futures[i].ref }, len(futures)) })
 	return i, Future[V]{ref}.Get(c)
 }
 

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/harness/heaptest"
 	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 )
 
@@ -52,7 +53,7 @@ func measureGrains(t testing.TB, n int, create func(*ctx, int) chare.Array[grain
 			return float64(time.Since(began)) / float64(n)
 		}
 		var a chare.Array[grain]
-		before := liveHeap()
+		before := heaptest.Live()
 		cost.createNs = timed(func() { a = create(c, n) })
 		runtime.GC() // the one that creation began is not the broadcast's
 		cost.broadcastNs = timed(func() { chare.Broadcast(c, a, grainInit, none{}) })
@@ -61,7 +62,7 @@ func measureGrains(t testing.TB, n int, create func(*ctx, int) chare.Array[grain
 			chare.Broadcast(c, a, grainSum, sum.Callback())
 			expect(c, "elements", sum.Get(c), n)
 		})
-		cost.bytes = float64(liveHeap()-before)/float64(n) - float64(unsafe.Sizeof(grain{}))
+		cost.bytes = float64(heaptest.Live()-before)/float64(n) - float64(unsafe.Sizeof(grain{}))
 	})
 	return cost
 }
@@ -104,7 +105,7 @@ var grainWait = threaded(func(g *grain, c *ctx, to chare.Callback[int]) {
 func waitingThreads(t testing.TB, n int) (bytes float64) {
 	inUse := func() int {
 		var m runtime.MemStats
-		heap := liveHeap()
+		heap := heaptest.Live()
 		runtime.ReadMemStats(&m)
 		return heap + int(m.StackInuse)
 	}

@@ -58,6 +58,7 @@ type Collection struct {
 
 	// For its end:
 	ending       *ending // nil until this PE hears of Destroy
+	abandonment  abandonment
 	flights      flight.Count
 	hinted       []uint64 // the keys of the first mostHinted hints
 	keepsAtSites bool     // it has had parked messages or remains here

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/broadcast"
+	"github.com/charmgo-hpc/charmgo/internal/base/mix"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
-	"github.com/charmgo-hpc/charmgo/internal/object/directory"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/crew"
@@ -50,7 +50,7 @@ type muster struct {
 
 // firstCrew picks the first root, and returns the tree of the PEs that the placement gives elements.
 func (c *Collection) firstCrew() crew.Tree {
-	pe, draw := c.pe, directory.Scatter(uint64(c.ID))
+	pe, draw := c.pe, mix.Bits(uint64(c.ID))
 	var pes crew.Set
 	c.root = int(draw % uint64(pe.pes))
 	switch even := c.Placement == ident.Blocks || c.Placement == ident.RoundRobin; {

@@ -15,7 +15,7 @@ import (
 // A collection ends in three steps.
 //
 //  1. Its end is the last entry of its log. A member that reaches it is destroyed, but stays in the
-//     root's account, so that no reduction finishes without it.
+//     root's account, so that no reduction finishes without it. abandoned.go has what becomes of an Allreduce.
 //  2. Its keeper leads waves, which a PE answers once it has the end and no chare. They go on until
 //     no element, insert, partial result or news for a home is on its way (package flight).
 //  3. Every PE forgets it, as forget.go says. news.go has what becomes of a later message.
@@ -84,6 +84,7 @@ func (c *Collection) closeLog() {
 	e := c.beginEnding()
 	e.onRoot = true
 	e.token = c.pe.s.NewToken()
+	c.reductions.WatchAwaited(c.reviewAllreduces)
 	c.logEndIfDue()
 }
 
@@ -141,6 +142,7 @@ func (ch *Chare) Heirless() bool { return ch.IsSingle() || ch.flags&lastOfIndex 
 // dismiss takes out a chare that has ended with its collection, or a guest that can no longer be admitted.
 func (c *Collection) dismiss(ch *Chare) {
 	ch.checkNothingDeferred()
+	c.noteDismissal(ch)
 	c.drop(ch)
 	ch.state.At = nil
 }

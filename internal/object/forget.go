@@ -14,7 +14,7 @@ func (c *Collection) onForget(message.Message) {
 	pe := c.pe
 	c.withRoot(func(root *Collection) {
 		for p := range root.reductions.Unfinished {
-			pe.s.Abortf("the %v was destroyed during %s", c.ID.Class(), p.Name)
+			c.abortUnfinished(p.Name)
 		}
 	})
 	if c.keepsAtSites {

@@ -3,8 +3,8 @@ package object
 import (
 	"sync"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mix"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
-	"github.com/charmgo-hpc/charmgo/internal/object/directory"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
@@ -25,7 +25,7 @@ type sharedRoot struct {
 func (c *Collection) placeRoot() {
 	pe, m := c.pe, c.group.shared
 	node := pe.s.Node()
-	c.root = node.AnyPEOf(int(directory.Scatter(uint64(c.ID)) % uint64(node.Config().Nodes)))
+	c.root = node.AnyPEOf(int(mix.Bits(uint64(c.ID)) % uint64(node.Config().Nodes)))
 	if c.root != pe.anyPEHere() || m.root != nil {
 		return
 	}

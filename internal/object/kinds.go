@@ -63,6 +63,8 @@ const (
 	labelEndWave
 	labelEndAnswer
 	labelStirred
+	labelWhoEnded
+	labelSomeEnded
 	labelForget
 	labelLacked
 	labelForgotten
@@ -113,6 +115,8 @@ func (pe *PE) listen() {
 		labelEndWave:         pe.toCollection((*Collection).onEndWave),
 		labelEndAnswer:       all.endCalls.Receive,
 		labelStirred:         pe.toCollection((*Collection).onStirred),
+		labelWhoEnded:        pe.toCollection((*Collection).onWhoEnded),
+		labelSomeEnded:       pe.orSharedRoot(pe.toRoot, (*Collection).onSomeEnded),
 		labelForget:          pe.toCollection((*Collection).onForget),
 		labelLacked:          pe.onLacked,
 		labelForgotten:       pe.onForgotten,

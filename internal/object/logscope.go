@@ -29,11 +29,12 @@ func (c *Collection) coverNext() sched.Token {
 	return token
 }
 
-// retireFor retires a dead member's part of the entries that it had not reached.
-func (all *coveredEntries) retireFor(s *sched.PE, dead membership) {
+// missedBy returns a dead member's part of the entries that it had not reached.
+func (all *coveredEntries) missedBy(dead membership) (tokens []sched.Token) {
 	for i := all.Len() - 1; i >= 0 && all.At(i).n >= dead.Cursor; i-- {
-		s.Retire(all.At(i).token.Part(dead.Weight.Lo))
+		tokens = append(tokens, all.At(i).token.Part(dead.Weight.Lo))
 	}
+	return tokens
 }
 
 func (all *coveredEntries) dropBefore(n uint64) {

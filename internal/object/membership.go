@@ -106,8 +106,7 @@ func (c *Collection) onLeave(m message.Message) {
 	counts := message.Unpack[reduction.Counts](&c.pe.port, packed)
 	counts.Next(reduction.Stream{}, dead.Count)
 	counts.Next(reduction.Marks, c.markAfter(dead.Cursor))
-	c.broadcasts.covered.retireFor(c.pe.s, dead.membership)
-	c.reductions.Leave(dead.Weight, counts)
+	c.reductions.Leave(dead.Weight, counts, c.broadcasts.covered.missedBy(dead.membership))
 	c.markIfEmpty()
 }
 

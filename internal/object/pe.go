@@ -10,6 +10,7 @@ package object
 import (
 	"math/rand/v2"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mix"
 	"github.com/charmgo-hpc/charmgo/internal/job"
 	"github.com/charmgo-hpc/charmgo/internal/object/directory"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -99,7 +100,7 @@ func (pe *PE) beginRun(origin, epoch uint64) {
 	pe.singles.begin(pe, epoch)
 	pe.futures.begin(pe, epoch)
 	pe.timers.begin(pe, epoch)
-	pe.random.Seed(directory.Scatter(uint64(pe.id)+1), directory.Scatter(epoch+1))
+	pe.random.Seed(mix.Bits(uint64(pe.id)+1), mix.Bits(epoch+1))
 }
 
 func (pe *PE) idle() {

@@ -3,6 +3,9 @@ package sched
 import (
 	"fmt"
 	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mix"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 )
 
 // A scope is the work of one Finish. A PE is in at most one at a time, and what it sends from
@@ -163,20 +166,12 @@ func (p *PE) enter(scope *Scope) {
 		return
 	}
 	if scope.table != &p.scopes { // the token has waited with a node group
-		scope = p.scopes.find(scope.id, scope.outer)
+		scope = p.scopes.find(scope.id, raw.Bytes(scope.outer))
 	}
 	v.draws++
-	v.Token = Token{scope, scatter(v.draws) | 1}
+	v.Token = Token{scope, mix.Nth(v.draws) | 1}
 	v.markBytes = v.Token.markBytes()
 	v.coveredBytes, p.plainBytes = max(v.uncoveredBytes-v.markBytes, -1), -1
-}
-
-// scatter is the output function of SplitMix64.
-func scatter(x uint64) uint64 {
-	x *= 0x9e3779b97f4a7c15
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
 }
 
 // BeginScope is Swap for a new scope, whose home is this PE. done is queued when that has ended. The
@@ -210,16 +205,22 @@ func (t Token) level(i int) scopeID {
 	return t.scope.id
 }
 
-// SharedLevels returns how many of t's levels, from the outermost, the PE is in now.
+// Shares returns how many levels, from the outermost, two tokens have in common.
+func (t Token) Shares(u Token) int {
+	n := 0
+	for n < min(t.Levels(), u.Levels()) && t.level(n) == u.level(n) {
+		n++
+	}
+	return n
+}
+
+// SharedLevels is [Token.Shares] for the scope that the PE is in now.
 func (p *PE) SharedLevels(t Token) int {
 	now := p.visit.Token
 	if now.scope == t.scope {
 		return t.Levels()
 	}
-	n := 0
-	for n < min(now.Levels(), t.Levels()) && now.level(n) == t.level(n) {
-		n++
-	}
+	n := now.Shares(t)
 	if n == MaxScopeDepth && min(now.Levels(), t.Levels()) > n {
 		p.Abortf("the contributions to a reduction come from calls of Finish that are nested more than %d deep", MaxScopeDepth)
 	}
@@ -235,7 +236,7 @@ func (p *PE) Widen(levels int) Token {
 	case now.Levels():
 		return p.NewToken()
 	}
-	wide := p.scopes.find(now.level(levels-1), now.scope.outer[:levels-1])
+	wide := p.scopes.find(now.level(levels-1), raw.Bytes(now.scope.outer[:levels-1]))
 	inner := p.Swap(Token{scope: wide})
 	kept, link := p.NewToken(), p.NewToken()
 	p.Resume(inner)

@@ -2,8 +2,8 @@ package sched
 
 import (
 	"encoding/binary"
-	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 )
 
@@ -70,10 +70,7 @@ func (all *scopeTable) name(s *Scope, home int) {
 		all.serial++
 		s.id = scopeID(all.serial<<scopeSerialShift | uint64(len(s.outer)<<scopeDepthShift|home))
 	}
-	if all.begun == nil {
-		all.begun = map[scopeID]*Scope{}
-	}
-	all.begun[s.id] = s
+	mapx.Put(&all.begun, s.id, s)
 	*all.slot(s.id) = s
 }
 
@@ -81,15 +78,16 @@ func (all *scopeTable) slot(id scopeID) **Scope {
 	return &all.recent[id.hash()%uint64(len(all.recent))]
 }
 
-// find returns a Scope for an ID, and on its home the very one that was begun.
-func (all *scopeTable) find(id scopeID, outer []scopeID) *Scope {
+// find returns a Scope for an ID, and on its home the very one that was begun. outer is the bytes of Scope.outer.
+func (all *scopeTable) find(id scopeID, outer []byte) *Scope {
 	slot := all.slot(id)
 	if s := *slot; s != nil && s.id == id {
 		return s
 	}
 	*slot = all.begun[id]
 	if *slot == nil {
-		*slot = &Scope{id: id, outer: slices.Clone(outer), table: all}
+		*slot = &Scope{id: id, outer: make([]scopeID, id.depth()), table: all}
+		copy(raw.Bytes((*slot).outer), outer)
 	}
 	return *slot
 }
@@ -97,16 +95,7 @@ func (all *scopeTable) find(id scopeID, outer []scopeID) *Scope {
 func (all *scopeTable) open(b []byte) (t Token, rest []byte) {
 	id := scopeID(Word(b, 0))
 	end := (2 + id.depth()) * wordBytes
-	s := *all.slot(id)
-	if s == nil || s.id != id {
-		var room [MaxScopeDepth]scopeID
-		outer := room[:0]
-		for i := range id.depth() {
-			outer = append(outer, scopeID(Word(b, 2+i)))
-		}
-		s = all.find(id, outer)
-	}
-	return Token{s, Word(b, 1)}, b[end:]
+	return Token{all.find(id, b[2*wordBytes:end]), Word(b, 1)}, b[end:]
 }
 
 // openMark returns the token of a mark, which is zero if that is malformed.

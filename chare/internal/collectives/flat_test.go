@@ -3,57 +3,29 @@ package collectives_test
 import (
 	"io/fs"
 	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/chare/charetest"
 	"github.com/charmgo-hpc/charmgo/internal/assembly"
+	"github.com/charmgo-hpc/charmgo/internal/harness/heaptest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 	"github.com/charmgo-hpc/charmgo/internal/harness/sim"
 	"github.com/charmgo-hpc/charmgo/internal/job"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 )
 
-// The build tag long raises these to a million. To keep a count for each tag, or a map entry and a slice for
-// each section, is more than flatSlack.
-var flatTags, flatSections = 6000, 2000
+// flatMany is the operations of a job of two processes. The build tag long raises it to a million.
+var flatMany = flatFew
 
+// To keep a count for each of flatFew tags, or a map entry and a slice for each section, is more than flatSlack.
 const (
+	flatFew   = 6000
 	flatSlack = 160 << 10
 	flatBatch = 200
 	flatCells = 4
 )
-
-func liveHeap() int {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int(m.HeapAlloc)
-}
-
-// flat runs batches of operations, and fails if the heap grows after the first tenth of them.
-func flat(t *testing.T, total int, batch func(c *ctx, a chare.Array[cell], s chare.Section[cell], first int)) {
-	var early, late int
-	err := chare.Run(chare.Config{PEs: 2}, func(c *ctx) error {
-		a := chare.NewArray(c, chare.Shape{flatCells}, idle, none{})
-		s := sectionOf(c, a, 3, 0, 1, 2)
-		for first := 0; first < total; first += flatBatch {
-			batch(c, a, s, first)
-			if first == total/10 {
-				chare.WaitQuiescence(c)
-				early = liveHeap()
-			}
-		}
-		chare.WaitQuiescence(c)
-		late = liveHeap()
-		return nil
-	})
-	t.Logf("%d operations: %d KiB, then %d KiB", total, early>>10, late>>10)
-	if err != nil || late-early > flatSlack {
-		t.Errorf("the heap grew by %d bytes for each; error %v", (late-early)/total, err)
-	}
-}
 
 // steps has each member sum some steps' numbers, each with that as its tag, and then move.
 type steps struct {
@@ -77,48 +49,58 @@ func (s scope) step(c *ctx, first, n int) {
 	done.Get(c)
 }
 
-func TestTagsOfAnArrayRunInFlatMemory(t *testing.T) {
-	flat(t, flatTags, func(c *ctx, a chare.Array[cell], _ chare.Section[cell], first int) {
-		scope{Array: a}.step(c, first, flatBatch)
-	})
-}
-
-func TestTagsOfASectionRunInFlatMemory(t *testing.T) {
-	flat(t, flatTags, func(c *ctx, a chare.Array[cell], s chare.Section[cell], first int) {
-		scope{a, s}.step(c, first, flatBatch)
-	})
-}
-
-func TestSectionsRunInFlatMemory(t *testing.T) {
-	flat(t, flatSections, func(c *ctx, a chare.Array[cell], _ chare.Section[cell], first int) {
-		for step := first; step < first+flatBatch; step++ {
-			s := sectionOf(c, a, step%4, (step+1)%4, (step+2)%4, (step+3)%4)
-			scope{a, s}.step(c, step, step%2)
-			s.Free(c)
-		}
-	})
-}
-
 var arriveAndDie = entry(func(_ *cell, c *ctx, s steps) {
 	chare.Arrive(c, s.Done, s.options(0)...)
 	c.Destroy()
 })
 
-// Each member leaves a count at an index that is never used again.
-func TestSectionsOfTheDeadRunInFlatMemory(t *testing.T) {
-	var sparse chare.Array[cell]
-	flat(t, flatSections, func(c *ctx, _ chare.Array[cell], _ chare.Section[cell], first int) {
-		if first == 0 {
-			sparse = chare.NewSparseArray[cell](c, chare.Shape{flatSections})
-		}
-		for i := first; i < first+flatBatch; i++ {
-			s, done := sectionOf(c, sparse, i), chare.NewFuture[none](c)
-			chare.Insert(c, sparse.At(i), arriveAndDie, steps{scope: scope{sparse, s}, Done: done.Callback()}, chare.OnPE(i%2))
-			done.Get(c)
+// flatJobs each make so many operations, and return an error if the heap of a process grows.
+var flatJobs = map[string]func(c *ctx, total int) error{
+	"tags of an array": func(c *ctx, total int) error {
+		s := scope{Array: flatArray(c)}
+		return heaptest.Flat(c, total, flatBatch, flatSlack, func(first int) { s.step(c, first, flatBatch) })
+	},
+	"tags of a section": func(c *ctx, total int) error {
+		a := flatArray(c)
+		s := scope{a, sectionOf(c, a, 3, 0, 1, 2)}
+		return heaptest.Flat(c, total, flatBatch, flatSlack, func(first int) { s.step(c, first, flatBatch) })
+	},
+	"sections": func(c *ctx, total int) error {
+		a := flatArray(c)
+		return heaptest.Flat(c, total, 1, flatSlack, func(step int) {
+			s := sectionOf(c, a, step%4, (step+1)%4, (step+2)%4, (step+3)%4)
+			scope{a, s}.step(c, step, step%2)
 			s.Free(c)
-		}
-		sparse.DoneInserting(c)
-	})
+		})
+	},
+	// Each member leaves a count at an index that is never used again.
+	"sections of the dead": func(c *ctx, total int) error {
+		sparse := chare.NewSparseArray[cell](c, chare.Shape{total})
+		return heaptest.Flat(c, total, flatBatch, flatSlack, func(first int) {
+			for i := first; i < first+flatBatch; i++ {
+				s, done := sectionOf(c, sparse, i), chare.NewFuture[none](c)
+				chare.Insert(c, sparse.At(i), arriveAndDie, steps{scope: scope{sparse, s}, Done: done.Callback()}, chare.OnPE(i%2))
+				done.Get(c)
+				s.Free(c)
+			}
+			sparse.DoneInserting(c)
+		})
+	},
+}
+
+func flatArray(c *ctx) chare.Array[cell] {
+	return chare.NewArray(c, chare.Shape{flatCells}, idle, none{})
+}
+
+func TestTagsAndSectionsRunInFlatMemory(t *testing.T) {
+	for name, job := range flatJobs {
+		t.Run(name, func(t *testing.T) {
+			if err := chare.Run(chare.Config{PEs: 2}, func(c *ctx) error { return job(c, flatFew) }); err != nil {
+				t.Error(err)
+			}
+			jobtest.Run(t, jobtest.Job{Program: "flat", Args: []string{"+p2", "++ppn", "1", name}, Timeout: 10 * time.Minute}).OK(t)
+		})
+	}
 }
 
 // BenchmarkAMillionTags reports how the time for a fresh tag changes, from the first tenth to the last.
@@ -129,7 +111,7 @@ func BenchmarkAMillionTags(b *testing.B) {
 			var took [10]time.Duration
 			for b.Loop() {
 				err := chare.Run(chare.Config{PEs: 2}, func(c *ctx) error {
-					s := scope{Array: chare.NewArray(c, chare.Shape{flatCells}, idle, none{})}
+					s := scope{Array: flatArray(c)}
 					if inSection {
 						s.Section = sectionOf(c, s.Array, 3, 0, 1, 2)
 					}
@@ -176,7 +158,7 @@ func TestFinishedTagsAreNeitherSavedNorMoved(t *testing.T) {
 	measure := func(_, _ int, m []byte) { longest = max(longest, len(m)) }
 	err = sim.Run(sim.Config{Nodes: 3, PPN: 1, Options: opts, Steady: true, OnSend: measure}, assembly.App(func(raw *object.Context) error {
 		c := (*chare.Ctx)(raw)
-		a := chare.NewArray(c, chare.Shape{flatCells}, idle, none{})
+		a := flatArray(c)
 		both := []scope{{Array: a}, {a, sectionOf(c, a, 3, 0, 1, 2)}}
 		for i, n := range []int{few, many} {
 			longest = 0

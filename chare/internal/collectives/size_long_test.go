@@ -2,4 +2,4 @@
 
 package collectives_test
 
-func init() { flatTags, flatSections = 1_000_000, 1_000_000 }
+func init() { flatMany = 1_000_000 }

@@ -3,6 +3,7 @@ package directory
 import (
 	"iter"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mix"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
 
@@ -48,7 +49,7 @@ func (h *Homes) Of(key uint64) int {
 	case ident.RoundRobin:
 		return int(key % h.pes)
 	case ident.Hashed:
-		return int(Scatter(key) % h.pes)
+		return int(mix.Bits(key) % h.pes)
 	case ident.PerNode:
 		return int(key)*h.ppn + h.lane
 	}
@@ -97,11 +98,4 @@ func (h *Homes) Keys(pe int) iter.Seq[uint64] {
 			}
 		}
 	}
-}
-
-// Scatter mixes the bits of x. The homes of hashed keys depend on it.
-func Scatter(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
 }

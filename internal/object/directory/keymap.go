@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mix"
 )
 
 // Map is a map[uint64]*V for keys that come and go, as each move makes one do on both its PEs. Go's
@@ -23,7 +25,7 @@ func (m *Map[V]) Len() int { return m.n }
 
 // start uses the high bits, since the hashed keys of one home have like low ones.
 func (m *Map[V]) start(key uint64) int {
-	i, _ := bits.Mul64(Scatter(key), uint64(len(m.slots)))
+	i, _ := bits.Mul64(mix.Bits(key), uint64(len(m.slots)))
 	return int(i)
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
 
 const (
@@ -87,6 +89,22 @@ func (n *Node) Unfinished(yield func(Pending) bool) {
 			return
 		}
 	}
+}
+
+// WatchAwaited has the root call review now, and whenever a reduction begins whose members wait for it.
+func (n *Node) WatchAwaited(review func()) {
+	n.awaited = review
+	review()
+}
+
+// Awaited names the oldest such reduction that is unfinished, if there is one.
+func (n *Node) Awaited() (name string, ok bool) {
+	for p := range n.unfinished {
+		if p.To.Entry == ident.ModeWaiters {
+			return n.describe(p.round), true
+		}
+	}
+	return "", false
 }
 
 func (n *Node) unfinished(yield func(*partial) bool) {

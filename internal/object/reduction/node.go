@@ -13,6 +13,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/flight"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // eagerRounds is for how many reductions after a change of members a PE passes up what
@@ -60,6 +61,8 @@ type Node struct {
 	reserved []reservation
 	ledger   *reduce.Ledger[Stream] // nil except on the root
 	retiring retiring
+	missed   []sched.Token // during Leave
+	awaited  func()        // see WatchAwaited
 }
 
 // Start readies the zero Node.
@@ -177,6 +180,9 @@ func (n *Node) begin(r Round, spec Spec) *partial {
 	}
 	if n.IsRoot() {
 		p.account = n.ledger.Stream(r.Stream)
+		if n.awaited != nil && spec.To.Entry == ident.ModeWaiters {
+			n.awaited()
+		}
 		return p
 	}
 	c.Port.Sched().Hold() // the job is not quiescent until sendUp
@@ -207,7 +213,7 @@ func (n *Node) seemsWhole(p *partial) bool {
 
 func (n *Node) pass(p *partial) {
 	if n.IsRoot() {
-		p.hold(n.cfg.Combiner.Port.Sched()) // an earlier one may be unfinished
+		n.hold(p) // an earlier one may be unfinished
 		n.finish(p.round.Stream)
 	} else {
 		n.sendUp(p)

@@ -68,7 +68,7 @@ func TestADeathEndsOnlyTheReductionsThatTheMemberHadNotReached(t *testing.T) {
 	r.add(0, 0, 1) // the other member's share is on its way
 	r.add(0, 1, 10)
 	r.add(7, 0, 100)
-	r.Leave(reduce.Units(1), reduction.Counts{{Next: 1}})
+	r.Leave(reduce.Units(1), reduction.Counts{{Next: 1}}, nil)
 	r.want(t, 100)
 	r.add(0, 0, 2)
 	r.want(t, 100, 3, 10)

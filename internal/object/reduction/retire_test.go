@@ -16,7 +16,7 @@ func TestARetirementWaitsForTheLateContributionOfADeadMember(t *testing.T) {
 	}
 	r.sums = nil
 	late := dead.Take(0, reduction.Stream{Tag: 1}, 0)
-	r.Leave(one, dead)
+	r.Leave(one, dead, nil)
 	receipt, _ := r.retirement.Apply(&living, one)
 	r.Add(receipt.Round, receipt.Spec(), 0, one, receipt.Value())
 	if len(living) != 2 || !r.Retiring() { // its era, and the tag that was under way

@@ -6,6 +6,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // This file has what only the root does.
@@ -43,7 +44,7 @@ func (n *Node) deliver(p *partial) {
 	}
 	n.cfg.Combiner.offer(p)
 	scheduler := n.cfg.Combiner.Port.Sched()
-	p.hold(scheduler)
+	n.hold(p)
 	outer := scheduler.Swap(p.token)
 	n.cfg.Deliver(p.names, p.To, result)
 	scheduler.Resume(outer)
@@ -51,8 +52,10 @@ func (n *Node) deliver(p *partial) {
 }
 
 // Leave takes a dead member out of every reduction that it had not reached. counts has its
-// next reduction in each stream that it has contributed to, and may be changed.
-func (n *Node) Leave(w reduce.Weight, counts Counts) {
+// next reduction in each stream that it has contributed to, and may be changed. Leave retires missed, the member's
+// tokens of the broadcasts that it had not run.
+func (n *Node) Leave(w reduce.Weight, counts Counts, missed []sched.Token) {
+	n.missed = missed
 	n.retireDead(&counts, w)
 	next := map[Stream]uint64{}
 	for _, count := range counts {
@@ -64,6 +67,10 @@ func (n *Node) Leave(w reduce.Weight, counts Counts) {
 		for _, s := range n.streams() {
 			n.finish(s)
 		}
+	}
+	n.missed = nil
+	for _, t := range missed {
+		n.cfg.Combiner.Port.Sched().Retire(t)
 	}
 	n.reviewRetirement()
 }

@@ -42,15 +42,32 @@ func (n *Node) Cover(s Stream) sched.Token {
 	if p == nil { // its members have all died
 		return scheduler.NewToken()
 	}
-	p.hold(scheduler)
+	n.hold(p)
 	return p.token
 }
 
 // hold has a whole partial keep the Finish of its callback from ending, on the root.
-func (c *cover) hold(s *sched.PE) {
-	if c.levels > 0 && !c.held {
-		c.narrow(s, c.levels) // a death may have made it whole, and need not be covered
-		c.token = s.Widen(c.levels)
-		c.held = true
+func (n *Node) hold(p *partial) {
+	if p.levels > 0 && !p.held {
+		n.holdCovered(&p.cover)
 	}
+}
+
+// holdCovered needs that Finish to be waiting for what has made the partial whole. That may be a death from outside
+// it, if the dead member has missed one of its broadcasts.
+func (n *Node) holdCovered(c *cover) {
+	s := n.cfg.Combiner.Port.Sched()
+	outer := s.NewToken()
+	nearest := &outer
+	for i, t := range n.missed {
+		if t.Shares(c.token) > nearest.Shares(c.token) {
+			nearest = &n.missed[i]
+		}
+	}
+	s.Resume(*nearest)
+	c.narrow(s, c.levels)
+	c.token = s.Widen(c.levels)
+	c.held = true
+	*nearest = s.NewToken()
+	s.Resume(outer)
 }

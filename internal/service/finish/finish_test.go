@@ -27,12 +27,14 @@ func act(f func(*ctx)) int {
 	return len(acts) - 1
 }
 
-func (*actor) Init(*ctx, none)      {}
-func (*actor) Do(c *ctx, f int)     { acts[f](c) }
-func (*actor) Wait(c *ctx, f int)   { acts[f](c) }
-func (*actor) Never(*ctx, none)     {}
-func (*actor) Stuck(c *ctx, _ none) { chare.NewFuture[none](c).Get(c) }
-func (*actor) Step(*ctx, int) bool  { return false }
+func (*actor) Init(*ctx, none)         {}
+func (*actor) Do(c *ctx, f int)        { acts[f](c) }
+func (*actor) Wait(c *ctx, f int)      { acts[f](c) }
+func (*actor) Never(*ctx, none)        {}
+func (*actor) Stuck(c *ctx, _ none)    { chare.NewFuture[none](c).Get(c) }
+func (*actor) Die(c *ctx, _ none)      { c.Destroy() }
+func (*actor) UnlessHopped(*ctx, none) {}
+func (*actor) Step(*ctx, int) bool     { return false }
 
 func init() {
 	chare.Entry((*actor).Init)
@@ -40,6 +42,8 @@ func init() {
 	chare.Entry((*actor).Wait).Threaded()
 	chare.Entry((*actor).Never).When(func(*actor, none) bool { return false })
 	chare.Entry((*actor).Stuck).Threaded()
+	chare.Entry((*actor).Die)
+	chare.Entry((*actor).UnlessHopped).When(func(a *actor, _ none) bool { return a.hops == 0 })
 	chare.Entry((*actor).Hop)
 	chare.Callable((*actor).Hops)
 }
@@ -151,6 +155,28 @@ func TestDeadlockNamesWhatFinishWaitsFor(t *testing.T) {
 	}
 }
 
+// The broadcast waits for news of the death, so the reduction is whole before the Finish can end.
+func TestCallbackIsCoveredAfterADeathOutside(t *testing.T) {
+	for _, depth := range []int{1, 2} {
+		charetest.Run(t, charetest.Config{PEs: 4}, func(c *ctx) error {
+			all, called := actors(c), false
+			last := act(func(*ctx) { called = true })
+			chare.Finish(c, func() { chare.Send(c, all.At(2), (*actor).Hop, relay{}) })
+			chare.Broadcast(c, all, (*actor).UnlessHopped, none{}) // element 2 gets no further
+			c.After(time.Second, chare.To(all.At(2), (*actor).Die))
+			nest(c, depth, func() {
+				chare.Broadcast(c, all, (*actor).Do, act(func(c *ctx) {
+					chare.Contribute(c, last, chare.Max[int](), chare.To(all.At(0), (*actor).Do))
+				}))
+			})
+			if !called {
+				return errors.New("Finish returned before the callback")
+			}
+			return nil
+		})
+	}
+}
+
 func TestDestroyOfGuestsIsCovered(t *testing.T) {
 	charetest.Run(t, charetest.Config{}, func(c *ctx) error {
 		guests, woke := chare.NewSparseArray[actor](c, chare.Shape{1}), false
@@ -177,9 +203,10 @@ func TestDeadlockNamesADestroyThatWaitsForItsOwnFinish(t *testing.T) {
 	}
 }
 
-func TestTraceShowsFinishAndDestroy(t *testing.T) {
+func TestTraceShowsFinishFirstAndDestroy(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "trace")
 	err := chare.Run(chare.Config{PEs: 2, Args: []string{"+trace", path}}, func(c *ctx) error {
+		chare.First(c, []chare.Future[int]{chare.Call(c, actors(c).At(3), (*actor).Hops, none{})})
 		chare.Finish(c, func() { actors(c).Destroy(c) })
 		return nil
 	})
@@ -187,7 +214,7 @@ func TestTraceShowsFinishAndDestroy(t *testing.T) {
 	if err != nil || readErr != nil {
 		t.Fatal(err, readErr)
 	}
-	for _, name := range []string{"Finish", "Destroy"} {
+	for _, name := range []string{"Finish", "First", "Destroy"} {
 		if !regexp.MustCompile(`[^a-zA-Z]` + name).Match(trace) {
 			t.Errorf("the trace has no span %s", name)
 		}
