@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/slots"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
@@ -46,10 +47,7 @@ func (h *handles[T]) inherit(r ident.Ref, v *T) bool {
 	if r.ID.Class() != ident.ClassFuture || r.ID.Serial() >= h.id.Serial() || h.inherited[r] != nil {
 		return false
 	}
-	if h.inherited == nil {
-		h.inherited = map[ident.Ref]*T{}
-	}
-	h.inherited[r] = v
+	mapx.Put(&h.inherited, r, v)
 	return true
 }
 
