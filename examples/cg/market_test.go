@@ -22,20 +22,21 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	for name, text := range map[string]string{
-		"clean":             clean,
-		"CRLF and a BOM":    "\uFEFF" + replace("\n", "\r\n"),
-		"no last newline":   strings.TrimSpace(clean),
-		"blanks and tabs":   "\n" + replace("\n", " \n\n  ", " ", "\t "),
-		"comments":          replace("\n", "\n% caf\xe9 "+strings.Repeat("=", 70000)+"\n", "50", "50 % stiff"),
-		"upper case":        strings.ToUpper(clean),
-		"integer":           replace("real", "integer"),
-		"double":            replace("real", "double"),
-		"exponents":         replace("50", "0.5D+02", "1 4", "1 +.4d1", "-1", "-1.E0", "3 6", "3 60.0-001"),
-		"upper triangle":    replace("2 1", "1 2", "3 2 2", "2 3 2"),
-		"duplicates":        symmetric + "3 3 7\n3 3 6\n2 2 20\n1 1 4\n2 1 -3\n2 2 30\n3 2 2\n2 1 2\n",
-		"general, with a 0": general + "3 3 8\n1 1 4\n2 1 -1\n1 2 -1\n2 2 50\n3 2 2\n2 3 2\n3 3 6\n1 3 0\n",
-		"array":             "%%MatrixMarket matrix array real general\n3 3\n4\n-1\n0\n-1\n50\n2\n0\n2\n6\n",
-		"symmetric array":   "%%MatrixMarket matrix array real symmetric\n3 3\n4\n-1\n0\n50\n2\n6\n",
+		"clean":               clean,
+		"CRLF and a BOM":      "\uFEFF" + replace("\n", "\r\n"),
+		"no last newline":     strings.TrimSpace(clean),
+		"blanks and tabs":     "\n" + replace("\n", " \n\n  ", " ", "\t "),
+		"comments":            replace("\n", "\n% caf\xe9 "+strings.Repeat("=", 70000)+"\n", "50", "50 % stiff"),
+		"upper case":          strings.ToUpper(clean),
+		"integer":             replace("real", "integer"),
+		"double":              replace("real", "double"),
+		"exponents":           replace("50", "0.5D+02", "1 4", "1 +.4d1", "-1", "-1.E0", "3 6", "3 60.0-001"),
+		"upper triangle":      replace("2 1", "1 2", "3 2 2", "2 3 2"),
+		"duplicates":          symmetric + "3 3 7\n3 3 6\n2 2 20\n1 1 4\n2 1 -3\n2 2 30\n3 2 2\n2 1 2\n",
+		"general, with a 0":   general + "3 3 8\n1 1 4\n2 1 -1\n1 2 -1\n2 2 50\n3 2 2\n2 3 2\n3 3 6\n1 3 0\n",
+		"general, with noise": general + "3 3 8\n1 1 4\n2 1 -1\n1 2 -1.0000000000000002\n2 2 50\n3 2 2\n2 3 2\n3 3 6\n1 3 3e-16\n",
+		"array":               "%%MatrixMarket matrix array real general\n3 3\n4\n-1\n0\n-1\n50\n2\n0\n2\n6\n",
+		"symmetric array":     "%%MatrixMarket matrix array real symmetric\n3 3\n4\n-1\n0\n50\n2\n6\n",
 	} {
 		a, err := read(strings.NewReader(text))
 		if err != nil || a.String() != want.String() || !slices.Equal(a.Diagonal, want.Diagonal) {

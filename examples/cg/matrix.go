@@ -9,7 +9,8 @@ import (
 	"slices"
 )
 
-// asymmetry is by how much of itself an entry may differ from its mirror image, as after rounding.
+// asymmetry is by how much an entry may differ from its mirror image, as after rounding. It is a share of
+// the two diagonal entries' geometric mean, since the entry itself may be only what is left of a cancellation.
 const asymmetry = 1e-12
 
 // Rows are some rows of a sparse matrix. The nonzeros of row i are at Start[i] up to Start[i+1].
@@ -98,25 +99,36 @@ func (m *market) merged() []entry {
 	return merged
 }
 
+// entryAt returns the one at e's place among sorted ones. Its value is 0 if there is none.
+func entryAt(entries []entry, e entry) (_ entry, found bool) {
+	i, found := slices.BinarySearchFunc(entries, e, byPlace)
+	if !found {
+		return entry{}, false
+	}
+	return entries[i], true
+}
+
 // withMirrors returns sorted entries with both triangles. A symmetric file should have the lower
-// one, but some programs write the upper.
-func (m *market) withMirrors(entries []entry) ([]entry, error) {
-	given := entries
+// one, but some programs write the upper. Of a general file it takes the lower, so that rounding
+// leaves no asymmetry.
+func (m *market) withMirrors(given []entry) (entries []entry, err error) {
+	scale := make([]float64, m.size)
 	for _, e := range given {
-		var other entry
-		i, found := slices.BinarySearchFunc(given, e.mirror(), byPlace)
-		if found {
-			other = given[i]
+		if e.row == e.column {
+			scale[e.row] = math.Sqrt(math.Abs(e.value))
 		}
-		switch {
+	}
+	for _, e := range given {
+		switch other, found := entryAt(given, e.mirror()); {
 		case e.row == e.column:
+			entries = append(entries, e)
 		case m.symmetric && found:
 			return nil, fmt.Errorf("line %d: a symmetric file has only one triangle, but this has %s and, on line %d, %s; if it has both, its header must say general",
 				e.line, e.place(), other.line, other.place())
-		case m.symmetric:
-			entries = append(entries, e.mirror())
-		case math.Abs(e.value-other.value) > asymmetry*math.Abs(e.value):
+		case !m.symmetric && math.Abs(e.value-other.value) > asymmetry*scale[e.row]*scale[e.column]:
 			return nil, fmt.Errorf("line %d: the matrix is not symmetric: it has %g at %s, but %g at %s", e.line, e.value, e.place(), other.value, e.mirror().place())
+		case m.symmetric || e.row > e.column:
+			entries = append(entries, e, e.mirror())
 		}
 	}
 	slices.SortFunc(entries, byPlace)
