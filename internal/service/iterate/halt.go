@@ -16,19 +16,14 @@ import (
 
 // The body halts the loops in rounds. In each it orders how far every array may run, waits for a
 // standstill, and takes a census. At first no iteration may begin. Then each array runs as far as its
-// foremost element. Then, while a step waits, the arrays in which none does run one more.
+// foremost element. Then, while a step waits, arrays in which none does run one more (search.go).
 //
 // An element that was inserted into a running loop counts from 0, so in catching up it may run ahead of
 // the others and wait for them. Then it is given a lead that makes this iteration its last, and the
 // rest of its own array runs one more.
 
-const (
-	// maxRounds bounds the further iterations, since an array that has nothing to do with the step
-	// that waits may run for ever.
-	maxRounds = 1000
-	// roundsBeforeOwn is how long other arrays are tried, before a step is taken to wait for its own.
-	roundsBeforeOwn = 64
-)
+// roundsBeforeOwn is how long other arrays are tried, before a step is taken to wait for its own.
+const roundsBeforeOwn = 64
 
 // halting is a PE's part in that.
 type halting struct {
@@ -53,6 +48,14 @@ type order struct {
 	Align  []ident.ID // the arrays whose steps that wait belong with the iteration after the limit; sorted
 }
 
+// extend lets an array run one more iteration.
+func (o *order) extend(array ident.ID, p progress) {
+	if p.Round > o.Rounds[array] {
+		o.Limits[array], o.Rounds[array] = p.Foremost, p.Round
+	}
+	o.Limits[array]++
+}
+
 // census is the state of a subtree's loops.
 type census struct {
 	Arrays           map[ident.ID]progress
@@ -65,7 +68,7 @@ type progress struct {
 	Foremost  int    // the most iterations that an element has begun in that
 	Halted    bool   // some element is between two iterations
 	Waits     bool   // some is within one
-	LateWaits bool   // such a one may have been inserted, and is short of the limit
+	LateWaits bool   // such a one may have been inserted, and is not beyond the limit
 }
 
 func (p *progress) add(q progress) {
@@ -127,30 +130,28 @@ func (s *Service) Halt(body *object.Context) (note string, err error) {
 	if !state.has(progress.isHalted) {
 		return "", nil
 	}
-	limits, rounds := map[ident.ID]int{}, map[ident.ID]uint64{}
+	o := order{Limits: map[ident.ID]int{}, Rounds: map[ident.ID]uint64{}}
 	for id, p := range state.Arrays {
-		limits[id], rounds[id] = p.Foremost, p.Round
+		o.Limits[id], o.Rounds[id] = p.Foremost, p.Round
 	}
-	state = s.runTo(body, order{Rounds: rounds, Limits: limits})
+	state = s.runTo(body, o)
+	var others search
 	for round := 0; state.has(progress.waits); round++ {
-		if round == maxRounds {
-			return fmt.Sprintf("\nthe other arrays ran %d further iterations, which is the limit, and a step still waits", maxRounds), nil
+		further, ok := others.next(state)
+		if !ok || round > maxFurther*len(state.Arrays) {
+			return fmt.Sprintf("\nthe other arrays ran %d further iterations, which is the limit, and a step still waits", maxFurther), nil
 		}
-		further := state.which(progress.mayFreeOthers)
 		if late := state.which(progress.mayFreeOwn); len(late) > 0 && (len(further) == 0 || round >= roundsBeforeOwn) {
-			s.runTo(body, order{Rounds: rounds, Limits: limits, Align: late}) // by itself, so that no PE's step is freed before it has heard
+			s.runTo(body, order{Rounds: o.Rounds, Limits: o.Limits, Align: late}) // by itself, so that no PE's step is freed before it has heard
 			further = append(further, late...)
 		}
 		if len(further) == 0 {
 			break
 		}
 		for _, id := range further {
-			if p := state.Arrays[id]; p.Round > rounds[id] {
-				limits[id], rounds[id] = p.Foremost, p.Round
-			}
-			limits[id]++
+			o.extend(id, state.Arrays[id])
 		}
-		state = s.runTo(body, order{Rounds: rounds, Limits: limits})
+		state = s.runTo(body, o)
 	}
 	if state.AwaitsQuiescence && !state.has(progress.waits) {
 		return "", errQuiescence
@@ -215,7 +216,7 @@ func (s *Service) census() census {
 	own := census{AwaitsQuiescence: s.pe.Sched().AwaitsQuiescence()}
 	for ch, l := range s.elements {
 		p := progress{Round: roundOf(ch, l), Foremost: l.Begun, Halted: l.Phase == between, Waits: l.Phase == within}
-		p.LateWaits = p.Waits && ch.MayBeInserted() && l.Begun < s.halting.limits[ch.ID]
+		p.LateWaits = p.Waits && ch.MayBeInserted() && l.Begun <= s.halting.limits[ch.ID]
 		p.add(own.Arrays[ch.ID])
 		mapx.Put(&own.Arrays, ch.ID, p)
 	}

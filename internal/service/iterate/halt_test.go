@@ -141,14 +141,14 @@ func TestAStepThatStillWaitsIsAnErrorAndAllGoOn(t *testing.T) {
 
 // A child counts from 0, so it cannot reach the others' iteration without them.
 func TestAnArrayHaltsWithElementsThatWereBornInItsLoop(t *testing.T) {
-	for _, others := range []int{0, 1} {
+	for _, test := range []struct{ others, born int }{{0, 5}, {1, 5}, {0, 0}} {
 		few(t, func(c ctx, dir string) error {
 			done, members, stop := chare.NewFuture[none](c), 0, false
 			a := chare.NewSparseArray[cell](c, chare.Shape{4})
 			chare.Insert(c, a.At(0), (*cell).Start, plan{Done: done.Callback(), Step: each(func(e *cell, c ctx, i int) bool {
 				all := chare.Allreduce(c, struct{ N, Stop int }{1, map[bool]int{true: 1}[stop]}, chare.Sum[struct{ N, Stop int }]())
 				members = max(members, all.N)
-				if i == 5 && index(c) < 3 {
+				if i == test.born && index(c) < 3 {
 					chare.Insert(c, a.At(index(c)+1), (*cell).Start, e.plan)
 				}
 				return all.Stop == 0
@@ -160,7 +160,7 @@ func TestAnArrayHaltsWithElementsThatWereBornInItsLoop(t *testing.T) {
 				}
 				nap(c, 100*time.Microsecond)
 			}
-			for range others {
+			for range test.others {
 				loop(c, 1, each(func(*cell, ctx, int) bool { return !stop }))
 			}
 			err := chare.Checkpoint(c, dir, 0)
