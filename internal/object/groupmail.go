@@ -103,16 +103,17 @@ func (s *seat) unlockAndDeliver() (due bool) {
 	_, b := s.mail.Pop()
 	pe, bytes := s.pe, len(b.letters)
 	s.unlockToRun()
-	priority, outer, ran := pe.s.SwapPriority(b.priority), pe.s.Swap(b.token.Part(0)), uint64(0)
-	for ; len(b.letters) > 0 && !due && !s.isOver(); ran++ {
+	b.token = pe.s.Adopt(b.token)
+	priority, outer := pe.s.SwapPriority(b.priority), pe.s.NewToken()
+	for len(b.letters) > 0 && !due && !s.isOver() {
 		m := b.take()
 		if len(b.letters) > 0 && !s.hasTicket(b.rank) { // as unlockToRun does
 			s.addTicket(b.rank)
 		}
+		pe.s.Resume(m.Token)
 		pe.accept(s.chare, m, forwarding{})
 		due = pe.s.Spend(1) || pe.s.Outranked(b.rank)
 	}
-	pe.s.Retire(b.token.Part(ran))
 	pe.s.Resume(outer)
 	pe.s.SwapPriority(priority)
 	pe.s.Node().AddCommonBacklog(len(b.letters) - bytes)

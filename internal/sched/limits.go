@@ -16,6 +16,7 @@ const (
 	batchBytes = 8 << 10
 	chunkBytes = 16 << 10
 	inboxSlots = 512
+	scopeSlots = 64
 	// Two PEs that share an outbox take turns in it.
 	maxOutboxes = 256
 )
@@ -28,6 +29,7 @@ type Sizes struct {
 	ChunkBytes int // of a piece of the run queue; a multiple of 8
 	Outboxes   int // the most that a PE has; a power of two
 	InboxSlots int // a power of two
+	ScopeSlots int // in the cache of scopes; a power of two, and at most the real number
 	// InboxBytes is how much a PE may leave in its inbox before the other PEs of its
 	// process wait for it.
 	InboxBytes int64
@@ -42,10 +44,10 @@ func (s Sizes) holdSmallRecords() bool {
 var (
 	realSizes = Sizes{
 		SmallBytes: SmallBytes, BatchBytes: batchBytes, ChunkBytes: chunkBytes,
-		Outboxes: maxOutboxes, InboxSlots: inboxSlots, InboxBytes: 8 << 20,
+		Outboxes: maxOutboxes, InboxSlots: inboxSlots, ScopeSlots: scopeSlots, InboxBytes: 8 << 20,
 	}
 	// No record is small, so each gets a buffer of its own.
-	unbatchedSizes = Sizes{ChunkBytes: 512, Outboxes: 1, InboxSlots: 1, InboxBytes: math.MaxInt64}
+	unbatchedSizes = Sizes{ChunkBytes: 512, Outboxes: 1, InboxSlots: 1, ScopeSlots: 1, InboxBytes: math.MaxInt64}
 )
 
 // Each line fails to compile if its value is negative.

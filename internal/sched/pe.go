@@ -100,6 +100,7 @@ func newPE(n *Node, lane int) *PE {
 	p.inbox.init(sizes.InboxSlots, cfg.Origin)
 	p.initWaking()
 	p.stopwatch = stopwatch{clock: cfg.Clock, ticks: n.ticks}
+	p.scopes.mask = uint64(sizes.ScopeSlots - 1)
 	p.queue.scopes = &p.scopes
 	p.timers = timers{clock: cfg.Clock, counts: &p.messageCounts}
 	p.threadPool.guard = p.Guard

@@ -145,6 +145,15 @@ func (p *PE) Aside(send func()) {
 	v.scope, v.coveredBytes, p.plainBytes = scope, coveredBytes, plainBytes
 }
 
+// Adopt returns the same token in this PE's own terms. One that has waited with a node group may be in another's,
+// and then each Resume of it starts a new visit.
+func (p *PE) Adopt(t Token) Token {
+	if t.scope != nil && t.scope.table != &p.scopes {
+		t.scope = p.scopes.find(t.scope.id, raw.Bytes(t.scope.outer))
+	}
+	return t
+}
+
 // leaveScope comes before work that is not covered. Until then the PE stays where it is, since
 // more of the same scope's work is likely.
 func (p *PE) leaveScope() {
@@ -165,8 +174,8 @@ func (p *PE) enter(scope *Scope) {
 		v.coveredBytes, p.plainBytes = -1, v.uncoveredBytes
 		return
 	}
-	if scope.table != &p.scopes { // the token has waited with a node group
-		scope = p.scopes.find(scope.id, raw.Bytes(scope.outer))
+	if scope.table != &p.scopes {
+		scope = p.Adopt(Token{scope: scope}).scope
 	}
 	v.draws++
 	v.Token = Token{scope, mix.Nth(v.draws) | 1}

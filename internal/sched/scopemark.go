@@ -59,7 +59,8 @@ func lastMark(batch, before []byte) []byte {
 type scopeTable struct {
 	begun  map[scopeID]*Scope // whose home this is
 	serial uint64
-	recent [64]*Scope
+	recent [scopeSlots]*Scope
+	mask   uint64 // of the slots that are used
 }
 
 func (id scopeID) hash() uint64 { return uint64(id>>scopeSerialShift) + 7*uint64(id.home()) }
@@ -75,7 +76,7 @@ func (all *scopeTable) name(s *Scope, home int) {
 }
 
 func (all *scopeTable) slot(id scopeID) **Scope {
-	return &all.recent[id.hash()%uint64(len(all.recent))]
+	return &all.recent[id.hash()&all.mask%scopeSlots]
 }
 
 // find returns a Scope for an ID, and on its home the very one that was begun. outer is the bytes of Scope.outer.

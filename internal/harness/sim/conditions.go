@@ -79,6 +79,7 @@ func (c *conditions) drawSizes(pes int) sched.Sizes {
 		ChunkBytes: pick(c, 64, 256, 1024),
 		Outboxes:   pick(c, 1, 2, 4),
 		InboxSlots: pick(c, 2, 4, 16),
+		ScopeSlots: 2,
 		InboxBytes: math.MaxInt64, // a PE that waited for another would stop the one goroutine
 	}
 	if pes <= fewPEs && c.happens(3) {
