@@ -438,7 +438,8 @@ func TestCollectionsComeAndGoInFlatMemory(t *testing.T) {
 	}
 }
 
-// tempRoundCost is for how many of flatTotal's operations a round counts.
+// tempRoundCost is for how many of flatTotal's operations a round counts. So only the tag long has enough rounds
+// to show a leak as small as a map entry.
 const tempRoundCost = 40
 
 // roundsOnProcesses is how often each of tempRounds runs. The build tag long raises it to a million.

@@ -111,6 +111,7 @@ func (c *Collection) add(ch *Chare) {
 	ch.flags |= behind
 	c.setElement(ch.Key, ch)
 	c.pe.router.cache.Drop(ch.Ref)
+	c.dropTrail(ch)
 	ch.place = uint32(len(c.live))
 	c.live = append(c.live, ch)
 	if len(c.live) == 1 {

@@ -9,6 +9,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // sharedRoot numbers the broadcasts of a node group and finishes its reductions. It is a part of
@@ -31,6 +32,7 @@ func (c *Collection) placeRoot() {
 	}
 	root := &sharedRoot{Collection: Collection{Spec: c.Spec, pe: pe, typ: c.typ, homes: c.homes, root: c.root}}
 	root.group.root = root
+	root.crew.audience = sched.AnyPEOfEachProcess()
 	root.broadcasts.startAt(pe.origin)
 	root.startSharedReductions(&root.combiner, -1)
 	m.root = root

@@ -178,6 +178,7 @@ func (ch *Chare) leaveFor(to int) {
 		c.pe.singles.remove(ch)
 	} else {
 		c.crew.leftFor = to
+		c.leaveTrail(ch, to)
 		c.sites.stir(ch.Key, to)
 		c.flights.Sent(1)
 		c.unlist(ch)

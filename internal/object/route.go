@@ -14,7 +14,7 @@ import (
 // router is what a PE believes of where chares are.
 type router struct {
 	cache   directory.Cache[Chare]
-	hints   location.Cache[ident.Ref] // from the homes of chares that are away
+	hints   location.Cache[ident.Ref] // see hint.go
 	records spare[homeRecord]
 	reports []whereabouts // of arrivals here, which their homes have yet to be sent
 	sender  uint64        // the PE's number, in its place in an address
@@ -93,10 +93,8 @@ func (pe *PE) guess(r ident.Ref) int {
 			return at
 		}
 	}
-	if !pe.router.hints.Empty() {
-		if at, ok := pe.router.hints.Get(r); ok {
-			return at
-		}
+	if at, _, ok := pe.router.hinted(r); ok {
+		return at
 	}
 	return pe.Home(r)
 }
@@ -220,41 +218,6 @@ type whereabouts struct {
 	ident.Ref
 	PE int64
 	At location.Version
-}
-
-// hint tells m's sender where the chare is.
-func (pe *PE) hint(m message.Message, at int) {
-	if a := addressOf(m); m.Kind != kindInsert {
-		pe.s.Aside(func() {
-			message.Send(&pe.port, control(a.sender(), labelHint), whereabouts{Ref: a.ref(), PE: int64(at)})
-		})
-	}
-}
-
-func (pe *PE) onHint(m message.Message) {
-	w := raw.Load[whereabouts](m.Body)
-	pe.router.cache.Drop(w.Ref)
-	if at := int(w.PE); at == pe.id || at == pe.Home(w.Ref) {
-		pe.router.hints.Drop(w.Ref)
-	} else {
-		pe.keepHint(w.Ref, at)
-	}
-}
-
-// mostHinted is how many hints a collection lists. At the end of one that has had more, all are searched.
-const mostHinted = 256
-
-func (pe *PE) keepHint(r ident.Ref, at int) {
-	if !r.IsSingle() {
-		c := pe.Collection(r.ID)
-		if c == nil {
-			return
-		}
-		if len(c.hinted) < mostHinted {
-			c.hinted = append(c.hinted, r.Key)
-		}
-	}
-	pe.router.hints.Put(r, at)
 }
 
 // reportHere tells a chare's home that it is on this PE. Nothing waits for that unless a message

@@ -31,6 +31,9 @@ func (n *Node) NewAudience(has func(pe int) bool) *Audience {
 	return &Audience{has: has, processes: set, reorders: cfg.Tree.FanOut(cfg.Nodes) < cfg.Nodes-1}
 }
 
+// AnyPEOfEachProcess returns the audience of a node group, which needs no PE in particular.
+func AnyPEOfEachProcess() *Audience { return &Audience{has: func(int) bool { return false }} }
+
 // Addressing gives the PE's multicasts an audience, until it is called with nil for every PE.
 func (p *PE) Addressing(a *Audience) { p.audience = a }
 

@@ -275,3 +275,76 @@ func TestCollectivesEndWhileBystandersAreInLongMethods(t *testing.T) {
 		jobtest.Run(t, jobtest.Job{Program: "bystanders", Args: append(layout, "+transport", transport, t.TempDir())}).OK(t)
 	}
 }
+
+var besideTheHog func(c *ctx)
+
+var workBesideAHog = threaded(func(_ *cell, c *ctx, t trial) {
+	chare.New(c, hog, t, chare.OnPE(2))
+	expect(c, "the hog has begun", await(t.busy(2)), true)
+	besideTheHog(c)
+	signal(c, t.done())
+})
+
+// besideAHog runs what prepare returns on PE 0 of a process of four, while PE 2 is in a long method.
+func besideAHog(t *testing.T, prepare func(c *ctx) (work func(c *ctx))) {
+	err := chare.Run(chare.Config{PEs: 4}, func(c *ctx) error {
+		besideTheHog = prepare(c)
+		chare.WaitQuiescence(c)
+		chare.New(c, workBesideAHog, trial{Dir: t.TempDir()}, chare.OnPE(0))
+		chare.WaitQuiescence(c)
+		return nil
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+var arriveWithBallast = entry(func(_ *cell, c *ctx, r roll) { chare.Gather(c, len(r.Ballast), r.Keys) })
+
+func TestANodeGroupsBroadcastsNeedNoRoomAtABusyPE(t *testing.T) {
+	besideAHog(t, func(c *ctx) func(*ctx) {
+		g := chare.NewNodeGroup(c, idle, none{})
+		return func(c *ctx) {
+			for range 12 { // more than an inbox takes before its senders wait
+				sizes := chare.NewFuture[[]int](c)
+				chare.Broadcast(c, g, arriveWithBallast, roll{Ballast: make([]byte, 1<<20), Keys: sizes.Callback()})
+				expect(c, "sizes", sizes.Get(c), []int{1 << 20})
+			}
+		}
+	})
+}
+
+var moveToAnotherOddPE = entry(func(_ *cell, c *ctx, _ none) { c.MigrateTo(odd(c.PE()/2+1+c.Index()[0]%2, c.NumPEs())) })
+
+func TestASectionFollowsItsMembersPastHomesThatAreBusy(t *testing.T) {
+	opts, err := job.ParseArgs(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for seed := range uint64(20) {
+		busy, stalled := false, 0
+		isStalled := func(pe int) bool {
+			if busy && pe > 0 && !isOdd(pe) {
+				stalled++
+				return stalled < 100_000 // so that a job which waits for them ends
+			}
+			return false
+		}
+		err := sim.Run(sim.Config{Nodes: 6, PPN: 1, Options: opts, Seed: seed, Stalled: isStalled}, assembly.App(func(raw *object.Context) error {
+			c := (*chare.Ctx)(raw)
+			a := chare.NewArray(c, chare.Shape{12}, idle, none{})
+			w := crowd{"roaming", scope{a, sectionOf(c, a, 2, 4, 5, 7, 8, 9)}, 6}
+			moveToOddPEs(c, a, 0)
+			busy = true
+			for range 5 {
+				chare.Broadcast(c, a, moveToAnotherOddPE, none{})
+				chare.NewFuture[none](c).GetWithin(c, 100*time.Millisecond)
+				w.use(c, 0)
+			}
+			return nil
+		}))
+		if err != nil || stalled >= 100_000 {
+			t.Errorf("seed %d: error %v; the busy PEs were waited for: %v", seed, err, stalled >= 100_000)
+		}
+	}
+}

@@ -35,6 +35,8 @@ type Config struct {
 	// OnSend, if not nil, sees all that the network carries between two PEs. In a Steady
 	// run that is each message.
 	OnSend func(from, to int, message []byte)
+	// Stalled, if not nil, says whether a PE takes no step for now, as if it were in a long method.
+	Stalled func(pe int) bool
 }
 
 type simulation struct {
@@ -172,7 +174,11 @@ func (s *simulation) loop() {
 			s.inTransit--
 			p.port.arrive(e.arrival)
 			p.wake()
-		case p.planned && p.stepAt == s.now:
+		case !p.planned || p.stepAt != s.now:
+		case s.Stalled != nil && s.Stalled(p.ID()):
+			p.stepAt += time.Millisecond
+			s.events.Push(int64(p.stepAt), e)
+		default:
 			s.running = p
 			p.Guard(p.step)
 			s.running = nil

@@ -41,12 +41,17 @@ func (b *branch) reviewMembers() {
 		a.Vacant = b.Vacant
 	}
 	var watched []uint64
+	var forHomes map[int][]uint64
 	for _, key := range b.Keys {
 		if anchored && array.Home(key) == b.PE {
 			continue
 		}
 		watched = append(watched, key)
-		if to := b.betterServer(key); to != s.pe.ID() && to != location.Unknown {
+		switch to := b.betterServer(key); to {
+		case s.pe.ID(), location.Unknown:
+		case array.Home(key):
+			mapx.Put(&forHomes, to, append(forHomes[to], key))
+		default:
 			a.Keys = append(a.Keys, key)
 			a.Servers = append(a.Servers, int32(to))
 		}
@@ -55,8 +60,18 @@ func (b *branch) reviewMembers() {
 	b.review.Rest(time.Duration(len(b.Keys)) * restPerMember)
 	matters := len(b.children) > 0 || !a.Vacant // a leaf holds up only its own
 	if len(a.Keys) > 0 || a.Vacant != b.Vacant && matters {
-		aside(s, s.urgent(s.Root(b.sec.Section), labelMend), header{Section: b.sec.Section, From: int64(s.pe.ID())}, message.Pack(s.pe.Port(), nil, &a))
+		b.advise(s.Root(b.sec.Section), a)
 	}
+	// Such an element may only be on its way here. The advice goes by the home, so that a busy one is given nothing.
+	for home, keys := range mapx.Sorted(forHomes) {
+		b.advise(home, advice{keys, slices.Repeat([]int32{int32(home)}, len(keys)), a.Vacant})
+	}
+}
+
+// advise sends advice to the root, by way of a PE.
+func (b *branch) advise(via int, a advice) {
+	s := b.sec.s
+	aside(s, s.urgent(via, labelMend), header{Section: b.sec.Section, From: int64(s.pe.ID())}, message.Pack(s.pe.Port(), nil, &a))
 }
 
 // findAnchor looks at the n keys after the last anchor, for one whose element is here, or has left for a
@@ -84,6 +99,9 @@ func (b *branch) betterServer(key uint64) int {
 	array := b.sec.array
 	at, _ := array.Whereabouts(key, location.Version{})
 	if to, ok := b.leftFor[key]; ok && at != b.PE && (at == location.Unknown || array.Home(key) != b.PE) {
+		return to
+	}
+	if to, ok := array.Trail(key); ok && at != b.PE {
 		return to
 	}
 	return at
