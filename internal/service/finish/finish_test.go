@@ -179,19 +179,15 @@ func TestCallbackIsCoveredAfterADeathOutside(t *testing.T) {
 
 // The member's PE enters other scopes between the messages, which another PE may have taken in.
 func TestFinishInsideANodeGroup(t *testing.T) {
-	charetest.Run(t, charetest.Config{PEs: 4, PEsPerNode: 2, Seeds: 40}, func(c *ctx) error {
+	charetest.Run(t, charetest.Config{PEs: 4, PEsPerNode: 2}, func(c *ctx) error {
 		servers, all, served := chare.NewNodeGroup(c, (*actor).Init, none{}), actors(c), 0
 		serve := act(func(c *ctx) {
 			chare.Finish(c, func() { chare.Send(c, all.At(served%4), (*actor).Init, none{}) })
 			served++
 		})
-		for round := range 20 {
-			chare.Finish(c, func() {
-				for range 5 {
-					chare.Send(c, servers.At(1), (*actor).Wait, serve)
-				}
-			})
-			if served != 5*(round+1) {
+		for round := range 100 {
+			chare.Finish(c, func() { chare.Send(c, servers.At(1), (*actor).Wait, serve) })
+			if served != round+1 {
 				return fmt.Errorf("Finish %d returned with %d served", round+1, served)
 			}
 		}

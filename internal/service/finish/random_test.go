@@ -176,6 +176,10 @@ func init() {
 			chare.Broadcast(c, p.World.Nodes, (*member).Run, p)
 			chare.Send(c, p.World.Nodes.At(r.IntN(c.NumNodes())), (*member).Run, p, anyPriority(r)...)
 		}},
+		{"a node group that waits", false, func(c *ctx, p piece, r *rand.Rand) {
+			p.count(1)
+			chare.Send(c, p.World.Nodes.At(r.IntN(c.NumNodes())), (*member).Wait, p)
+		}},
 		{"a nested Finish", true, func(c *ctx, p piece, _ *rand.Rand) { p.finish(c) }},
 		{"a reduction", false, newCrew((*crew).Reduce)},
 		{"a reduction from inner calls", false, newCrew((*crew).ReduceInside)},
@@ -225,6 +229,7 @@ func init() {
 	chare.Entry((*single).Init).Threaded()
 	chare.Entry((*member).Init)
 	chare.Entry((*member).Run)
+	chare.Entry((*member).Wait).Threaded()
 	chare.Entry((*crew).Init)
 	chare.Entry((*crew).Join)
 	chare.Entry((*crew).Reduce)
@@ -296,6 +301,8 @@ type member struct{}
 func (*member) Init(*ctx, none) {}
 
 func (*member) Run(c *ctx, p piece) { p.run(c, false) }
+
+func (*member) Wait(c *ctx, p piece) { p.run(c, true) }
 
 // A crew is an array for one piece, which runs when all of it has contributed.
 type crew struct {
