@@ -82,6 +82,8 @@ func TestABadFileGetsItsLineAndTheCause(t *testing.T) {
 		{symmetric + "1 1 2\n1 1 1e308\n1 1 1e308\n", "line 3: the entries at (1, 1) add up to more"},
 		{replace("3 2 2", "1 2 -1"), "line 6: a symmetric file has only one triangle, but this has (1, 2) and, on line 4, (2, 1)"},
 		{replace("symmetric", "general"), "line 4: the matrix is not symmetric: it has -1 at (2, 1), but 0 at (1, 2)"},
+		{general + "2 2 4\n1 1 1e30\n2 1 -1\n1 2 500\n2 2 4\n", "line 5: the matrix is not symmetric"},
+		{general + "2 2 3\n1 1 4\n2 1 -1\n1 2 -1.0000000000000002\n", "the matrix is not positive definite: its diagonal has no entry at (2, 2)"},
 		{replace("50", "-50"), "line 5: the matrix is not positive definite: its diagonal has -50 at (2, 2)"},
 		{replace("2 2 50", "3 1 1"), "the matrix is not positive definite: its diagonal has no entry at (2, 2)"},
 	} {

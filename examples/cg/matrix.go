@@ -10,7 +10,7 @@ import (
 )
 
 // asymmetry is by how much an entry may differ from its mirror image, as after rounding. It is a share of
-// the two diagonal entries' geometric mean, since the entry itself may be only what is left of a cancellation.
+// the entry, or if that is only what is left of a cancellation, of the lesser of its two diagonal entries.
 const asymmetry = 1e-12
 
 // Rows are some rows of a sparse matrix. The nonzeros of row i are at Start[i] up to Start[i+1].
@@ -112,10 +112,10 @@ func entryAt(entries []entry, e entry) (_ entry, found bool) {
 // one, but some programs write the upper. Of a general file it takes the lower, so that rounding
 // leaves no asymmetry.
 func (m *market) withMirrors(given []entry) (entries []entry, err error) {
-	scale := make([]float64, m.size)
+	diagonal := make([]float64, m.size)
 	for _, e := range given {
 		if e.row == e.column {
-			scale[e.row] = math.Sqrt(math.Abs(e.value))
+			diagonal[e.row] = math.Abs(e.value)
 		}
 	}
 	for _, e := range given {
@@ -125,7 +125,7 @@ func (m *market) withMirrors(given []entry) (entries []entry, err error) {
 		case m.symmetric && found:
 			return nil, fmt.Errorf("line %d: a symmetric file has only one triangle, but this has %s and, on line %d, %s; if it has both, its header must say general",
 				e.line, e.place(), other.line, other.place())
-		case !m.symmetric && math.Abs(e.value-other.value) > asymmetry*scale[e.row]*scale[e.column]:
+		case !m.symmetric && math.Abs(e.value-other.value) > asymmetry*max(math.Abs(e.value), min(diagonal[e.row], diagonal[e.column])):
 			return nil, fmt.Errorf("line %d: the matrix is not symmetric: it has %g at %s, but %g at %s", e.line, e.value, e.place(), other.value, e.mirror().place())
 		case m.symmetric || e.row > e.column:
 			entries = append(entries, e, e.mirror())
