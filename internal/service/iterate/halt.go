@@ -3,7 +3,6 @@ package iterate
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
@@ -11,6 +10,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/wave"
 )
 
@@ -20,10 +20,10 @@ import (
 //
 // An element that was inserted into a running loop counts from 0, so in catching up it may run ahead of
 // the others and wait for them. Then it is given a lead that makes this iteration its last, and the
-// rest of its own array runs one more.
+// rest of its own array runs one more. That is the last resort, since a step that waits for another array looks the same.
 
-// roundsBeforeOwn is how long other arrays are tried, before a step is taken to wait for its own.
-const roundsBeforeOwn = 64
+// maxAlignments bounds how often that is done in one halt.
+const maxAlignments = 64
 
 // halting is a PE's part in that.
 type halting struct {
@@ -31,6 +31,7 @@ type halting struct {
 	serial  uint64              // of the last order
 	limits  map[ident.ID]int    // how many iterations each array may begin
 	rounds  map[ident.ID]uint64 // the loop that each limit is for
+	aligned map[ident.ID]int    // the limit that followed each one's last alignment
 	answers *wave.Count[census]
 
 	// On PE 0:
@@ -60,6 +61,7 @@ func (o *order) extend(array ident.ID, p progress) {
 type census struct {
 	Arrays           map[ident.ID]progress
 	AwaitsQuiescence bool
+	Behind           int // the iterations by which the elements that wait are short of their limits
 }
 
 // progress is that of one array.
@@ -82,6 +84,7 @@ func (p *progress) add(q progress) {
 
 func (c *census) add(d census) {
 	c.AwaitsQuiescence = c.AwaitsQuiescence || d.AwaitsQuiescence
+	c.Behind += d.Behind
 	for id, p := range d.Arrays {
 		p.add(c.Arrays[id])
 		mapx.Put(&c.Arrays, id, p)
@@ -121,10 +124,20 @@ func (h *halting) allows(ch *object.Chare, l *loop) bool {
 	return !h.halted || l.Begun+l.Lead < h.limits[ch.ID] && roundOf(ch, l) <= h.rounds[ch.ID]
 }
 
+// leadOfNew returns that of an element that starts its loop. One that is born after an alignment begins no
+// iteration, or an array that has births in each would never halt.
+func (h *halting) leadOfNew(ch *object.Chare) int {
+	if limit, ok := h.aligned[ch.ID]; ok && ch.NextRound(reduction.Loops) <= h.rounds[ch.ID] {
+		return max(limit, h.limits[ch.ID])
+	}
+	return 0
+}
+
 var errQuiescence = errors.New("something waits for quiescence while an array iterates, and that cannot be saved; wait for the done of Iterate instead")
 
 // Halt has the body wait until the job is at a standstill, with every element between two iterations
-// if that can be had. Steps that still wait are for the caller to find, and note is then what its error should add. [Service.Resume] must follow.
+// if that can be had. Steps that still wait are for the caller to find, and note is then what its error
+// should add. [Service.Resume] must follow.
 func (s *Service) Halt(body *object.Context) (note string, err error) {
 	state := s.runTo(body, order{})
 	if !state.has(progress.isHalted) {
@@ -136,24 +149,22 @@ func (s *Service) Halt(body *object.Context) (note string, err error) {
 	}
 	state = s.runTo(body, o)
 	var others search
-	for round := 0; state.has(progress.waits); round++ {
-		further, ok := others.next(state)
-		if !ok || round > maxFurther*len(state.Arrays) {
-			return fmt.Sprintf("\nthe other arrays ran %d further iterations, which is the limit, and a step still waits", maxFurther), nil
-		}
-		if late := state.which(progress.mayFreeOwn); len(late) > 0 && (len(further) == 0 || round >= roundsBeforeOwn) {
+	for alignments := 0; state.has(progress.waits); {
+		further := others.next(state)
+		if late := state.which(progress.mayFreeOwn); len(further) == 0 && len(late) > 0 && alignments < maxAlignments {
+			alignments++
 			s.runTo(body, order{Rounds: o.Rounds, Limits: o.Limits, Align: late}) // by itself, so that no PE's step is freed before it has heard
-			further = append(further, late...)
+			further = late
 		}
 		if len(further) == 0 {
-			break
+			return others.note(), nil
 		}
 		for _, id := range further {
 			o.extend(id, state.Arrays[id])
 		}
 		state = s.runTo(body, o)
 	}
-	if state.AwaitsQuiescence && !state.has(progress.waits) {
+	if state.AwaitsQuiescence {
 		return "", errQuiescence
 	}
 	return "", nil
@@ -189,6 +200,12 @@ func (s *Service) obey(o order) {
 		return
 	}
 	h.serial, h.halted, h.limits, h.rounds = o.Serial, o.Halt, o.Limits, o.Rounds
+	if o.Limits == nil {
+		h.aligned = nil
+	}
+	for _, id := range o.Align {
+		mapx.Put(&h.aligned, id, o.Limits[id]+1)
+	}
 	s.pe.Sched().Withhold(false) // until a turn is refused again
 	for ch, l := range s.elements {
 		switch _, aligned := slices.BinarySearch(o.Align, ch.ID); {
@@ -217,6 +234,9 @@ func (s *Service) census() census {
 	for ch, l := range s.elements {
 		p := progress{Round: roundOf(ch, l), Foremost: l.Begun, Halted: l.Phase == between, Waits: l.Phase == within}
 		p.LateWaits = p.Waits && ch.MayBeInserted() && l.Begun <= s.halting.limits[ch.ID]
+		if p.Waits {
+			own.Behind += max(s.halting.limits[ch.ID]-l.Lead-l.Begun, 0)
+		}
 		p.add(own.Arrays[ch.ID])
 		mapx.Put(&own.Arrays, ch.ID, p)
 	}

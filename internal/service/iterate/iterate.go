@@ -114,7 +114,7 @@ func (s *Service) Iterate(c *object.Context, step *object.Entry, done ident.Call
 	case s.mustIterate(ch):
 		s.pe.Sched().Abort(callIterate.tooSoon(ch.String()))
 	}
-	*s.loops.Make(ch) = loop{Done: done, Step: step.Label()}
+	*s.loops.Make(ch) = loop{Done: done, Step: step.Label(), Lead: s.halting.leadOfNew(ch)}
 	s.tokens.Put(ch)
 	s.goOn(ch)
 }

@@ -1,6 +1,7 @@
 package iterate
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -16,8 +17,9 @@ type search struct {
 	waited  map[ident.ID]bool     // at any
 	freers  map[ident.ID]ident.ID // the turn that last freed each array
 	turns   map[ident.ID]int      // the round of each one's last iteration
-	runs    map[ident.ID]int      // and how many it has had
+	runs    map[ident.ID]int      // and how many it has had since any last helped
 
+	behind   int // the least that a census has had
 	round    int
 	current  ident.ID // whose turn it is
 	streak   int      // its iterations in this turn
@@ -31,29 +33,43 @@ const (
 	// maxFurther bounds an array's further iterations, since one that has nothing to do with the step
 	// that waits may run for ever.
 	maxFurther = 1000
-	// firstTurn is the most iterations in a turn. Each turn that runs out adds as many.
+	// firstTurn is the most iterations in a turn. Each turn that runs out doubles it.
 	firstTurn = 8
 )
 
-// next returns the arrays to run, or none if none can. It reports false if they have reached their limit.
-func (s *search) next(state census) (further []ident.ID, ok bool) {
+// next returns the arrays to run, or none if none can.
+func (s *search) next(state census) []ident.ID {
 	changed := s.learn(state.which(progress.waits))
+	if s.round == 0 || state.Behind < s.behind { // the last turn has helped an element to catch up
+		s.behind = state.Behind
+		s.streak = 0
+		clear(s.runs)
+	}
 	var candidates []ident.ID
 	for _, id := range state.which(progress.mayFreeOthers) {
-		candidates = append(candidates, s.turnOf(id))
+		if turn := s.turnOf(id); s.runs[turn] < maxFurther {
+			candidates = append(candidates, turn)
+		}
 	}
 	if len(candidates) == 0 {
-		return nil, true
+		return nil
 	}
-	if ranOut := s.streak >= (1+s.failures)*firstTurn; changed || ranOut || !slices.Contains(candidates, s.current) {
+	if ranOut := s.streak >= firstTurn<<s.failures; changed || ranOut || !slices.Contains(candidates, s.current) {
 		s.changeTurn(candidates, ranOut && !changed)
 	}
 	s.round++
 	s.streak++
 	mapx.Put(&s.turns, s.current, s.round)
 	mapx.Put(&s.runs, s.current, s.runs[s.current]+1)
-	further = slices.DeleteFunc(state.which(progress.mayFreeOthers), func(id ident.ID) bool { return s.turnOf(id) != s.current })
-	return further, s.runs[s.current] <= maxFurther
+	return slices.DeleteFunc(state.which(progress.mayFreeOthers), func(id ident.ID) bool { return s.turnOf(id) != s.current })
+}
+
+// note returns a line for the error of a step that still waits, if the limit may be why.
+func (s *search) note() string {
+	if !slices.Contains(slices.Collect(maps.Values(s.runs)), maxFurther) {
+		return ""
+	}
+	return fmt.Sprintf("\nanother array ran %d further iterations, which is the limit, and a step still waits", maxFurther)
 }
 
 func (s *search) turnOf(array ident.ID) ident.ID {
