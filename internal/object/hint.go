@@ -8,7 +8,8 @@ import (
 
 // A hint is a guess of where a chare is that is away from home. Most come from homes, and may be of any age.
 // A trail is one that an element leaves on a PE as it goes, and takes away if it returns. So trails never lead
-// round in a circle. The cache has a trail as the complement of its PE.
+// round in a circle. Sends do not follow them: that PE may have lost the element since, and be in a long method.
+// The cache has a trail as the complement of its PE.
 
 // hinted returns the hint or the trail for a chare, if there is one.
 func (r *router) hinted(chare ident.Ref) (pe int, isTrail, ok bool) {

@@ -93,7 +93,7 @@ func (pe *PE) guess(r ident.Ref) int {
 			return at
 		}
 	}
-	if at, _, ok := pe.router.hinted(r); ok {
+	if at, isTrail, ok := pe.router.hinted(r); ok && !isTrail {
 		return at
 	}
 	return pe.Home(r)

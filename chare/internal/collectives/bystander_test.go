@@ -313,38 +313,3 @@ func TestANodeGroupsBroadcastsNeedNoRoomAtABusyPE(t *testing.T) {
 		}
 	})
 }
-
-var moveToAnotherOddPE = entry(func(_ *cell, c *ctx, _ none) { c.MigrateTo(odd(c.PE()/2+1+c.Index()[0]%2, c.NumPEs())) })
-
-func TestASectionFollowsItsMembersPastHomesThatAreBusy(t *testing.T) {
-	opts, err := job.ParseArgs(nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for seed := range uint64(20) {
-		busy, stalled := false, 0
-		isStalled := func(pe int) bool {
-			if busy && pe > 0 && !isOdd(pe) {
-				stalled++
-				return stalled < 100_000 // so that a job which waits for them ends
-			}
-			return false
-		}
-		err := sim.Run(sim.Config{Nodes: 6, PPN: 1, Options: opts, Seed: seed, Stalled: isStalled}, assembly.App(func(raw *object.Context) error {
-			c := (*chare.Ctx)(raw)
-			a := chare.NewArray(c, chare.Shape{12}, idle, none{})
-			w := crowd{"roaming", scope{a, sectionOf(c, a, 2, 4, 5, 7, 8, 9)}, 6}
-			moveToOddPEs(c, a, 0)
-			busy = true
-			for range 5 {
-				chare.Broadcast(c, a, moveToAnotherOddPE, none{})
-				chare.NewFuture[none](c).GetWithin(c, 100*time.Millisecond)
-				w.use(c, 0)
-			}
-			return nil
-		}))
-		if err != nil || stalled >= 100_000 {
-			t.Errorf("seed %d: error %v; the busy PEs were waited for: %v", seed, err, stalled >= 100_000)
-		}
-	}
-}

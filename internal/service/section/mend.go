@@ -23,9 +23,9 @@ const restPerMember = time.Microsecond
 
 // advice is what a branch tells the root.
 type advice struct {
-	Keys    []uint64
-	Servers []int32 // better ones for those
-	Vacant  bool
+	Keys   []uint64
+	Server int // a better one for those
+	Vacant bool
 }
 
 // reviewMembers tells the root if the tree should change, and watches for what would make that so.
@@ -36,35 +36,30 @@ func (b *branch) reviewMembers() {
 	}
 	b.anchor.Stop()
 	anchored := b.findAnchor(len(b.Keys))
-	a := advice{Vacant: !slices.ContainsFunc(b.Keys, func(key uint64) bool { return array.Find(key) != nil })}
-	if a.Vacant && anchored { // it is on its way
-		a.Vacant = b.Vacant
+	vacant := !slices.ContainsFunc(b.Keys, func(key uint64) bool { return array.Find(key) != nil })
+	if vacant && anchored { // it is on its way
+		vacant = b.Vacant
 	}
 	var watched []uint64
-	var forHomes map[int][]uint64
+	var byServer map[int][]uint64
 	for _, key := range b.Keys {
 		if anchored && array.Home(key) == b.PE {
 			continue
 		}
 		watched = append(watched, key)
-		switch to := b.betterServer(key); to {
-		case s.pe.ID(), location.Unknown:
-		case array.Home(key):
-			mapx.Put(&forHomes, to, append(forHomes[to], key))
-		default:
-			a.Keys = append(a.Keys, key)
-			a.Servers = append(a.Servers, int32(to))
+		if to := b.betterServer(key); to != s.pe.ID() && to != location.Unknown {
+			mapx.Put(&byServer, to, append(byServer[to], key))
 		}
 	}
 	b.watch(watched)
 	b.review.Rest(time.Duration(len(b.Keys)) * restPerMember)
-	matters := len(b.children) > 0 || !a.Vacant // a leaf holds up only its own
-	if len(a.Keys) > 0 || a.Vacant != b.Vacant && matters {
-		b.advise(s.Root(b.sec.Section), a)
+	// A guess may be wrong, as the element may be on its way here. It goes by way of the PE that it names, so
+	// that one in a long method is given nothing.
+	for server, keys := range mapx.Sorted(byServer) {
+		b.advise(server, advice{keys, server, vacant})
 	}
-	// Such an element may only be on its way here. The advice goes by the home, so that a busy one is given nothing.
-	for home, keys := range mapx.Sorted(forHomes) {
-		b.advise(home, advice{keys, slices.Repeat([]int32{int32(home)}, len(keys)), a.Vacant})
+	if matters := len(b.children) > 0 || !vacant; vacant != b.Vacant && matters { // a leaf holds up only its own
+		b.advise(s.Root(b.sec.Section), advice{Vacant: vacant})
 	}
 }
 
@@ -161,10 +156,10 @@ func (r *roll) take(from int, a advice) (changed bool) {
 	} else {
 		delete(r.Vacant, from)
 	}
-	for i, key := range a.Keys {
+	for _, key := range a.Keys {
 		if place, _ := slices.BinarySearch(r.Keys, key); r.Servers[place] == int32(from) {
-			r.Servers[place] = a.Servers[i]
-			delete(r.Vacant, int(a.Servers[i]))
+			r.Servers[place] = int32(a.Server)
+			delete(r.Vacant, a.Server)
 			changed = true
 		}
 	}
