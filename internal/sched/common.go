@@ -105,11 +105,7 @@ func (p *PE) flushAndCollect() {
 	flushed := p.out.flush()
 	c.collectors.Add(-1)
 	p.Defer(Func(p.Hooks.Common))
-	for _, batch := range flushed {
-		if batch.to != c.id && p.mustWait(batch.to) {
-			p.throttleTrickle(batch)
-		}
-	}
+	p.throttleFlushed(flushed, c.id)
 }
 
 // RingFree rings an idle PE, and rather one that is awake. If all are busy it rings them all.

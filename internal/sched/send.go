@@ -316,9 +316,12 @@ func (p *PE) Flush() {
 	}
 }
 
-func (p *PE) flush() {
-	for _, batch := range p.out.flush() {
-		if p.mustWait(batch.to) {
+func (p *PE) flush() { p.throttleFlushed(p.out.flush(), closed) }
+
+// throttleFlushed follows a flush. It does not wait for room at except.
+func (p *PE) throttleFlushed(flushed []flushedBatch, except int) {
+	for _, batch := range flushed {
+		if batch.to != except && p.mustWait(batch.to) {
 			p.throttleTrickle(batch)
 		}
 	}
