@@ -43,7 +43,7 @@ func (c *Collection) AtRoot(m message.Message) bool {
 	if c.root == c.pe.id {
 		return true
 	}
-	c.pe.port.SendBytes(message.Envelope{To: c.root, Kind: m.Kind, Label: m.Label, Priority: m.Priority}, m.Body)
+	c.pe.port.PassOn(c.root, m)
 	return false
 }
 

@@ -138,7 +138,7 @@ func (sec *section) onMend(m message.Message) {
 	s, r := sec.s, sec.root
 	if r == nil || r.freeing {
 		if to := s.Root(sec.Section); r == nil && to != s.pe.ID() {
-			s.pass(to, m)
+			s.pe.Port().PassOn(to, m)
 		}
 		return
 	}

@@ -177,7 +177,7 @@ func (sec *section) atRoot(m message.Message) bool {
 		return true
 	}
 	if to := sec.s.Root(sec.Section); to != sec.s.pe.ID() {
-		sec.s.pass(to, m)
+		sec.s.pe.Port().PassOn(to, m)
 	} else {
 		sec.keep(m)
 	}

@@ -148,11 +148,6 @@ func aside[H any](s *Service, to message.Envelope, header H, parts ...[]byte) {
 	s.pe.Sched().Aside(func() { message.Send(s.pe.Port(), to, header, parts...) })
 }
 
-// pass sends m on as it is.
-func (s *Service) pass(to int, m message.Message) {
-	s.pe.Port().SendBytes(message.Envelope{To: to, Kind: m.Kind, Label: m.Label, Priority: m.Priority}, m.Body)
-}
-
 func (s *Service) of(array ident.ID) *ofArray {
 	if s.arrays[array] == nil {
 		mapx.Put(&s.arrays, array, new(ofArray))
