@@ -11,6 +11,34 @@ import (
 // A swap has an array swap values with another, in each iteration i for which i%every is phase.
 type swap struct{ peer, every, phase int }
 
+// with swaps a value with the running element's like in the peer array, if iteration i is one for that.
+func (s swap) with(c ctx, arrays []chare.Array[cell], i int) {
+	if i%s.every == s.phase {
+		ch := chare.NewChannel[int](c, arrays[s.peer].At(index(c)), 0)
+		ch.Send(c, i)
+		ch.Recv(c)
+	}
+}
+
+// startForEver has an array's elements call f in each iteration of an endless loop.
+func startForEver(c ctx, a chare.Array[cell], f func(c ctx, i int)) {
+	chare.Broadcast(c, a, (*cell).Start, plan{Done: chare.NewFuture[none](c).Callback(), Step: each(func(_ *cell, c ctx, i int) bool {
+		f(c, i)
+		return true
+	})})
+}
+
+// checkpointEverLater starts some loops under each seed, and takes a checkpoint a step later each time.
+func checkpointEverLater(t *testing.T, seeds int, step time.Duration, start func(c ctx)) {
+	var wait time.Duration
+	charetest.Run(t, charetest.Config{PEs: 3, Seeds: seeds, MaxSteps: 5_000_000}, func(c ctx) error {
+		start(c)
+		wait += step
+		nap(c, wait)
+		return chare.Checkpoint(c, t.TempDir(), 0)
+	})
+}
+
 func TestArraysThatWaitAtDifferentMomentsHalt(t *testing.T) {
 	for name, models := range map[string][][]swap{
 		"one fast and two slow": {{{1, 4, 0}, {2, 4, 2}}, {{0, 1, 0}}, {{0, 1, 0}}},
@@ -19,27 +47,18 @@ func TestArraysThatWaitAtDifferentMomentsHalt(t *testing.T) {
 		"a chain, and a loner":  {{{1, 3, 0}}, {{0, 1, 0}, {2, 5, 1}}, {{1, 1, 0}}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var wait time.Duration
-			charetest.Run(t, charetest.Config{PEs: 3, Seeds: 10, MaxSteps: 5_000_000}, func(c ctx) error {
+			checkpointEverLater(t, 10, 170*time.Microsecond, func(c ctx) {
 				arrays := make([]chare.Array[cell], len(models))
 				for n := range arrays {
 					arrays[n] = chare.NewArray(c, chare.Shape{2}, (*cell).Resume, none{})
 				}
 				for n, swaps := range models {
-					chare.Broadcast(c, arrays[n], (*cell).Start, plan{Done: chare.NewFuture[none](c).Callback(), Step: each(func(_ *cell, c ctx, i int) bool {
-						for _, with := range swaps {
-							if i%with.every == with.phase {
-								ch := chare.NewChannel[int](c, arrays[with.peer].At(index(c)), 0)
-								ch.Send(c, i)
-								ch.Recv(c)
-							}
+					startForEver(c, arrays[n], func(c ctx, i int) {
+						for _, s := range swaps {
+							s.with(c, arrays, i)
 						}
-						return true
-					})})
+					})
 				}
-				wait += 170 * time.Microsecond
-				nap(c, wait)
-				return chare.Checkpoint(c, t.TempDir(), 0)
 			})
 		})
 	}
@@ -47,29 +66,22 @@ func TestArraysThatWaitAtDifferentMomentsHalt(t *testing.T) {
 
 // Any element of a sparse array may be a child that has yet to catch up, but here none is.
 func TestASparseArrayWaitsLongForAnother(t *testing.T) {
-	var wait time.Duration
-	charetest.Run(t, charetest.Config{PEs: 3, Seeds: 6, MaxSteps: 5_000_000}, func(c ctx) error {
-		var arrays [2]chare.Array[cell]
+	checkpointEverLater(t, 6, 500*time.Microsecond, func(c ctx) {
+		arrays := make([]chare.Array[cell], 2)
 		for n := range arrays {
 			arrays[n] = chare.NewSparseArray[cell](c, chare.Shape{2})
 			chare.Insert(c, arrays[n].At(0), (*cell).Resume, none{})
 			chare.Insert(c, arrays[n].At(1), (*cell).Resume, none{})
 			arrays[n].DoneInserting(c)
 		}
-		for n, every := range []int{1, 100} {
-			chare.Broadcast(c, arrays[n], (*cell).Start, plan{Done: chare.NewFuture[none](c).Callback(), Step: each(func(_ *cell, c ctx, i int) bool {
+		for n, s := range []swap{{1, 1, 0}, {0, 100, 0}} {
+			startForEver(c, arrays[n], func(c ctx, i int) {
 				chare.Allreduce(c, i, chare.Max[int]())
-				if index(c) == 0 && i%every == 0 {
-					ch := chare.NewChannel[int](c, arrays[1-n].At(0), 0)
-					ch.Send(c, i)
-					ch.Recv(c)
+				if index(c) == 0 {
+					s.with(c, arrays, i)
 				}
-				return true
-			})})
+			})
 		}
-		wait += 500 * time.Microsecond
-		nap(c, wait)
-		return chare.Checkpoint(c, t.TempDir(), 0)
 	})
 }
 
@@ -128,10 +140,9 @@ func TestAnArrayHaltsThoughEachIterationHasABirth(t *testing.T) {
 }
 
 func TestStepsThatWaitForLoopsOfTheirOwnHalt(t *testing.T) {
-	var wait time.Duration
-	charetest.Run(t, charetest.Config{PEs: 3, Seeds: 10, MaxSteps: 5_000_000}, func(c ctx) error {
-		for _, iterations := range []int{6, 6} {
-			inner, solve := chare.NewArray(c, chare.Shape{2}, (*cell).Resume, none{}), times(iterations)
+	checkpointEverLater(t, 10, 170*time.Microsecond, func(c ctx) {
+		for range 2 {
+			inner, solve := chare.NewArray(c, chare.Shape{2}, (*cell).Resume, none{}), times(6)
 			loop(c, 1, each(func(_ *cell, c ctx, _ int) bool {
 				done := chare.NewFuture[none](c)
 				chare.Broadcast(c, inner, (*cell).Start, plan{solve, done.Callback()})
@@ -139,8 +150,5 @@ func TestStepsThatWaitForLoopsOfTheirOwnHalt(t *testing.T) {
 				return true
 			}))
 		}
-		wait += 170 * time.Microsecond
-		nap(c, wait)
-		return chare.Checkpoint(c, t.TempDir(), 0)
 	})
 }

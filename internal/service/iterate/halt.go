@@ -151,10 +151,10 @@ func (s *Service) Halt(body *object.Context) (note string, err error) {
 	var others search
 	for alignments := 0; state.has(progress.waits); {
 		further := others.next(state)
-		if late := state.which(progress.mayFreeOwn); len(further) == 0 && len(late) > 0 && alignments < maxAlignments {
+		if len(further) == 0 && alignments < maxAlignments && state.has(progress.mayFreeOwn) {
 			alignments++
-			s.runTo(body, order{Rounds: o.Rounds, Limits: o.Limits, Align: late}) // by itself, so that no PE's step is freed before it has heard
-			further = late
+			further = state.which(progress.mayFreeOwn)
+			s.runTo(body, order{Rounds: o.Rounds, Limits: o.Limits, Align: further}) // by itself, so that no PE's step is freed before it has heard
 		}
 		if len(further) == 0 {
 			return others.note(), nil

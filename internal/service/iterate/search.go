@@ -46,7 +46,8 @@ func (s *search) next(state census) []ident.ID {
 		clear(s.runs)
 	}
 	var candidates []ident.ID
-	for _, id := range state.which(progress.mayFreeOthers) {
+	free := state.which(progress.mayFreeOthers)
+	for _, id := range free {
 		if turn := s.turnOf(id); s.runs[turn] < maxFurther {
 			candidates = append(candidates, turn)
 		}
@@ -61,7 +62,7 @@ func (s *search) next(state census) []ident.ID {
 	s.streak++
 	mapx.Put(&s.turns, s.current, s.round)
 	mapx.Put(&s.runs, s.current, s.runs[s.current]+1)
-	return slices.DeleteFunc(state.which(progress.mayFreeOthers), func(id ident.ID) bool { return s.turnOf(id) != s.current })
+	return slices.DeleteFunc(free, func(id ident.ID) bool { return s.turnOf(id) != s.current })
 }
 
 // note returns a line for the error of a step that still waits, if the limit may be why.
