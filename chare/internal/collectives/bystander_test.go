@@ -276,40 +276,33 @@ func TestCollectivesEndWhileBystandersAreInLongMethods(t *testing.T) {
 	}
 }
 
-var besideTheHog func(c *ctx)
+var arriveWithBallast = entry(func(_ *cell, c *ctx, r roll) { chare.Gather(c, len(r.Ballast), r.Keys) })
 
-var workBesideAHog = threaded(func(_ *cell, c *ctx, t trial) {
-	chare.New(c, hog, t, chare.OnPE(2))
+type groupTrial struct {
+	trial
+	Group chare.Group[cell]
+}
+
+var broadcastBesideAHog = threaded(func(_ *cell, c *ctx, t groupTrial) {
+	chare.New(c, hog, t.trial, chare.OnPE(2))
 	expect(c, "the hog has begun", await(t.busy(2)), true)
-	besideTheHog(c)
+	for range 12 { // more than an inbox takes before its senders wait
+		sizes := chare.NewFuture[[]int](c)
+		chare.Broadcast(c, t.Group, arriveWithBallast, roll{Ballast: make([]byte, 1<<20), Keys: sizes.Callback()})
+		expect(c, "sizes", sizes.Get(c), []int{1 << 20})
+	}
 	signal(c, t.done())
 })
 
-// besideAHog runs what prepare returns on PE 0 of a process of four, while PE 2 is in a long method.
-func besideAHog(t *testing.T, prepare func(c *ctx) (work func(c *ctx))) {
+func TestANodeGroupsBroadcastsNeedNoRoomAtABusyPE(t *testing.T) {
 	err := chare.Run(chare.Config{PEs: 4}, func(c *ctx) error {
-		besideTheHog = prepare(c)
+		g := chare.NewNodeGroup(c, idle, none{})
 		chare.WaitQuiescence(c)
-		chare.New(c, workBesideAHog, trial{Dir: t.TempDir()}, chare.OnPE(0))
+		chare.New(c, broadcastBesideAHog, groupTrial{trial{Dir: t.TempDir()}, g}, chare.OnPE(0))
 		chare.WaitQuiescence(c)
 		return nil
 	})
 	if err != nil {
 		t.Error(err)
 	}
-}
-
-var arriveWithBallast = entry(func(_ *cell, c *ctx, r roll) { chare.Gather(c, len(r.Ballast), r.Keys) })
-
-func TestANodeGroupsBroadcastsNeedNoRoomAtABusyPE(t *testing.T) {
-	besideAHog(t, func(c *ctx) func(*ctx) {
-		g := chare.NewNodeGroup(c, idle, none{})
-		return func(c *ctx) {
-			for range 12 { // more than an inbox takes before its senders wait
-				sizes := chare.NewFuture[[]int](c)
-				chare.Broadcast(c, g, arriveWithBallast, roll{Ballast: make([]byte, 1<<20), Keys: sizes.Callback()})
-				expect(c, "sizes", sizes.Get(c), []int{1 << 20})
-			}
-		}
-	})
 }

@@ -16,12 +16,11 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object"
 )
 
-// flatMany is the operations of a job of two processes. The build tag long raises it to a million.
-var flatMany = flatFew
+// The build tag long raises this to a million. To keep a count for each tag, or a map entry and a slice for
+// each section, is more than flatSlack.
+var flatTotal = 6000
 
-// To keep a count for each of flatFew tags, or a map entry and a slice for each section, is more than flatSlack.
 const (
-	flatFew   = 6000
 	flatSlack = 160 << 10
 	flatBatch = 200
 	flatCells = 4
@@ -54,29 +53,29 @@ var arriveAndDie = entry(func(_ *cell, c *ctx, s steps) {
 	c.Destroy()
 })
 
-// flatJobs each make so many operations, and return an error if the heap of a process grows.
-var flatJobs = map[string]func(c *ctx, total int) error{
-	"tags of an array": func(c *ctx, total int) error {
+// flatJobs each make flatTotal operations, and return an error if the heap of a process grows.
+var flatJobs = map[string]func(c *ctx) error{
+	"tags of an array": func(c *ctx) error {
 		s := scope{Array: flatArray(c)}
-		return heaptest.Flat(c, total, flatBatch, flatSlack, func(first int) { s.step(c, first, flatBatch) })
+		return heaptest.Flat(c, flatTotal, flatBatch, flatSlack, func(first int) { s.step(c, first, flatBatch) })
 	},
-	"tags of a section": func(c *ctx, total int) error {
+	"tags of a section": func(c *ctx) error {
 		a := flatArray(c)
 		s := scope{a, sectionOf(c, a, 3, 0, 1, 2)}
-		return heaptest.Flat(c, total, flatBatch, flatSlack, func(first int) { s.step(c, first, flatBatch) })
+		return heaptest.Flat(c, flatTotal, flatBatch, flatSlack, func(first int) { s.step(c, first, flatBatch) })
 	},
-	"sections": func(c *ctx, total int) error {
+	"sections": func(c *ctx) error {
 		a := flatArray(c)
-		return heaptest.Flat(c, total, 1, flatSlack, func(step int) {
+		return heaptest.Flat(c, flatTotal, 1, flatSlack, func(step int) {
 			s := sectionOf(c, a, step%4, (step+1)%4, (step+2)%4, (step+3)%4)
 			scope{a, s}.step(c, step, step%2)
 			s.Free(c)
 		})
 	},
 	// Each member leaves a count at an index that is never used again.
-	"sections of the dead": func(c *ctx, total int) error {
-		sparse := chare.NewSparseArray[cell](c, chare.Shape{total})
-		return heaptest.Flat(c, total, flatBatch, flatSlack, func(first int) {
+	"sections of the dead": func(c *ctx) error {
+		sparse := chare.NewSparseArray[cell](c, chare.Shape{flatTotal})
+		return heaptest.Flat(c, flatTotal, flatBatch, flatSlack, func(first int) {
 			for i := first; i < first+flatBatch; i++ {
 				s, done := sectionOf(c, sparse, i), chare.NewFuture[none](c)
 				chare.Insert(c, sparse.At(i), arriveAndDie, steps{scope: scope{sparse, s}, Done: done.Callback()}, chare.OnPE(i%2))
@@ -95,7 +94,7 @@ func flatArray(c *ctx) chare.Array[cell] {
 func TestTagsAndSectionsRunInFlatMemory(t *testing.T) {
 	for name, job := range flatJobs {
 		t.Run(name, func(t *testing.T) {
-			if err := chare.Run(chare.Config{PEs: 2}, func(c *ctx) error { return job(c, flatFew) }); err != nil {
+			if err := chare.Run(chare.Config{PEs: 2}, job); err != nil {
 				t.Error(err)
 			}
 			jobtest.Run(t, jobtest.Job{Program: "flat", Args: []string{"+p2", "++ppn", "1", name}, Timeout: 10 * time.Minute}).OK(t)

@@ -74,7 +74,7 @@ func (s scope) options(tag int) []chare.Option {
 func TestMain(m *testing.M) {
 	jobtest.Dispatch(map[string]func(){
 		"bystanders": func() { chare.Main(func(c *ctx) error { return besideBusyPEs(c, os.Args[1]) }) },
-		"flat":       func() { chare.Main(func(c *ctx) error { return flatJobs[os.Args[1]](c, flatMany) }) },
+		"flat":       func() { chare.Main(flatJobs[os.Args[1]]) },
 	})
 	os.Exit(m.Run())
 }

@@ -2,4 +2,4 @@
 
 package collectives_test
 
-func init() { flatMany = 1_000_000 }
+func init() { flatTotal = 1_000_000 }
