@@ -86,6 +86,18 @@ func (*Searcher) Search(c *chare.Ctx, t Task) {
 	}
 }
 
+// count returns the number of solutions for n queens.
+func count(c *chare.Ctx, n, grain int) int64 {
+	counters := chare.NewGroup(c, (*Counter).Init, chare.None{})
+	chare.Finish(c, func() {
+		chare.New(c, (*Searcher).Search, Task{Board{Empty: 1<<n - 1}, grain, counters})
+	})
+
+	total := chare.NewFuture[int64](c)
+	chare.Broadcast(c, counters, (*Counter).Report, total.Callback())
+	return total.Get(c)
+}
+
 func main() {
 	n := flag.Int("n", 14, "queens, from 1 to 27")
 	grain := flag.Int("grain", 10, "rows that one chare searches alone")
@@ -98,14 +110,7 @@ func main() {
 		if *grain < 0 {
 			return fmt.Errorf("-grain %d: want at least 0", *grain)
 		}
-		counters := chare.NewGroup(c, (*Counter).Init, chare.None{})
-		chare.Finish(c, func() {
-			chare.New(c, (*Searcher).Search, Task{Board{Empty: 1<<*n - 1}, *grain, counters})
-		})
-
-		total := chare.NewFuture[int64](c)
-		chare.Broadcast(c, counters, (*Counter).Report, total.Callback())
-		fmt.Printf("%d queens: %d solutions\n", *n, total.Get(c))
+		fmt.Printf("%d queens: %d solutions\n", *n, count(c, *n, *grain))
 		return nil
 	})
 }
