@@ -75,7 +75,7 @@ func (b *bench) buildMPI() (peers []system, err error) {
 		fmt.Fprintln(os.Stderr, "bench: Open MPI's mpirun is not on the PATH, so MPI is left out")
 		return nil, nil
 	}
-	for _, o := range []offer{pingpongAndRate, {program: transposeProgram}} {
+	for _, o := range []offer{pingpongAndRate, {program: transposeProgram}, {program: collectivesProgram}} {
 		if !b.needs(o, "shm", "tcp") {
 			continue
 		}

@@ -19,7 +19,7 @@ type version struct {
 // The folders of bench that every commit has, and those that an old one may not.
 var (
 	firstPrograms = []string{workloadsProgram, "onesided"}
-	laterPrograms = []string{stylesProgram, transposeProgram}
+	laterPrograms = []string{stylesProgram, transposeProgram, collectivesProgram}
 )
 
 // build compiles charmrun and some programs of the tree at source. Without paths or a

@@ -7,9 +7,10 @@ import (
 
 // The programs that run workloads. Each is a folder of bench, and a source in bench/peers.
 const (
-	workloadsProgram = "workloads"
-	stylesProgram    = "styles"
-	transposeProgram = "transpose"
+	workloadsProgram   = "workloads"
+	stylesProgram      = "styles"
+	transposeProgram   = "transpose"
+	collectivesProgram = "collectives"
 )
 
 // workload is a row of the table on each path.
@@ -33,14 +34,27 @@ var reference = []workload{
 	{"transpose 8 per PE", transposeProgram, "transpose", 1, 2, []int{8}},
 }
 
+// collectives returns a workload for each at three sizes. That is the size of one member's value, or of one part.
+func collectives() (all []workload) {
+	for _, name := range []string{"AllreduceInto", "Share", "Allgather", "Alltoall", "ReduceScatter"} {
+		for _, size := range []struct {
+			name         string
+			bytes, count int
+		}{{"8 B", 8, 1000}, {"64 KiB", 64 << 10, 200}, {"8 MiB", 8 << 20, 4}} {
+			all = append(all, workload{name + " " + size.name, collectivesProgram, name, 1, size.count, []int{size.bytes}})
+		}
+	}
+	return all
+}
+
 // grained is the workload that METG runs, with ever less work in a task.
 var grained = workload{row: "METG", program: workloadsProgram, name: "stencil"}
 
 const defaultStyles = "plain,balanced,priority,two,sparse,moved,tagged,nested,threaded,call,vector,two+balanced+moved+tagged+priority"
 
-// withStyles returns the reference workloads, then one for each mix of styles.
+// withStyles returns the reference workloads and the collectives, then one for each mix of styles.
 func withStyles(mixes []string) []workload {
-	all := slices.Clone(reference)
+	all := slices.Concat(reference, collectives())
 	for _, mix := range mixes {
 		w := workload{"style " + mix, stylesProgram, mix, 64, 50, nil}
 		if w.hasStyle("vector") {

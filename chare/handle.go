@@ -93,14 +93,25 @@ func (a Array[T]) Destroy(c *Ctx) {
 // Section returns a fixed set of the array's indices, in the order given, for
 // broadcasts and, with [Over], reductions. No index may be named twice.
 func (a Array[T]) Section(c *Ctx, members []Index) Section[T] {
-	keys := make([]uint64, len(members))
+	refs := make([]ident.Ref, len(members))
 	for i, index := range members {
-		keys[i] = a.shape.KeyOf(index)
+		refs[i] = ident.Ref{ID: a.id, Key: a.shape.KeyOf(index)}
 	}
-	return Section[T]{c.services().Sections.Make(a.id, keys)}
+	return Section[T]{c.services().Sections.Make(a.id, refs)}
 }
 
-// Section names some indices of an array. Its broadcasts are not ordered.
+// NewSection is [Array.Section] for the elements of any arrays and the members
+// of any groups. The section ends with the first of those collections that is
+// destroyed.
+func NewSection[T any](c *Ctx, members []Proxy[T]) Section[T] {
+	refs := make([]ident.Ref, len(members))
+	for i, member := range members {
+		refs[i] = member.ref
+	}
+	return Section[T]{c.services().Sections.MakeOfAny(refs)}
+}
+
+// Section names some indices of arrays or groups. Its broadcasts are not ordered.
 type Section[T any] struct{ raw ident.Section }
 
 func (s Section[T]) members(*T) (ident.Section, bool) { return s.raw, true }

@@ -8,6 +8,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+	"github.com/charmgo-hpc/charmgo/internal/service/collective"
 )
 
 // Reducer combines values of type V. The built-in ones reduce slices, arrays
@@ -79,13 +80,13 @@ func Contribute[V any](c *Ctx, v V, op Reducer[V], to Callback[V], opts ...Optio
 	if raw.SizeOf[V]() == 8 && op == Sum[V]() && len(opts) == 0 && c.core().AddWord(raw.Load[uint64](raw.BytesOf(&v)), to.raw) {
 		return
 	}
-	contribute(c, "Contribute", v, op, to.raw, opts)
+	contribute(c, v, op, to.raw, opts)
 }
 
 //go:noinline
-func contribute[V any](c *Ctx, call string, v V, r Reducer[V], to ident.Callback, opts []Option) {
+func contribute[V any](c *Ctx, v V, r Reducer[V], to ident.Callback, opts []Option) {
 	op, plan := r.resolve()
-	c.contribute(call, reduction.Spec{Op: op, To: to}, object.Encode(c.core(), plan, &v), opts)
+	c.contribute("Contribute", reduction.Spec{Op: op, To: to}, object.Encode(c.core(), plan, &v), opts)
 }
 
 // Arrive is a reduction with no data.
@@ -100,12 +101,12 @@ func Gather[V any](c *Ctx, v V, to Callback[[]V], opts ...Option) {
 	c.contribute("Gather", reduction.Spec{Op: op, To: to.raw}, encode(c, &v), opts)
 }
 
-// Allreduce is [Contribute] for members that all wait for the result. The
-// caller must be threaded.
+// Allreduce is [Contribute] for members that all wait for the result. See
+// [Barrier] for the rules of collectives.
 func Allreduce[V any](c *Ctx, v V, op Reducer[V], opts ...Option) V {
-	c.core().MayWait("Allreduce")
-	contribute(c, "Allreduce", v, op, ident.Callback{Entry: ident.ModeWaiters}, opts)
-	return decode[V](c, c.core().Wait("Allreduce"))
+	resolved, plan := op.resolve()
+	collective.Allreduce(c.services().Collectives, c.core(), c.scope("Allreduce", opts), reduction.Allreduce, resolved, plan, &v)
+	return v
 }
 
 // contribute adds an encoded value to the reduction that the options name.

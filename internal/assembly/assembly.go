@@ -10,6 +10,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/internal/service/balancing"
 	"github.com/charmgo-hpc/charmgo/internal/service/channel"
+	"github.com/charmgo-hpc/charmgo/internal/service/collective"
 	"github.com/charmgo-hpc/charmgo/internal/service/iterate"
 	"github.com/charmgo-hpc/charmgo/internal/service/offload"
 	"github.com/charmgo-hpc/charmgo/internal/service/readonly"
@@ -38,6 +39,7 @@ const (
 	kindTransfers
 	kindBalancing
 	kindLoops
+	kindCollectives
 	kindSnapshots
 	endControlKinds
 )
@@ -50,16 +52,17 @@ const (
 
 // Services is those of one PE that package chare calls.
 type Services struct {
-	Tracing    *tracing.Service
-	Offload    *offload.Service
-	Seeds      *seed.Service
-	Sections   *section.Service
-	Channels   *channel.Service
-	Readonlies *readonly.Service
-	Transfers  *transfer.Service
-	Balancing  *balancing.Service
-	Loops      *iterate.Service
-	Snapshots  *snapshot.Service
+	Tracing     *tracing.Service
+	Offload     *offload.Service
+	Seeds       *seed.Service
+	Sections    *section.Service
+	Channels    *channel.Service
+	Readonlies  *readonly.Service
+	Transfers   *transfer.Service
+	Balancing   *balancing.Service
+	Loops       *iterate.Service
+	Collectives *collective.Service
+	Snapshots   *snapshot.Service
 }
 
 // Of returns the services of a running method's PE. It ends the job if c is not in its method.
@@ -88,6 +91,7 @@ func (p *process) buildPE(scheduler *sched.PE) (*object.PE, *Services) {
 	s.Transfers = transfer.New(pe, kindTransfers)
 	s.Balancing = balancing.New(pe, kindBalancing, p.strategy)
 	s.Loops = iterate.New(pe, kindIteration, kindLoops, s.Balancing)
+	s.Collectives = collective.New(pe, kindCollectives, s.Sections, s.Tracing)
 	// New services go here: snapshots come last.
 	s.Snapshots = snapshot.New(pe, kindSnapshots, snapshot.Needs{
 		Offload: s.Offload, Readonlies: p.readonlies, Sections: s.Sections, Loops: s.Loops,

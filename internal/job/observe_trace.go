@@ -91,12 +91,12 @@ func alignClock(s *boot.Session) (func() time.Duration, error) {
 // tracer is a Probe as the scheduler sees it.
 type tracer Probe
 
-func (t *tracer) Sent(to int, k sched.Kind, label uint16, bytes int) uint64 {
+func (t *tracer) Sent(to int, only func(pe int) bool, k sched.Kind, label uint16, bytes int) uint64 {
 	h := (*Probe)(t).handler(k, label)
 	if h.send == (trace.Name{}) {
 		h.send = t.recorder.Name(trace.SendPrefix + t.name(k, label))
 	}
-	return t.recorder.Sent(h.send, to, bytes)
+	return t.recorder.Sent(h.send, to, only, bytes)
 }
 
 func (t *tracer) Received(stamp uint64) { t.recorder.Received(stamp) }

@@ -2,6 +2,7 @@ package object
 
 import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
@@ -9,6 +10,7 @@ import (
 type callbacks struct {
 	lastEntry *Entry // saves a map lookup when one callback is used again and again
 	byMode    [ident.ModeMask + 1]func(cb ident.Callback, e *Entry, wire []byte)
+	announce  func(reduction.Outcome, Whole)
 }
 
 // HandleCallbacks has a service send the values for the callbacks of a mode.

@@ -173,7 +173,7 @@ func (c *Context) Local(r ident.Ref) raw.Pointer {
 		if r.ID.Class() == ident.ClassNodeGroup && r.Key == uint64(c.s.Node().Config().Rank) {
 			return c.LocalMember(r.ID)
 		}
-		coll.build()
+		coll.Build()
 	}
 	ch := pe.findHere(r)
 	if ch == nil || ch.flags&unborn != 0 && ch != c.chare {

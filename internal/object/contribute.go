@@ -3,13 +3,13 @@ package object
 import (
 	"bytes"
 
-	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/crew"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // startReductions picks the collection's first root, and puts this PE in its tree of reductions.
@@ -21,7 +21,8 @@ func (c *Collection) startReductions() {
 	pe, tree := c.pe, c.firstCrew()
 	cfg := reduction.Config{
 		Combiner: &pe.combiner, ID: c.ID, TypeName: c.typ.Name, State: c.typ.Plan, First: pe.origin,
-		Up: control(tree.Parent(pe.id), labelPartial), Deliver: c.deliverResult, Retire: c.announceRetirement, Flights: &c.flights,
+		Up: control(tree.Parent(pe.id), labelPartial), Deliver: c.deliverResult, Retire: c.announceRetirement,
+		Flying: c.CountFlight, Resumed: c.resumeSoon,
 	}
 	if !c.Sparse {
 		cfg.Total = reduce.Units(c.Size())
@@ -58,41 +59,42 @@ func (c *Context) CheckContribution(spec reduction.Spec) {
 	}
 }
 
-// Contribute adds a value to the running element's next reduction with a tag. If the callback's
-// mode is ident.ModeWaiters, the method must then Wait, which returns the result.
+// Contribute adds a value to the running element's next reduction with a tag.
 func (c *Context) Contribute(spec reduction.Spec, tag int64, value []byte) {
 	c.CheckContribution(spec)
-	c.contribute(spec, reduction.Stream{Tag: tag}, value)
+	c.contribute(spec, reduction.Stream{Tag: tag}, value, nil)
+}
+
+// ContributeAsGuest is Contribute for a guest that will wait for the outcome. joined is told the reduction,
+// just before the value is added to that.
+func (c *Context) ContributeAsGuest(spec reduction.Spec, tag int64, value []byte, joined func(reduction.Round)) {
+	c.contribute(spec, reduction.Stream{Tag: tag}, value, joined)
 }
 
 // ContributeReserved adds the running element to its next reduction in a reserved stream, which
 // has no value. to may be zero.
 func (c *Context) ContributeReserved(s reduction.Stream, to ident.Callback) {
-	c.contribute(reduction.Spec{Op: reducer.Nothing(), To: to}, s, nil)
+	c.contribute(reduction.Spec{Op: reducer.Nothing(), To: to}, s, nil, nil)
 }
 
-func (c *Context) contribute(spec reduction.Spec, s reduction.Stream, value []byte) {
+func (c *Context) contribute(spec reduction.Spec, s reduction.Stream, value []byte, joined func(reduction.Round)) {
 	ch := c.chare
-	var waiter *Context
-	if spec.To.Entry == ident.ModeWaiters {
-		waiter = c
-	}
 	if ch.IsGuest() {
 		g := ch.extra.guest
 		token, due := c.s.Scope(), g.Epoch < ch.coll.admissions.epoch && spec.To.Entry != 0
 		if due {
 			token = c.s.NewToken()
 		}
-		g.Deferred = append(g.Deferred, deferred{s, ch.Weight, spec.Op.Spec(), spec.To, bytes.Clone(value), token.Append(nil), due, waiter})
+		g.Deferred = append(g.Deferred, deferred{s, ch.Weight, spec.Op.Spec(), spec.To, bytes.Clone(value), token.Append(nil), due, joined})
 		return
 	}
-	ch.coll.contribute(ch, s, spec, ch.Weight, value, waiter)
+	ch.coll.contribute(ch, s, spec, ch.Weight, value, joined)
 }
 
-func (c *Collection) contribute(ch *Chare, s reduction.Stream, spec reduction.Spec, w reduce.Weight, value []byte, waiter *Context) {
+func (c *Collection) contribute(ch *Chare, s reduction.Stream, spec reduction.Spec, w reduce.Weight, value []byte, joined func(reduction.Round)) {
 	round := ch.takeRound(s)
-	if waiter != nil {
-		c.pe.allreduces.add(round, waiter)
+	if joined != nil {
+		joined(round)
 	}
 	c.reductions.Add(round, spec, ch.Key, w, value)
 }
@@ -114,26 +116,54 @@ func (c *Context) AddWord(bits uint64, to ident.Callback) bool {
 	return added
 }
 
-// allreduced starts the result of an Allreduce. It is a Round less its section, so that with one number
-// the message fits a cache line.
-type allreduced struct {
-	ID     ident.ID
-	Tag    int64
-	N, Era uint64
+// TakeRound counts a contribution of a member, which the caller must add to that reduction unless the root is told
+// that it has bypassed the tree.
+func (ch *Chare) TakeRound(tag int64) reduction.Round {
+	return ch.takeRound(reduction.Stream{Tag: tag})
 }
 
-func (c *Collection) deliverResult(names []reduction.Round, to ident.Callback, result []byte) {
-	if to.Entry != ident.ModeWaiters {
-		c.pe.Fire(to, result)
-		return
-	}
-	for _, r := range names {
-		tellEveryPE(c, control(message.EveryPE, labelAllreduced), allreduced{r.ID, r.Stream.Tag, r.N, r.Era}, result)
+func (c *Collection) deliverResult(o reduction.Outcome) {
+	if o.Waits() {
+		c.pe.Announce(o, Whole{&c.reductions, c.Size(), !c.Sparse && !c.pe.Shares(c.ID)})
+	} else {
+		c.pe.Fire(o.To, o.Result)
 	}
 }
 
-func (pe *PE) onAllreduced(m message.Message) {
-	h, result := raw.Open[allreduced](m.Body)
-	round := reduction.Round{ID: h.ID, Stream: reduction.Stream{Tag: h.Tag}, N: h.N, Era: h.Era}
-	pe.allreduces.wake(round, result)
+// Whole describes the collection or section whose members wait for an outcome.
+type Whole struct {
+	Root *reduction.Node
+	Size uint64 // how many indices it has
+	// Steady is set if a member stays on its PE until it moves, and none can join while every index has one.
+	Steady bool
+}
+
+// HandleWaiters has a service take the outcomes that members wait for.
+func (pe *PE) HandleWaiters(announce func(reduction.Outcome, Whole)) {
+	pe.callbacks.announce = announce
+}
+
+// Announce gives that service one.
+func (pe *PE) Announce(o reduction.Outcome, w Whole) { pe.callbacks.announce(o, w) }
+
+// CountFlight counts one of those that [Collection.Flights] is for: as sent if it leaves, and otherwise as arrived.
+func (c *Collection) CountFlight(_ reduction.Stream, leaves bool) {
+	if leaves {
+		c.flights.Sent(1)
+	} else {
+		c.flights.Arrived()
+	}
+}
+
+// resumeSoon goes on with what a root puts off while it is bypassed.
+func (c *Collection) resumeSoon() {
+	c.pe.s.Defer(sched.Func(func() {
+		if admit := c.admissions.putOff; admit != nil {
+			c.admissions.putOff = nil
+			admit()
+		}
+		if len(c.live) == 0 {
+			c.planCrew()
+		}
+	}))
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 )
 
-// A collection is made in two steps on each PE. install makes it known, and build makes its
+// A collection is made in two steps on each PE. install makes it known, and Build makes its
 // first elements. The PE that creates it installs it at once, and builds it when its own
 // message comes, or when something needs an element before then.
 
@@ -64,7 +64,7 @@ func (pe *PE) onCreate(m message.Message) {
 	} else {
 		c.flights.Arrived()
 	}
-	c.build()
+	c.Build()
 	pe.nowKnown(c.ID)
 }
 
@@ -117,11 +117,11 @@ func (c *Collection) newHomes() directory.Homes {
 	return directory.NewHomes(layout)
 }
 
-// build makes the first elements whose home this is, and runs their init.
-func (c *Collection) build() {
+// Build makes the first elements whose home this is, and runs their init.
+func (c *Collection) Build() {
 	pe := c.pe
 	if c.leader != nil {
-		c.leader.build()
+		c.leader.Build()
 		c.leader = nil
 	}
 	init := c.unbuilt

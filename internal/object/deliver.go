@@ -170,7 +170,7 @@ func (c *Context) tellEnter() {
 	coll := c.chare.coll
 	c.observers, c.passer, c.countsSends = coll.observers, coll.passer, coll.countsSends
 	for _, o := range c.observers {
-		if o.Enter != nil {
+		if o.Enter != nil && (!c.thread.serving || !o.MeasuresLoad) {
 			o.Enter(c)
 		}
 	}
@@ -178,7 +178,7 @@ func (c *Context) tellEnter() {
 
 func (c *Context) tellLeave() {
 	for _, o := range c.observers {
-		if o.Leave != nil {
+		if o.Leave != nil && (!c.thread.serving || !o.MeasuresLoad) {
 			o.Leave(c)
 		}
 	}

@@ -32,7 +32,7 @@ func (c *Collection) installGroup() {
 	if c.ID.Class() == ident.ClassNodeGroup {
 		c.group.shared = pe.process.nodeGroups.member(c.ID)
 	}
-	if pe.shares(c.ID) {
+	if pe.Shares(c.ID) {
 		c.addSeat()
 	}
 	if len(pe.process.pes) > 1 {
@@ -175,7 +175,7 @@ func (c *Context) LocalMember(id ident.ID) raw.Pointer {
 	case g == nil:
 		c.s.Abortf("this Group has been destroyed, or has not reached the PE: its handle came through shared memory, not in a message")
 	}
-	g.build()
+	g.Build()
 	g.awaitStart(c)
 	for {
 		switch shared := g.group.shared; {

@@ -43,7 +43,7 @@ func (c *Collection) startSharedReductions(combiner *reduction.Combiner, up int)
 	c.reductions.Start(reduction.Config{
 		Combiner: combiner, ID: c.ID, TypeName: c.typ.Name, State: c.typ.Plan, First: c.pe.origin,
 		Up: control(up, labelPartial), Deliver: c.deliverResult, Retire: c.announceRetirement,
-		Total: reduce.Units(c.Size()), Flights: &c.flights,
+		Total: reduce.Units(c.Size()), Flying: c.CountFlight,
 	})
 	c.reductions.Reserve(reduction.Marks, c.reviewMarks)
 }
@@ -63,7 +63,7 @@ func (pe *PE) orSharedRoot(usual func(func(*Collection, message.Message)) messag
 		return otherwise
 	}
 	return func(m message.Message) {
-		if id := raw.Load[ident.ID](m.Body); pe.shares(id) {
+		if id := raw.Load[ident.ID](m.Body); pe.Shares(id) {
 			pe.toSharedRoot(id, m, handle)
 		} else {
 			otherwise(m)

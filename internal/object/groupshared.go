@@ -38,8 +38,8 @@ type sharing struct {
 	openFor  *seat  // nil if that is nothing
 }
 
-// shares reports whether a collection is a node group that several PEs take turns at.
-func (pe *PE) shares(id ident.ID) bool {
+// Shares reports whether a collection is a node group that several PEs take turns at.
+func (pe *PE) Shares(id ident.ID) bool {
 	return id.Class() == ident.ClassNodeGroup && len(pe.process.pes) > 1
 }
 

@@ -152,7 +152,7 @@ func (pe *PE) onTicket(m message.Message) {
 	if c == nil {
 		return
 	}
-	c.build()
+	c.Build()
 	s := c.group.seat
 	s.tickets = slices.DeleteFunc(s.tickets, func(priority int64) bool { return priority == m.Priority })
 	if taken := s.take(); taken {

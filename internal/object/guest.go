@@ -34,6 +34,7 @@ type admissions struct {
 	callers, nextCallers []ident.Ref
 	uncounted            int         // by countsTowardMark
 	token, nextToken     sched.Token // of the first of each that is in a Finish
+	putOff               func()      // the end of this closing
 }
 
 type guest struct {
@@ -49,9 +50,10 @@ type deferred struct {
 	Reducer  []byte
 	Callback ident.Callback
 	Value    []byte
-	Scope    []byte   // a token. It has no weight unless Due, since a Finish must not wait for a DoneInserting
-	Due      bool     // the admission is on its way
-	waiter   *Context `chare:"-"` // of an Allreduce, which keeps the guest on its PE
+	Scope    []byte // a token. It has no weight unless Due, since a Finish must not wait for a DoneInserting
+	Due      bool   // the admission is on its way
+
+	joined func(reduction.Round) `chare:"-"` // if a method waits for the outcome, which keeps the guest on its PE
 }
 
 // admission is the log entry that makes members of an epoch's guests.
@@ -157,6 +159,10 @@ func (c *Collection) answerClosing() {
 // admitGuests ends a closing, on the root.
 func (pe *PE) admitGuests(call message.RollCall, guests uint64) {
 	c := pe.Collection(call.ID)
+	if guests > 0 && c.reductions.Bypassed() { // a member has died, so that is about to end
+		c.admissions.putOff = pe.s.Covering(func() { pe.admitGuests(call, guests) })
+		return
+	}
 	outer := pe.s.Swap(c.admissions.token)
 	if guests > 0 {
 		entry := admission{call.N, c.reductions.Join(guests, c.markAfter(c.broadcasts.next))}
@@ -218,7 +224,7 @@ func (c *Collection) admit(ch *Chare, a *admission) {
 			made = s.Widen(s.SharedLevels(made)) // covered if DoneInserting is too
 		}
 		outer := s.Swap(made)
-		c.contribute(ch, d.Stream, reduction.Spec{Op: op, To: d.Callback}, d.Weight, d.Value, d.waiter)
+		c.contribute(ch, d.Stream, reduction.Spec{Op: op, To: d.Callback}, d.Weight, d.Value, d.joined)
 		s.Resume(outer)
 	}
 	c.catchUp(ch)

@@ -56,9 +56,11 @@ func (pe *PE) toRoot(handle func(*Collection, message.Message)) message.Handler 
 	}
 }
 
-// mustStayRoot reports whether this root leads something that involves every PE anyway. When that
-// ends, planCrew must be called.
-func (c *Collection) mustStayRoot() bool { return len(c.admissions.callers) > 0 }
+// mustStayRoot reports whether this root leads something that involves every PE anyway, or is bypassed.
+// When that ends, planCrew must be called.
+func (c *Collection) mustStayRoot() bool {
+	return len(c.admissions.callers) > 0 || c.reductions.Bypassed()
+}
 
 // handOver makes another PE the root.
 func (c *Collection) handOver(to int) {

@@ -96,6 +96,8 @@ func (h *hookLists) tellArrived(ch *Chare) {
 type Observer struct {
 	// Enter is told that a method starts or goes on, and Leave that it returns or waits.
 	Enter, Leave func(*Context)
+	// MeasuresLoad has those two leave out the time in which a method works for other chares: see [Context.Serve].
+	MeasuresLoad bool
 	// Pass is told in place of a Leave and an Enter, when a method returns and the same entry starts at
 	// once on the Context's new chare. Without it, or beside another Observer, there are no such runs.
 	Pass func(*Context)

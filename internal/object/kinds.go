@@ -48,7 +48,6 @@ const (
 	labelTicket
 	labelTrim
 	labelPartial
-	labelAllreduced
 	labelLeave
 	labelInserted
 	labelCloseEpoch
@@ -100,7 +99,6 @@ func (pe *PE) listen() {
 		labelTicket:          pe.onTicket,
 		labelTrim:            pe.toCollection((*Collection).onTrim),
 		labelPartial:         pe.orSharedRoot(pe.toCollection, (*Collection).onPartial),
-		labelAllreduced:      pe.onAllreduced,
 		labelLeave:           pe.toRoot((*Collection).onLeave),
 		labelInserted:        pe.toCollection((*Collection).onInserted),
 		labelCloseEpoch:      pe.toCollection((*Collection).onCloseEpoch),

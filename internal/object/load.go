@@ -74,10 +74,9 @@ func (c *Collection) StartAfresh() (member *Chare) {
 }
 
 // Absorb is [Chare.loadParts] for a member from StartAfresh that takes over a saved one. It stays
-// where it is in the broadcasts and reductions.
+// where it is in the group's broadcasts and reductions, so the record must have no count of those.
 func (ch *Chare) Absorb(record saved.Chare, r *saved.Reader) {
 	record.Cursor, record.Count, record.Weight = ch.Cursor, ch.Count, reduction.SaveWeight(ch.Weight)
-	record.Counts = nil
 	ch.loadParts(&record, r)
 }
 

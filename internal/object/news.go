@@ -23,7 +23,7 @@ func (pe *PE) Known(id ident.ID, m message.Message) *Collection {
 	if c == nil {
 		pe.requeueWhenKnown(id, m)
 	} else if c.unbuilt != nil || c.leader != nil {
-		c.build()
+		c.Build()
 	}
 	return c
 }

@@ -66,7 +66,6 @@ type PE struct {
 	extras      spare[extra]
 	combiner    reduction.Combiner
 	chores      chores
-	allreduces  allreduces
 	random      rand.PCG
 
 	hooks    hookLists

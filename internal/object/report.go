@@ -65,9 +65,8 @@ func (r *Report) AddCovered(t sched.Token, topic string, line func() string) {
 	r.Add(topic+" in a Finish", func() string { return fmt.Sprintf("%s, which holds up %v", line(), t) })
 }
 
-// AddReductions adds the unfinished reductions of a node, whose members are c's.
-func (r *Report) AddReductions(c *Collection, n *reduction.Node) {
-	name := func(key uint64) string { return c.Name(ident.Ref{ID: c.ID, Key: key}) }
+// AddReductions adds the unfinished reductions of a node, given the name of each culprit's key.
+func (r *Report) AddReductions(n *reduction.Node, name func(key uint64) string) {
 	for p := range n.Unfinished {
 		r.Add("unfinished reductions", func() string {
 			line := fmt.Sprintf("%s is unfinished, with %d contributions", p.Name, p.Members)
@@ -113,7 +112,8 @@ func (c *Context) describeWait() string {
 }
 
 func (c *Collection) report(r *Report) {
-	c.withRoot(func(root *Collection) { r.AddReductions(c, &root.reductions) })
+	name := func(key uint64) string { return c.Name(ident.Ref{ID: c.ID, Key: key}) }
+	c.withRoot(func(root *Collection) { r.AddReductions(&root.reductions, name) })
 	c.reportEnding(r)
 	for _, ch := range c.live {
 		ch.reportHeld(r)

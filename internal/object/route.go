@@ -127,7 +127,7 @@ func (pe *PE) onForward(m message.Message) {
 // route delivers a message here, keeps it, or sends it on.
 func (pe *PE) route(m message.Message, via forwarding) {
 	r := addressOf(m).ref()
-	if pe.shares(r.ID) {
+	if pe.Shares(r.ID) {
 		pe.routeToMember(r, m)
 		return
 	}

@@ -24,6 +24,7 @@ type thread struct {
 	finish   fmt.Stringer // in place of waitsFor, if not nil
 	noWait   string       // why it may not wait again, if it may not
 	woken    bool         // but its node group's member has yet to be free
+	serving  bool         // see Serve
 
 	// What ended a wait for a future:
 	result   Result // in place of wire, if the value is not encoded
@@ -158,6 +159,19 @@ func (c *Context) checkWait(call string) {
 // ForbidWaits makes any later wait of this threaded method abort, with a reason that follows
 // "which a method may not do".
 func (c *Context) ForbidWaits(reason string) { c.thread.noWait = reason }
+
+// Serve says that the method works for other chares too from now on, or with false that it has stopped.
+// To the observers that measure loads, it is not running meanwhile.
+func (c *Context) Serve(on bool) {
+	c.thread.serving = on
+	for _, o := range c.observers {
+		if o.MeasuresLoad && on {
+			o.Leave(c)
+		} else if o.MeasuresLoad {
+			o.Enter(c)
+		}
+	}
+}
 
 // Wait gives up the PE until Wake, and returns what that was given, valid until the next wait.
 // A deadlock's report says that the method "waits for" what.

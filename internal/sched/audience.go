@@ -1,9 +1,9 @@
 package sched
 
 import (
+	"iter"
 	"math/bits"
 
-	"github.com/charmgo-hpc/charmgo/broadcast"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 )
 
@@ -14,21 +14,54 @@ type Audience struct {
 	has       func(pe int) bool
 	processes processSet // with some of its PEs, and the sender's; nil for all. The multicast carries it
 	reorders  bool       // that changes who forwards to whom
+
+	// Of one from [Node.OnlyTo]:
+	only  processSet // with a bit for each PE. The multicast carries it too
+	count int
 }
+
+// OnlyTo returns an audience without bystanders: no other PE gets its multicasts. It is nil if that is every PE.
+func (n *Node) OnlyTo(pes iter.Seq[int]) *Audience {
+	words := setWords(n.cfg.Nodes)
+	both := make(processSet, words+setWords(n.pes))
+	a := &Audience{processes: both, only: both[words:], reorders: true}
+	both.add(n.cfg.Rank)
+	for pe := range pes {
+		both.add(pe / n.ppn)
+		a.only.add(pe)
+	}
+	a.count = a.only.below(n.pes)
+	if a.count == n.pes {
+		return nil
+	}
+	a.has = a.only.has
+	return a
+}
+
+// filter returns what says which PEs get the multicasts of a, or nil if all do. a may be nil.
+func (a *Audience) filter() func(pe int) bool {
+	if a == nil || a.only == nil {
+		return nil
+	}
+	return a.has
+}
+
+// leavesOut reports whether a PE does not get the multicasts of a, which may be nil.
+func (a *Audience) leavesOut(pe int) bool { return a != nil && a.only != nil && !a.only.has(pe) }
 
 // NewAudience returns one for the multicasts of this process. has must not change.
 func (n *Node) NewAudience(has func(pe int) bool) *Audience {
 	cfg := &n.cfg
-	set := make(processSet, (cfg.Nodes+63)/64)
+	set := make(processSet, setWords(cfg.Nodes))
 	for pe := range n.pes {
 		if rank := pe / n.ppn; rank == cfg.Rank || has(pe) {
-			set[rank/64] |= 1 << (rank % 64)
+			set.add(rank)
 		}
 	}
 	if set.below(cfg.Nodes) == cfg.Nodes {
 		return &Audience{has: has}
 	}
-	return &Audience{has: has, processes: set, reorders: cfg.Tree.FanOut(cfg.Nodes) < cfg.Nodes-1}
+	return &Audience{has: has, processes: set, reorders: cfg.Nodes > wholeTo || cfg.Tree.FanOut(cfg.Nodes) < cfg.Nodes-1}
 }
 
 // AnyPEOfEachProcess returns the audience of a node group, which needs no PE in particular.
@@ -77,6 +110,9 @@ func (w *watcher) catchUp() {
 // processSet has a bit for each process.
 type processSet []uint64
 
+func setWords(bits int) int { return (bits + 63) / 64 }
+
+func (s processSet) add(rank int)      { s[rank/64] |= 1 << (rank % 64) }
 func (s processSet) has(rank int) bool { return s[rank/64]>>(rank%64)&1 != 0 }
 
 // below returns how many in the set have a lower rank.
@@ -106,37 +142,4 @@ func (s processSet) nth(n int, inside bool) (rank int) {
 		return i*64 + bits.TrailingZeros64(word)
 	}
 	panic("sched: a set of processes has too few")
-}
-
-// appendChildren is [broadcast.Tree.AppendChildren] with the set's processes first. A parent always comes
-// before its children, so theirs are in the set too.
-func (s processSet) appendChildren(dst []int, tree broadcast.Tree, self, root, n int) []int {
-	inside, first := s.below(n), s.below(root)
-	place := inside + self - s.below(self)
-	if s.has(self) {
-		place = (s.below(self) - first + inside) % inside
-	}
-	i := len(dst)
-	for dst = tree.AppendChildren(dst, place, 0, n); i < len(dst); i++ {
-		if dst[i] < inside {
-			dst[i] = s.nth((dst[i]+first)%inside, true)
-		} else {
-			dst[i] = s.nth(dst[i]-inside, false)
-		}
-	}
-	return dst
-}
-
-// openRoot reads the kindRoot record of a multicast, and reports false if it is malformed.
-func openRoot(batch []byte, nodes int) (root int, audience processSet, rest []byte, ok bool) {
-	_, body, rest, ok := cut(batch)
-	if !ok || len(body) < wordBytes || Word(body, 0) >= uint64(nodes) {
-		return 0, nil, nil, false
-	}
-	root = int(Word(body, 0))
-	if len(body) == wordBytes {
-		return root, nil, rest, true
-	}
-	audience = raw.Elements[uint64](body[wordBytes:])
-	return root, audience, rest, len(audience) == (nodes+63)/64 && audience.has(root)
 }

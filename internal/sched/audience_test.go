@@ -17,7 +17,7 @@ func TestNoBystanderIsAboveAnAudience(t *testing.T) {
 		}
 		reached := map[int]bool{root: true}
 		for next := []int{root}; len(next) > 0; next = next[1:] {
-			for _, child := range set.appendChildren(nil, tree, next[0], root, n) {
+			for _, child := range (&course{root: root, nodes: n, audience: set}).appendChildren(nil, tree, next[0]) {
 				if reached[child] || child >= n || set.has(child) && !set.has(next[0]) {
 					t.Fatalf("of %d processes with the audience %b, %d sends to %d", n, set, next[0], child)
 				}

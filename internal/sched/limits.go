@@ -15,6 +15,7 @@ const (
 
 	batchBytes = 8 << 10
 	chunkBytes = 16 << 10
+	pieceBytes = 256 << 10
 	inboxSlots = 512
 	scopeSlots = 64
 	// Two PEs that share an outbox take turns in it.
@@ -27,6 +28,7 @@ type Sizes struct {
 	SmallBytes int // the longest record that is batched; a multiple of 8, and at most the constant of that name
 	BatchBytes int // of an outbox; a multiple of 8, and at least SmallBytes
 	ChunkBytes int // of a piece of the run queue; a multiple of 8
+	PieceBytes int // of large data that is passed on while the rest still comes; a multiple of 8
 	Outboxes   int // the most that a PE has; a power of two
 	InboxSlots int // a power of two
 	ScopeSlots int // in the cache of scopes; a power of two, and at most the real number
@@ -43,11 +45,11 @@ func (s Sizes) holdSmallRecords() bool {
 
 var (
 	realSizes = Sizes{
-		SmallBytes: SmallBytes, BatchBytes: batchBytes, ChunkBytes: chunkBytes,
+		SmallBytes: SmallBytes, BatchBytes: batchBytes, ChunkBytes: chunkBytes, PieceBytes: pieceBytes,
 		Outboxes: maxOutboxes, InboxSlots: inboxSlots, ScopeSlots: scopeSlots, InboxBytes: 8 << 20,
 	}
 	// No record is small, so each gets a buffer of its own.
-	unbatchedSizes = Sizes{ChunkBytes: 512, Outboxes: 1, InboxSlots: 1, ScopeSlots: 1, InboxBytes: math.MaxInt64}
+	unbatchedSizes = Sizes{ChunkBytes: 512, PieceBytes: pieceBytes, Outboxes: 1, InboxSlots: 1, ScopeSlots: 1, InboxBytes: math.MaxInt64}
 )
 
 // Each line fails to compile if its value is negative.

@@ -28,9 +28,13 @@ func (p *PE) startToAll(buf *mempool.Buffer, audience []byte, priority int64, co
 	root := w.frame(Head(kindRoot, 0), wordBytes+len(audience))
 	PutWord(root, 0, uint64(p.node.cfg.Rank))
 	copy(root[wordBytes:], audience)
-	p.sent += uint64(p.node.pes - 1) // Append counts one
+	receivers := p.node.pes
+	if a := p.audience; a != nil && a.only != nil {
+		receivers = a.count
+	}
+	p.sent += uint64(receivers - 1) // Append counts one
 	if covered {
-		p.visit.made += uint64(p.node.pes - 1)
+		p.visit.made += uint64(receivers - 1)
 	}
 	return w
 }

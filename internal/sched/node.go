@@ -85,6 +85,8 @@ type Node struct {
 	result Result
 	watch  watcher
 	common common
+
+	assemblies assemblies
 }
 
 // NewNode makes the PEs of a process, and starts nothing.

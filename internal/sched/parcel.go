@@ -23,6 +23,12 @@ type Parcel struct {
 // Large reports whether n bytes are worth a Parcel: a message of so many is never batched.
 func (p *PE) Large(n int) bool { return n > p.out.smallBytes }
 
+// PieceBytes returns how much large data a message should have, if more follows it.
+func (p *PE) PieceBytes() int { return p.node.cfg.Sizes.PieceBytes }
+
+// InPieces reports whether a multicast of n bytes is large enough to be cut up on its way.
+func (p *PE) InPieces(n int) bool { return p.node.cfg.Sizes.inPieces(n) }
+
 // NewParcel returns n bytes of any content, which the caller may write until it sends them.
 func (p *PE) NewParcel(n int) Parcel {
 	buf := p.Cache().Get(parcelRoom + padded(n))

@@ -42,8 +42,9 @@ type Hooks struct {
 
 // Tracer records what one PE does. The PE calls it on its own goroutine.
 type Tracer interface {
-	// Sent returns a stamp, which travels with the message. to is -1 for all.
-	Sent(to int, k Kind, label uint16, bytes int) uint64
+	// Sent returns a stamp, which travels with the message. to is -1 for a multicast, which all get
+	// unless only is not nil.
+	Sent(to int, only func(pe int) bool, k Kind, label uint16, bytes int) uint64
 	Received(stamp uint64)
 	// Idle is told when the PE runs out of work, and when it has some again.
 	Idle(idle bool)

@@ -92,8 +92,11 @@ type detector struct {
 	vigil      vigil
 	inquiry    inquiry
 	warned     bool // of a caveat
-	examined   bool // an inquest has been held since the job last went on
+	inquests   int  // that have been held since the job last went on
 }
+
+// inquestRounds is how often an inquest is held before a report. The first may bring to light what the second asks about.
+const inquestRounds = 2
 
 func (d *detector) init(p *PE) {
 	d.pe = p
@@ -259,23 +262,23 @@ func (d *detector) judge(t tally) {
 	case text != "":
 		d.pe.node.Fail(errors.New(strings.SplitN(text, "\n", 2)[0]))
 	case wanted:
-		d.examined = false
+		d.inquests = 0
 		d.warn(t.caveat)
 		d.announce(t.withheld)
 	case t.timer == never && d.wants[atDeadlock].Len() > 0:
-		d.examined = false
+		d.inquests = 0
 		for wants := &d.wants[atDeadlock]; wants.Len() > 0; {
 			d.pe.Send(wants.PopFront(), Head(kindQuiet, atDeadlock), nil)
 		}
 		d.pauseFor(eagerPause)
-	case t.timer == never && !d.examined && d.pe.Hooks.Inquest != nil:
-		d.examined = true
+	case t.timer == never && d.inquests < inquestRounds && d.pe.Hooks.Inquest != nil:
+		d.inquests++
 		d.pe.Hooks.Inquest()
 		d.pauseFor(eagerPause)
 	case t.timer == never:
 		d.probe(gatherWaiting)
 	default:
-		d.examined = false
+		d.inquests = 0
 		d.warn(t.caveat)
 		d.startWaveAfter(max(min(t.timer, d.vigil.patience()), lazyPause)) // nothing can happen before then
 	}

@@ -185,7 +185,7 @@ func (p *PE) prefix(to int, h Header, n int, priority int64) prefix {
 	if p.tracer != nil && h.kind() >= FirstObjectKind {
 		x.header |= hasStamp
 		x.bytes += wordBytes
-		x.stamp = p.tracer.Sent(p.node.OnePE(to), h.kind(), h.label(), n)
+		x.stamp = p.tracer.Sent(p.node.OnePE(to), p.audience.filter(), h.kind(), h.label(), n)
 	}
 	return x
 }
@@ -222,7 +222,9 @@ func (p *PE) commitBuffer() {
 			p.Throttle(child * p.node.ppn)
 		}
 		for _, other := range p.node.nearLanes {
-			p.Throttle(other.id)
+			if !p.audience.leavesOut(other.id) {
+				p.Throttle(other.id)
+			}
 		}
 	case way == toAnyPE:
 		p.router.sendToAny(to, b)

@@ -10,7 +10,7 @@ import (
 )
 
 func TestRoomIsOnlyInAnOpenBatch(t *testing.T) {
-	p := newTestNode(t, Config{PPN: 4, Sizes: Sizes{64, 128, 256, 2, 4, 1, 1 << 20}}).PEs()[0]
+	p := newTestNode(t, Config{PPN: 4, Sizes: Sizes{64, 128, 256, 1024, 2, 4, 1, 1 << 20}}).PEs()[0]
 	room := func(to, n int) *Writer {
 		if w := p.Room(to, n); w != nil && p.Admit(w, testHeader, n) != 0 {
 			return w

@@ -16,6 +16,14 @@ func (l *List[T]) Take() *T {
 	return v
 }
 
+// TakeOrNew is Take that returns a zero value in place of nil.
+func (l *List[T]) TakeOrNew() *T {
+	if v := l.Take(); v != nil {
+		return v
+	}
+	return new(T)
+}
+
 // Keep adds v and reports true, unless the list has limit values already.
 func (l *List[T]) Keep(v *T, limit int) bool {
 	if len(l.kept) >= limit {

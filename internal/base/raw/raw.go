@@ -6,7 +6,10 @@
 // it, as a message's payload is, to 8 bytes. Lengths are checked here, except by Span.
 package raw
 
-import "unsafe"
+import (
+	"strings"
+	"unsafe"
+)
 
 // SizeOf returns the bytes in a T.
 func SizeOf[T any]() int { return int(unsafe.Sizeof(*(*T)(nil))) }
@@ -76,6 +79,14 @@ func Open[H any](body []byte) (header H, rest []byte) {
 	n := unsafe.Sizeof(header)
 	copy(BytesOf(&header), body[:n])
 	return header, body[n:]
+}
+
+// Unzeroed returns n new bytes of any content, for a caller who fills them all.
+func Unzeroed(n int) []byte {
+	var b strings.Builder // the one way to ask Go for such memory
+	b.Grow(n + 1)
+	b.WriteByte(0)
+	return unsafe.Slice(unsafe.StringData(b.String()), n)
 }
 
 // Address returns where mem starts, for comparing with other addresses.

@@ -78,8 +78,8 @@ func integerLeaf[N integer]() leaf {
 }
 
 func floatLeaf[N float32 | float64]() leaf {
-	// ExactSum keeps its floats apart (exact.go).
-	return leaf{raw.SizeOf[N](), [...]kernel{Sum: sum[N], Min: least[N], Max: greatest[N], ExactSum: func(_, _ []byte) {}}}
+	// ExactSum has more than one number for each float (sums.go).
+	return leaf{raw.SizeOf[N](), [builtinKinds]kernel{Sum: sum[N], Min: least[N], Max: greatest[N]}}
 }
 
 var leaves = [...]leaf{
@@ -117,7 +117,7 @@ func checkLeaves(kind Kind, layout codec.Layout) error {
 			if r.Complex && kind != Sum && kind != ExactSum {
 				return fmt.Errorf("%s holds a complex number", part.Path)
 			}
-			if leaves[r.Kind].kernels[kind] == nil {
+			if leaves[r.Kind].kernels[kind] == nil && (kind != ExactSum || !isFloat(r.Kind)) {
 				return fmt.Errorf("%s holds a %v", part.Path, r.Kind)
 			}
 		}

@@ -105,6 +105,20 @@ var nothing = publish(&Op{spec: spec{Kind: kindNothing}})
 // Nothing returns the reducer of a reduction without data. Its accumulator stays empty.
 func Nothing() *Op { return nothing }
 
+// OfType returns a reducer without data that agrees only with itself, for values of p's type that travel by other ways.
+func OfType(p *codec.Plan) *Op {
+	return publish(&Op{spec: spec{Kind: kindNothing, Type: p.Type.String(), Hash: p.Hash}, err: p.Err()})
+}
+
+// Type names that of the values, or is "" if there are none.
+func (op *Op) Type() string { return op.spec.Type }
+
+// IsBuiltin reports whether op combines its values number by number.
+func (op *Op) IsBuiltin() bool { return op.spec.Kind < builtinKinds }
+
+// Collects reports whether op is that of a gather, or of a reduction without data.
+func (op *Op) Collects() bool { return op.spec.Kind == kindGather || op.spec.Kind == kindNothing }
+
 // ID is the same in every process of a job.
 func (op *Op) ID() uint64 { return op.id }
 
@@ -195,7 +209,7 @@ func (op *Op) Merge(acc, other []byte) ([]byte, error) {
 	case len(acc) == 0 || op.spec.Kind == kindGather:
 		return append(acc, other...), nil
 	case op.spec.Kind == ExactSum:
-		return op.named(acc, mergeExact(op.spec.Layout, acc, other))
+		return op.named(mergeExact(op.spec.Layout, acc, other))
 	case op.spec.Kind == kindCustom:
 		return op.named(op.combine(acc, other))
 	}
@@ -209,7 +223,7 @@ func (op *Op) Finish(acc []byte) ([]byte, error) {
 		return nil, op.err
 	case op.spec.Kind == kindGather:
 		return op.named(finishGather(op.spec.Align, acc))
-	case op.spec.Kind == ExactSum:
+	case op.spec.Kind == ExactSum && len(acc) > 0:
 		return op.named(finishExact(op.spec.Layout, acc))
 	}
 	return acc, nil

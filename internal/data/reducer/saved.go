@@ -3,10 +3,12 @@ package reducer
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"reflect"
 	"runtime"
 	"slices"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 )
@@ -91,18 +93,8 @@ func (op *Op) Split(acc []byte) (wires [][]byte, words []uint64, err error) {
 	case op.spec.Kind != ExactSum:
 		return [][]byte{acc}, nil, nil
 	}
-	wire, registers, err := split(op.spec.Layout, acc)
-	if err != nil {
-		return nil, nil, err
-	}
-	// The bits of each float become the number of its register, from 1, and so follow its field.
-	wire = slices.Clone(wire)
-	var n uint32
-	return [][]byte{wire}, registers, eachFloat(op.spec.Layout, wire, registers, func(_ reflect.Kind, b []byte, _ *register) {
-		n++
-		clear(b)
-		numbers[uint32](b)[0] = n
-	})
+	wire, words, err := toRegisters(op.spec.Layout, acc)
+	return [][]byte{wire}, words, err
 }
 
 // Assemble is the inverse of [Op.Split].
@@ -122,20 +114,56 @@ func (op *Op) Assemble(wires [][]byte, words []uint64) (acc []byte, err error) {
 	if acc, err = op.Add(nil, 0, wires[0]); err != nil || op.spec.Kind != ExactSum {
 		return acc, err
 	}
-	wire, registers, err := split(op.spec.Layout, acc)
+	return fromRegisters(op.spec.Layout, acc, words)
+}
+
+// toRegisters returns the wire form in an accumulator of ExactSum, and a register for each of its floats. The
+// bits of each float become the number of its register, from 1, and so follow its field.
+func toRegisters(layout codec.Layout, acc []byte) (wire []byte, registers []uint64, err error) {
+	_, s, err := openExact(acc)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	s.terms = slices.Clone(s.terms)
+	s.sortTerms()
+	wire = slices.Clone(s.highs)
+	err = eachFloat(layout, wire, func(kind reflect.Kind, at int) {
+		r := s.register(kind, at)
+		registers = append(registers, r[:]...)
+		clear(wire[at:][:leaves[kind].size])
+		numbers[uint32](wire[at:])[0] = uint32(len(registers) / registerWords)
+	})
+	return wire, registers, err
+}
+
+// fromRegisters is the inverse of toRegisters, given an accumulator with only that wire form.
+func fromRegisters(layout codec.Layout, acc []byte, registers []uint64) ([]byte, error) {
+	acc = withLows(acc)
+	_, s, _ := openExact(acc)
 	whole := true
-	err = eachFloat(op.spec.Layout, wire, registers, func(_ reflect.Kind, b []byte, r *register) {
-		if n := uint64(numbers[uint32](b)[0]); n*registerWords > uint64(len(words)) {
+	err := eachFloat(layout, s.highs, func(kind reflect.Kind, at int) {
+		switch n := uint64(numbers[uint32](s.highs[at:])[0]); {
+		case n*registerWords > uint64(len(registers)):
 			whole = false
-		} else if n > 0 {
-			*r = register(words[(n-1)*registerWords:])
+		case n > 0:
+			r, zero := register(registers[(n-1)*registerWords:]), 0.0
+			if r[valueWords] == 0 {
+				zero = math.Copysign(0, -1)
+			}
+			setFloat(kind, s.highs[at:], zero)
+			s.terms = r.appendTerms(s.terms, at)
 		}
 	})
 	if !whole {
 		return nil, errMalformed
 	}
-	return acc, err
+	return append(acc, raw.Bytes(s.terms)...), err
+}
+
+func eachFloat(layout codec.Layout, wire []byte, visit func(kind reflect.Kind, at int)) error {
+	return eachRun(layout, wire, wire, func(kind reflect.Kind, lo, hi int) {
+		for ; isFloat(kind) && lo < hi; lo += leaves[kind].size {
+			visit(kind, lo)
+		}
+	})
 }

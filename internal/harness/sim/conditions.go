@@ -66,6 +66,7 @@ func newConditions(cfg Config) *conditions {
 	c.packet = pick[odds](c, 1, 1, 2)
 	if c.batched {
 		c.sizes = c.drawSizes(pes)
+		c.sizes.PieceBytes = [...]int{1 << 10, 8 << 10, 1 << 10, 256 << 10}[cfg.Seed%4]
 		c.watch = pick[odds](c, 0, 2, 16, 128) * odds(cfg.PPN) // it visits every PE
 		c.otherPoll = pick[odds](c, 0, 2, 8)
 	}

@@ -15,16 +15,16 @@ type stampLedger struct {
 }
 
 type stamped struct {
-	from, to int // to is negative for every PE
+	from, to int // to is negative for a multicast
 	kind     sched.Kind
 	missing  int          // receipts
 	had      map[int]bool // the PEs that have received a multicast
 }
 
-func (l *stampLedger) send(from, to, pes int, kind sched.Kind) uint64 {
+func (l *stampLedger) send(from, to, receivers int, kind sched.Kind) uint64 {
 	m := &stamped{from: from, to: to, kind: kind, missing: 1}
 	if to < 0 {
-		m.missing = pes
+		m.missing = receivers
 		m.had = map[int]bool{}
 	}
 	if l.owed == nil {
@@ -66,9 +66,15 @@ type tracer struct {
 	idle bool
 }
 
-func (t *tracer) Sent(to int, k sched.Kind, _ uint16, _ int) uint64 {
+func (t *tracer) Sent(to int, only func(pe int) bool, k sched.Kind, _ uint16, _ int) uint64 {
 	s := t.pe.sim
-	return s.stamps.send(t.pe.ID(), to, s.Nodes*s.PPN, k)
+	receivers := s.Nodes * s.PPN
+	for pe := 0; only != nil && pe < s.Nodes*s.PPN; pe++ {
+		if !only(pe) {
+			receivers--
+		}
+	}
+	return s.stamps.send(t.pe.ID(), to, receivers, k)
 }
 
 func (t *tracer) Received(stamp uint64) {

@@ -109,9 +109,12 @@ func (r Ref) AppendIndex(b []byte, shape Shape) []byte {
 	return b
 }
 
-// Section names a fixed set of an array's indices.
+// Mixed is the Array of a section whose members are not all in one array or group. It names no collection.
+const Mixed = ID(ClassSingle) << classShift
+
+// Section names a fixed set of the indices of arrays and groups.
 type Section struct {
-	Array  ID
+	Array  ID     // or group, or Mixed
 	Number uint64 // the PE that made it, above a serial number; 0 only in the zero Section
 }
 
@@ -154,7 +157,7 @@ const (
 	ModeAll
 	ModeSection
 	ModeFuture
-	ModeWaiters // the methods that wait in Allreduce
+	ModeWaiters // the members, which wait for it
 	modes
 
 	// ModeMask covers the bits that are clear in an entry's hash.

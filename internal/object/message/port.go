@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/bulk"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
@@ -121,6 +122,26 @@ func Send[H any](p *Port, to Envelope, header H, parts ...[]byte) {
 		at += copy(b[at:], part)
 	}
 	p.s.Commit()
+}
+
+// SendWithTail is Send for a header and two parts, with no padding between those. The second may be large, and is
+// sent from where it lies if the network can do that.
+func SendWithTail[H any](p *Port, to Envelope, header H, head, tail []byte) {
+	n, s := raw.SizeOf[H]()+len(head), p.s
+	if len(tail) > sched.StreamBytes && to.To != EveryPE && to.Priority == 0 && s.Remote(to.To) && s.Plain() && !p.HasNewGroups() {
+		b := s.ReserveHead(sched.Head(to.Kind, to.Label), n, len(tail))
+		raw.Store(b, header)
+		copy(b[raw.SizeOf[H]():], head)
+		s.CommitWithTail(to.To, tail)
+		return
+	}
+	b := p.Reserve(to, n+len(tail))
+	raw.Store(b, header)
+	copy(b[raw.SizeOf[H]():], head)
+	if len(tail) > 0 {
+		bulk.Copy(b[n:], tail)
+	}
+	s.Commit()
 }
 
 // SendValue sends a value of any type that can travel, which Unpack reads.

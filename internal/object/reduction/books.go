@@ -23,6 +23,7 @@ type packedPartial struct {
 	Header      header
 	Spec, Value []byte
 	Names       []Round
+	Roll        []Attendee
 	Token       []byte // of its cover
 	Held        bool
 }
@@ -54,7 +55,7 @@ func (n *Node) Resign(parent int) Books {
 // packAll ends every partial, and returns them.
 func (n *Node) packAll() (all []packedPartial) {
 	for _, p := range n.open.sorted() {
-		all = append(all, packedPartial{n.headerOf(p), p.Op.Spec(), slices.Clone(p.value), slices.Clone(p.names), p.token.Append(nil), p.held})
+		all = append(all, packedPartial{n.headerOf(p), p.Op.Spec(), slices.Clone(p.value), slices.Clone(p.names), slices.Clone(p.roll), p.token.Append(nil), p.held})
 		n.end(p)
 	}
 	return all
@@ -73,12 +74,11 @@ func (n *Node) Succeed(b Books) {
 		p := n.begin(packed.Header.Round, n.specOf(&packed.Header, packed.Spec))
 		token, _ := s.OpenToken(packed.Token)
 		p.names, p.cover = packed.Names, cover{token, int(packed.Header.Levels), packed.Held}
-		n.merge(p, &packed.Header, packed.Value)
+		n.merge(p, &packed.Header, packed.Roll, packed.Value)
 	}
 	for _, packed := range own {
-		n.cfg.Flights.Arrived()
 		token, _ := s.OpenToken(packed.Token)
-		s.Within(token, func() { n.receive(&packed.Header, packed.Spec, packed.Value) })
+		s.Within(token, func() { n.receive(&packed.Header, packed.Spec, packed.Roll, packed.Value) })
 		s.Release()
 	}
 	n.reviewReserved()

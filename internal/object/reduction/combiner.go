@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/freelist"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -24,11 +25,20 @@ type Combiner struct {
 	Port *message.Port
 	// SameCallback, if not nil, reports whether two callbacks that differ mean the same.
 	SameCallback func(a, b ident.Callback) bool
+	// Begun, if not nil, is told of each reduction that some member has contributed to by way of this PE.
+	Begun func(Round)
 
 	waiting []*Node // those that may have partials to pass up
 	ticking bool
 	spare   freelist.List[partial]
 	lastOp  *reducer.Op
+}
+
+// NoteBegun calls Begun.
+func (c *Combiner) NoteBegun(r Round) {
+	if c.Begun != nil {
+		c.Begun(r)
+	}
 }
 
 // Op returns the reducer that a message names by its ID and its spec.
@@ -47,11 +57,8 @@ func (c *Combiner) Op(id uint64, spec []byte) *reducer.Op {
 }
 
 func (c *Combiner) newPartial(r Round, spec Spec) *partial {
-	p := c.spare.Take()
-	if p == nil {
-		p = new(partial)
-	}
-	*p = partial{Spec: spec, round: r, names: p.names[:0], value: slices.Grow(p.value[:0], 2*message.WordBytes)}
+	p := c.spare.TakeOrNew()
+	*p = partial{Spec: spec, round: r, names: p.names[:0], roll: p.roll[:0], value: slices.Grow(p.value[:0], 2*message.WordBytes)}
 	return p
 }
 
@@ -84,7 +91,7 @@ func (c *Combiner) recycle(p *partial) {
 		c.Port.Drop(&p.parcel)
 		p.value = nil
 	}
-	if cap(p.value) <= keptPartialBytes {
+	if cap(p.value)+cap(p.roll)*raw.SizeOf[Attendee]() <= keptPartialBytes {
 		c.spare.Keep(p, keptPartials)
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 )
 
 const (
@@ -100,7 +98,7 @@ func (n *Node) WatchAwaited(review func()) {
 // Awaited names the oldest such reduction that is unfinished, if there is one.
 func (n *Node) Awaited() (name string, ok bool) {
 	for p := range n.unfinished {
-		if p.To.Entry == ident.ModeWaiters {
+		if p.Waits() {
 			return n.describe(p.round), true
 		}
 	}
@@ -109,7 +107,7 @@ func (n *Node) Awaited() (name string, ok bool) {
 
 func (n *Node) unfinished(yield func(*partial) bool) {
 	for _, p := range n.open.sorted() {
-		if s := p.round.Stream; !s.isReceipts() && n.reviewOf(s) == nil && !yield(p) {
+		if s := p.round.Stream; !s.IsReceipts() && n.reviewOf(s) == nil && !yield(p) {
 			return
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
-	"github.com/charmgo-hpc/charmgo/internal/protocol/flight"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
@@ -34,13 +33,14 @@ type Config struct {
 	Up message.Envelope
 	// Total is the weight of the first members. Only the root uses it.
 	Total reduce.Weight
-	// Deliver takes each result on the root, in order within a stream. If members wait for it, each
-	// knows it by one of the names. It must run no method.
-	Deliver func(names []Round, to ident.Callback, result []byte)
+	// Deliver takes each result on the root, in order within a stream. It must run no method.
+	Deliver func(Outcome)
+	// Resumed is told when a root ceases to be [Node.Bypassed]. It may only queue work.
+	Resumed func()
 	// Retire has every member Apply a retirement, and contribute its receipt. It is called on the root.
 	Retire func(*Retirement)
-	// Flights counts the partial results that have yet to reach the parent.
-	Flights *flight.Count
+	// Flying is told of each partial result that is bound for the parent, with true, and of each that has come.
+	Flying func(s Stream, leaves bool)
 }
 
 // Node is one PE's part in the reductions of an array or a section.
@@ -61,6 +61,7 @@ type Node struct {
 	reserved []reservation
 	ledger   *reduce.Ledger[Stream] // nil except on the root
 	retiring retiring
+	bypasses bypasses
 	missed   []sched.Token // during Leave
 	awaited  func()        // see WatchAwaited
 }
@@ -89,10 +90,18 @@ func (n *Node) MembersChanged() { n.eager = eagerRounds + 1 }
 
 // Add takes one member's contribution. rank is its place in a gather.
 func (n *Node) Add(r Round, spec Spec, rank uint64, w reduce.Weight, value []byte) {
-	p := n.partial(r, spec, w)
-	if !n.cfg.Combiner.startLarge(p, value) {
+	n.AddFrom(n.cfg.Combiner.Port.Sched().ID(), r, spec, rank, w, value)
+}
+
+// AddFrom is Add for a member on some PE.
+func (n *Node) AddFrom(pe int, r Round, spec Spec, rank uint64, w reduce.Weight, value []byte) {
+	p, waits := n.partial(r, spec, w), spec.Waits()
+	if waits {
+		p.attend(pe, rank)
+	}
+	if (len(value) > 0 || !waits) && !n.cfg.Combiner.startLarge(p, value) {
 		combined, err := spec.Op.Add(p.value, rank, value)
-		n.check(r, err)
+		n.check(p, err)
 		p.value = combined
 	}
 	p.count(w, 1)
@@ -158,20 +167,35 @@ func (n *Node) partial(name Round, spec Spec, w reduce.Weight) *partial {
 	if p.levels > 0 {
 		p.narrow(n.cfg.Combiner.Port.Sched(), p.levels)
 	}
-	if p.Op != spec.Op && p.Op.ID() != spec.Op.ID() {
-		n.abortf("elements disagree in %s: one contributed with %v, another with %v", n.describe(r), p.Op, spec.Op)
+	if p.Op != spec.Op || p.To != spec.To {
+		n.checkAgreement(p, spec)
 	}
-	if p.To != spec.To && (n.cfg.Combiner.SameCallback == nil || !n.cfg.Combiner.SameCallback(p.To, spec.To)) {
-		n.abortf("elements disagree in %s: they gave different callbacks", n.describe(r))
-	}
-	if renamed && p.To.Entry == ident.ModeWaiters && !slices.Contains(p.names, name) {
+	if renamed && p.Waits() && !slices.Contains(p.names, name) {
 		p.names = append(p.names, name)
 	}
 	return p
 }
 
+func (n *Node) checkAgreement(p *partial, spec Spec) {
+	sameOp, sameTo := p.Op.ID() == spec.Op.ID(), p.To == spec.To
+	switch {
+	case sameOp && sameTo:
+	case p.Waits() || spec.Waits():
+		first, second := p.call(), spec.call()
+		if first == second {
+			second += ", but with slices of other lengths or another type of that name"
+		}
+		n.abortf("elements disagree in %s: one called %s, and another called %s", n.describe(p.round), first, second)
+	case !sameOp:
+		n.abortf("elements disagree in %s: one contributed with %v, another with %v", n.describe(p.round), p.Op, spec.Op)
+	case n.cfg.Combiner.SameCallback == nil || !n.cfg.Combiner.SameCallback(p.To, spec.To):
+		n.abortf("elements disagree in %s: they gave different callbacks", n.describe(p.round))
+	}
+}
+
 func (n *Node) begin(r Round, spec Spec) *partial {
 	c := n.cfg.Combiner
+	c.NoteBegun(r)
 	c.Port.Must(spec.Op.Err())
 	p := c.newPartial(r, spec)
 	n.open.add(p)
@@ -180,13 +204,13 @@ func (n *Node) begin(r Round, spec Spec) *partial {
 	}
 	if n.IsRoot() {
 		p.account = n.ledger.Stream(r.Stream)
-		if n.awaited != nil && spec.To.Entry == ident.ModeWaiters {
+		if n.awaited != nil && spec.Waits() {
 			n.awaited()
 		}
 		return p
 	}
 	c.Port.Sched().Hold() // the job is not quiescent until sendUp
-	n.cfg.Flights.Sent(1)
+	n.cfg.Flying(r.Stream, true)
 	if r != n.newest {
 		n.newest = r
 		n.eager = max(n.eager-1, 0)
@@ -220,7 +244,7 @@ func (n *Node) pass(p *partial) {
 	}
 }
 
-// header starts the message of a partial result. The reducer's spec and the value follow.
+// header starts the message of a partial result. The reducer's spec, the roll and the value follow.
 type header struct {
 	Round            Round
 	To               ident.Callback
@@ -228,7 +252,8 @@ type header struct {
 	Op               uint64
 	Members, Subtree int64 // those that are in it, and those that the sender expected
 	From, SpecBytes  int32
-	Levels           int64 // of its cover
+	Levels           int32 // of its cover
+	RollBytes        int32
 }
 
 // RoundOf returns the reduction that a partial result is for, so that its node can be found.
@@ -238,7 +263,8 @@ func (n *Node) headerOf(p *partial) header {
 	return header{
 		Round: p.round, To: p.To, Weight: p.weight, Op: p.Op.ID(),
 		Members: int64(p.members), Subtree: int64(n.Members + n.allBelow),
-		From: int32(n.cfg.Combiner.Port.Sched().ID()), SpecBytes: int32(len(p.Op.Spec())), Levels: int64(p.levels),
+		From: int32(n.cfg.Combiner.Port.Sched().ID()), SpecBytes: int32(len(p.Op.Spec())), Levels: int32(p.levels),
+		RollBytes: int32(len(raw.Bytes(p.roll))),
 	}
 }
 
@@ -247,7 +273,7 @@ func (n *Node) sendUp(p *partial) {
 	up.Priority = message.Toward(p.To.Priority)
 	n.cfg.Combiner.offer(p)
 	outer := port.Sched().Swap(p.token)
-	message.Send(port, up, n.headerOf(p), p.Op.Spec(), p.value)
+	message.Send(port, up, n.headerOf(p), p.Op.Spec(), raw.Bytes(p.roll), p.value)
 	port.Sched().Resume(outer)
 	n.end(p)
 	port.Sched().Release()
@@ -277,15 +303,16 @@ func (n *Node) forgetBelow() {
 
 // Receive takes a child's partial result.
 func (n *Node) Receive(m message.Message) {
-	n.cfg.Flights.Arrived()
 	h, rest := raw.Open[header](m.Body)
-	spec, value := message.CutPart(rest, int(h.SpecBytes))
-	n.receive(&h, spec, value)
+	spec, rest := message.CutPart(rest, int(h.SpecBytes))
+	roll, value := message.CutPart(rest, int(h.RollBytes))
+	n.receive(&h, spec, raw.Elements[Attendee](roll), value)
 }
 
 func (n *Node) specOf(h *header, spec []byte) Spec { return Spec{n.cfg.Combiner.Op(h.Op, spec), h.To} }
 
-func (n *Node) receive(h *header, spec, value []byte) {
+func (n *Node) receive(h *header, spec []byte, roll []Attendee, value []byte) {
+	n.cfg.Flying(h.Round.Stream, false)
 	p := n.partial(h.Round, n.specOf(h, spec), h.Weight)
 	if p.levels > 0 {
 		p.narrow(n.cfg.Combiner.Port.Sched(), int(h.Levels))
@@ -296,23 +323,28 @@ func (n *Node) receive(h *header, spec, value []byte) {
 			n.MembersChanged()
 		}
 	}
-	n.merge(p, h, value)
+	n.merge(p, h, roll, value)
 	n.added(p)
 }
 
 // merge adds another PE's partial result to p.
-func (n *Node) merge(p *partial, h *header, value []byte) {
+func (n *Node) merge(p *partial, h *header, roll []Attendee, value []byte) {
+	p.roll = append(p.roll, roll...)
 	if !n.cfg.Combiner.startLarge(p, value) {
 		combined, err := p.Op.Merge(p.value, value)
-		n.check(p.round, err)
+		n.check(p, err)
 		p.value = combined
 	}
 	p.count(h.Weight, int(h.Members))
 }
 
-func (n *Node) check(r Round, err error) {
-	if err != nil {
-		n.abortf("%s: %w", n.describe(r), err)
+func (n *Node) check(p *partial, err error) {
+	switch {
+	case err == nil:
+	case p.Waits():
+		n.abortf("%s: %w", n.describe(p.round), CallOf(p.To).Kind.Disagreement(err))
+	default:
+		n.abortf("%s: %w", n.describe(p.round), err)
 	}
 }
 

@@ -8,10 +8,8 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
-	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
-	"github.com/charmgo-hpc/charmgo/internal/protocol/flight"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/mempool"
@@ -28,9 +26,9 @@ func newRoot(members uint64) *root {
 	r, port := new(root), new(message.Port)
 	port.Open(sched.NewNode(sched.Config{Nodes: 1, PPN: 1, Pool: mempool.New(mempool.Config{Heap: true}), Tree: broadcast.KAry(2)}).PEs()[0], nil)
 	r.Start(reduction.Config{
-		Combiner: &reduction.Combiner{Port: port}, Up: message.Envelope{To: -1}, Total: reduce.Units(members), Flights: new(flight.Count),
+		Combiner: &reduction.Combiner{Port: port}, Up: message.Envelope{To: -1}, Total: reduce.Units(members), Flying: func(reduction.Stream, bool) {},
 		Retire:  func(last *reduction.Retirement) { r.retirement = last },
-		Deliver: func(_ []reduction.Round, _ ident.Callback, sum []byte) { r.sums = append(r.sums, raw.Load[int64](sum)) },
+		Deliver: func(o reduction.Outcome) { r.sums = append(r.sums, raw.Load[int64](o.Result)) },
 	})
 	return r
 }

@@ -19,6 +19,7 @@ type partial struct {
 	parcel  sched.Parcel // where a large value began
 	weight  reduce.Weight
 	members int
+	roll    []Attendee     // if they wait
 	overdue bool           // it has seen a tick
 	account *reduce.Stream // nil except on the root
 

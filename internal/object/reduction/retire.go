@@ -27,7 +27,8 @@ const receiptsBit = 1 << 63
 
 func receipts(section uint64) Stream { return Stream{Section: section | receiptsBit} }
 
-func (s Stream) isReceipts() bool { return s.Section&receiptsBit != 0 && s != Marks }
+// IsReceipts reports whether s is the stream of those.
+func (s Stream) IsReceipts() bool { return s.Section&receiptsBit != 0 && s != Marks }
 
 // SectionNumber returns the section that s belongs to, or 0 for the whole array.
 func (s Stream) SectionNumber() uint64 { return s.Section &^ receiptsBit }

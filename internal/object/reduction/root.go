@@ -17,7 +17,7 @@ func (n *Node) finish(s Stream) {
 		review()
 		return
 	}
-	if s.isReceipts() {
+	if s.IsReceipts() {
 		return
 	}
 	account := n.ledger.Stream(s)
@@ -32,13 +32,32 @@ func (n *Node) finish(s Stream) {
 			n.retiring.Joined = false
 		}
 		n.deliver(p)
+		if s.Tag == 0 && n.bypasses.behind {
+			n.reviewBypasses()
+		}
 	}
+}
+
+// Outcome is a reduction that is whole.
+type Outcome struct {
+	Spec
+	Result []byte
+
+	// If the members wait:
+	Names   []Round // each knows it by one of these
+	Roll    []Attendee
+	Members int
+	Weight  reduce.Weight
 }
 
 // deliver ends a reduction that is whole.
 func (n *Node) deliver(p *partial) {
+	if p.Spec == bypassed {
+		n.end(p)
+		return
+	}
 	result, err := p.Op.Finish(p.value)
-	n.check(p.round, err)
+	n.check(p, err)
 	if len(p.names) == 0 {
 		p.names = append(p.names, p.round)
 	}
@@ -46,7 +65,7 @@ func (n *Node) deliver(p *partial) {
 	scheduler := n.cfg.Combiner.Port.Sched()
 	n.hold(p)
 	outer := scheduler.Swap(p.token)
-	n.cfg.Deliver(p.names, p.To, result)
+	n.cfg.Deliver(Outcome{p.Spec, result, p.names, p.roll, p.members, p.weight})
 	scheduler.Resume(outer)
 	n.end(p)
 }
@@ -89,7 +108,7 @@ func (n *Node) Join(members, mark uint64) (joins Counts) {
 			return mark
 		}
 		next := account.Next
-		if s.isReceipts() {
+		if s.IsReceipts() {
 			next = n.cfg.First + n.retiring.Era
 		}
 		joins = append(joins, Count{s, next})

@@ -17,7 +17,7 @@ import (
 // Save returns the root's account and its unfinished reductions, and announces their values.
 func (n *Node) Save(w *saved.Writer) *saved.Ledger {
 	head := &saved.Ledger{Total: SaveWeight(n.ledger.Total)}
-	for _, s := range slices.DeleteFunc(n.streams(), Stream.isReceipts) {
+	for _, s := range slices.DeleteFunc(n.streams(), Stream.IsReceipts) {
 		account := n.ledger.Streams[s]
 		stream := saved.Stream{At: Count{s, account.Next}.save(), Owed: SaveWeight(account.Owed)}
 		for round, change := range account.Changes {
@@ -128,7 +128,7 @@ func (n Count) save() saved.Count {
 // Save appends the counts to records.
 func (c Counts) Save(records []saved.Count) []saved.Count {
 	for _, n := range c {
-		if !n.Stream.isReceipts() {
+		if !n.Stream.IsReceipts() {
 			records = append(records, n.save())
 		}
 	}
@@ -138,7 +138,7 @@ func (c Counts) Save(records []saved.Count) []saved.Count {
 // LoadCounts returns the saved counts that are in sections, or those that are not.
 func LoadCounts(records []saved.Count, inSections bool) (counts Counts) {
 	for _, n := range records {
-		if StreamOf(n).inSection() == inSections {
+		if StreamOf(n).InSection() == inSections {
 			counts.Next(StreamOf(n), n.Next)
 		}
 	}

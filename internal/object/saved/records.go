@@ -109,6 +109,9 @@ type Ledger struct {
 	Marks    []uint64 // of a collection
 	Members  []uint64 // of a section
 	Partials []Partial
+
+	Mixed []ident.Ref // in place of Members, if they are of several collections
+	Lost  bool        // a restart has taken a member of the section from its group
 }
 
 // Stream is a ledger's account of one stream.

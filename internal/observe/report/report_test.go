@@ -83,13 +83,13 @@ func balancedRun(text func(string) string) []byte {
 	s := newScript(text("demo"), 2)
 	a, b := s.pes[0], s.pes[1]
 	a.run(text("Cell.Step"), text("Cell[0]"), 10*ms, func() {
-		a.Sent(a.name("send"), 1, 2048)
+		a.Sent(a.name("send"), 1, nil, 2048)
 		a.Span(text("solve"))
 		a.now += 40 * ms
 		a.run("Log.Init", "Log[0]", 10*ms)
 		a.End()
 	})
-	b.run(text("Cell.Step"), "Cell[1]", 20*ms, func() { b.Sent(b.name("send"), -1, 100) })
+	b.run(text("Cell.Step"), "Cell[1]", 20*ms, func() { b.Sent(b.name("send"), -1, nil, 100) })
 	b.idleUntil(70 * ms)
 	a.now = 65 * ms
 	a.Moved([]byte(text("Cell[2]")), 1)
@@ -111,7 +111,7 @@ func longRun(pes, methodsEach int) []byte {
 		for i := range methodsEach {
 			a.run(entries[random.IntN(3)], chare, time.Duration(1000+random.IntN(20_000)))
 			if i%10 == 0 {
-				a.Sent(a.name("send"), (pe+1)%pes, 64)
+				a.Sent(a.name("send"), (pe+1)%pes, nil, 64)
 				a.idleUntil(a.now + time.Duration(random.IntN(50_000)))
 			}
 		}

@@ -239,8 +239,8 @@ func (r *Recorder) end() {
 	r.depth--
 }
 
-// Sent records a message to a PE, or to all for -1, and returns its stamp.
-func (r *Recorder) Sent(name Name, to, bytes int) (stamp uint64) {
+// Sent records a message to a PE, or for -1 to those that only picks, and returns its stamp. A nil only picks all.
+func (r *Recorder) Sent(name Name, to int, only func(pe int) bool, bytes int) (stamp uint64) {
 	if !r.lock() {
 		return 0
 	}
@@ -255,7 +255,9 @@ func (r *Recorder) Sent(name Name, to, bytes int) (stamp uint64) {
 	} else {
 		stamp |= stampAll
 		for pe := range r.broadcastFlows() {
-			r.fixed(eventFlow, broadcastFlow(stamp, pe))
+			if only == nil || only(pe) {
+				r.fixed(eventFlow, broadcastFlow(stamp, pe))
+			}
 		}
 	}
 	r.closeEvent(e)

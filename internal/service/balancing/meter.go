@@ -75,7 +75,7 @@ func (m *meter) newFamily() *family {
 		m.since, m.turns = m.s.pe.Sched().BusyTime(), m.s.pe.Turns()
 	}
 	f := &family{readAt: m.total}
-	f.observer = object.Observer{Enter: func(c *object.Context) { m.enter(c, f) }, Leave: m.leave, Pass: m.pass, Occupied: m.occupied.add}
+	f.observer = object.Observer{Enter: func(c *object.Context) { m.enter(c, f) }, Leave: m.leave, MeasuresLoad: true, Pass: m.pass, Occupied: m.occupied.add}
 	if m.period > 0 || m.s.looks {
 		f.observer.Moved = m.noteMove
 	}

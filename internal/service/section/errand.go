@@ -1,8 +1,11 @@
 package section
 
 import (
+	"slices"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
@@ -19,8 +22,8 @@ type errand struct {
 
 // visit follows the header of a labelVisit. The packed errand follows.
 type visit struct {
-	Key   uint64
-	Tried location.Version
+	Member ident.Ref
+	Tried  location.Version
 }
 
 // announce has the root start an errand down the tree. It goes by a message, since it may be called
@@ -49,31 +52,40 @@ func (sec *section) onErrand(m message.Message) {
 
 // run does an errand for each index that b serves.
 func (b *branch) run(e *errand) {
-	for _, key := range b.Keys {
-		b.sec.visit(visit{Key: key}, e)
+	for _, who := range b.Members {
+		b.sec.visit(visit{Member: who}, e)
 	}
 }
 
 func (sec *section) onVisit(m message.Message) {
 	_, rest := raw.Open[header](m.Body)
-	v, wire := raw.Open[visit](rest)
-	sec.visit(v, new(message.Unpack[errand](sec.s.pe.Port(), wire)))
+	if v, wire := raw.Open[visit](rest); sec.s.pe.Known(v.Member.ID, m) != nil {
+		sec.visit(v, new(message.Unpack[errand](sec.s.pe.Port(), wire)))
+	}
 }
 
 // visit does an errand for an index that is here, or else sends it on its way.
 func (sec *section) visit(v visit, e *errand) {
-	pe := sec.s.pe
-	if ch := sec.array.Find(v.Key); ch != nil {
-		sec.perform(e, v.Key, ch)
+	pe, array, key := sec.s.pe, sec.collectionOf(v.Member), v.Member.Key
+	if array == nil {
 		return
 	}
-	switch to, by := sec.array.Whereabouts(v.Key, v.Tried); to {
+	if pe.Shares(array.ID) { // only a turn reaches that member
+		arg := message.Pack(pe.Port(), slices.Concat(raw.BytesOf(&sec.Number), raw.BytesOf(&sec.Array)), e)
+		pe.Sched().Aside(func() { pe.SendWire(v.Member, sec.s.errands, arg, nil) })
+		return
+	}
+	if ch := array.Find(key); ch != nil {
+		sec.s.perform(e, sec.Section, v.Member, ch)
+		return
+	}
+	switch to, by := array.Whereabouts(key, v.Tried); to {
 	case pe.ID():
-		sec.performOnRemains(e, v.Key)
+		sec.performOnRemains(e, array, v.Member)
 	case location.Unknown:
-		sec.array.Watch(&object.Watch{Tell: func(uint64, int) { sec.sendVisit(pe.ID(), v, e) }}, v.Key)
+		array.Watch(&object.Watch{Tell: func(uint64, int) { sec.sendVisit(pe.ID(), v, e) }}, key)
 	default:
-		sec.sendVisit(to, visit{v.Key, by}, e)
+		sec.sendVisit(to, visit{v.Member, by}, e)
 	}
 }
 
@@ -82,37 +94,46 @@ func (sec *section) sendVisit(to int, v visit, e *errand) {
 	aside(sec.s, sec.s.control(to, labelVisit), header{Section: sec.Section}, raw.BytesOf(&v), message.Pack(port, nil, e))
 }
 
-func (sec *section) performOnRemains(e *errand, key uint64) {
-	if e.Retire != nil && sec.array.Ending() { // only a PE with an element may send what the end waits for
+// runErrand does an errand for a node group's member. With only the section's number, it is a Forget that an
+// earlier release has left for an absent element.
+func (s *Service) runErrand(c *object.Context, arg []byte) {
+	number, rest := raw.Open[uint64](arg)
+	if len(rest) == 0 {
+		s.counts.Of(c.Chare()).drop(number)
+		return
+	}
+	array, wire := raw.Open[ident.ID](rest)
+	s.perform(new(message.Unpack[errand](s.pe.Port(), wire)), ident.Section{Array: array, Number: number}, c.Chare().Ref, c.Chare())
+}
+
+func (sec *section) performOnRemains(e *errand, array *object.Collection, who ident.Ref) {
+	if e.Retire != nil && array.Ending() { // only a PE with an element may send what the end waits for
 		return
 	}
 	found := false
-	sec.array.EditRemains(key, func(ch *object.Chare) bool {
+	array.EditRemains(who.Key, func(ch *object.Chare) bool {
 		found = true
-		sec.perform(e, key, ch)
+		sec.s.perform(e, sec.Section, who, ch)
 		return e.Forget && sec.s.counts.Of(ch).empty()
 	})
 	if !found {
-		sec.perform(e, key, new(object.Chare))
+		sec.s.perform(e, sec.Section, who, new(object.Chare))
 	}
 }
 
 // perform does an errand for an index, whose counts ch has.
-func (sec *section) perform(e *errand, key uint64, ch *object.Chare) {
-	s := sec.s
+func (s *Service) perform(e *errand, id ident.Section, who ident.Ref, ch *object.Chare) {
 	switch {
 	case e.Forget:
-		s.counts.Of(ch).drop(sec.Number)
+		s.counts.Of(ch).drop(id.Number)
 	case e.Retire != nil:
-		if receipt, ok := e.Retire.Apply(s.counts.Make(ch).of(sec.Number), reduce.Units(1)); ok {
-			s.submit(sec.array, member{receipt.Round, key}, receipt.Spec(), receipt.Value())
+		if receipt, ok := e.Retire.Apply(s.counts.Make(ch).of(id.Number), reduce.Units(1)); ok {
+			s.Add(receipt.Round, who, receipt.Spec(), receipt.Value())
 		}
 	}
 	for _, round := range e.Inquest {
-		if s.counts.Of(ch).find(sec.Number).Peek(round.Stream, s.pe.Origin()) <= round.N {
-			found := reduction.Culprits{Round: round}
-			found.Add(key)
-			message.Send(s.pe.Port(), s.control(s.Root(sec.Section), labelCulprits), found)
+		if s.counts.Of(ch).find(id.Number).Peek(round.Stream, s.pe.Origin()) <= round.N {
+			message.Send(s.pe.Port(), s.control(s.Root(id), labelCulprit), member{round, who})
 		}
 	}
 }
@@ -126,6 +147,10 @@ func (s *Service) inquest() {
 	}
 }
 
-func (sec *section) onCulprits(m message.Message) {
-	sec.reductions.Accuse(raw.Load[reduction.Culprits](m.Body))
+func (sec *section) onCulprit(m message.Message) {
+	who := raw.Load[member](m.Body)
+	found := reduction.Culprits{Round: who.Round}
+	place, _ := sec.root.find(who.Ref)
+	found.Add(uint64(place))
+	sec.reductions.Accuse(found)
 }

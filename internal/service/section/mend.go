@@ -7,6 +7,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/location"
 )
@@ -23,44 +24,49 @@ const restPerMember = time.Microsecond
 
 // advice is what a branch tells the root.
 type advice struct {
-	Keys   []uint64
-	Server int // a better one for those
-	Vacant bool
+	Members []ident.Ref
+	Server  int // a better one for those
+	Vacant  bool
 }
 
 // reviewMembers tells the root if the tree should change, and watches for what would make that so.
 func (b *branch) reviewMembers() {
-	s, array := b.sec.s, b.sec.array
-	if array.Ending() {
+	s, sec := b.sec.s, b.sec
+	if sec.isEnding() {
 		return
 	}
 	b.anchor.Stop()
-	anchored := b.findAnchor(len(b.Keys))
-	vacant := !slices.ContainsFunc(b.Keys, func(key uint64) bool { return array.Find(key) != nil })
+	anchored := b.findAnchor(len(b.Members))
+	vacant := !slices.ContainsFunc(b.Members, b.has)
 	if vacant && anchored { // it is on its way
 		vacant = b.Vacant
 	}
-	var watched []uint64
-	var byServer map[int][]uint64
-	for _, key := range b.Keys {
-		if anchored && array.Home(key) == b.PE {
+	var watched []ident.Ref
+	var byServer map[int][]ident.Ref
+	for _, who := range b.Members {
+		if who.InGroup() || anchored && sec.homeOf(who) == b.PE {
 			continue
 		}
-		watched = append(watched, key)
-		if to := b.betterServer(key); to != s.pe.ID() && to != location.Unknown {
-			mapx.Put(&byServer, to, append(byServer[to], key))
+		watched = append(watched, who)
+		if to := b.betterServer(who); to != s.pe.ID() && to != location.Unknown {
+			mapx.Put(&byServer, to, append(byServer[to], who))
 		}
 	}
 	b.watch(watched)
-	b.review.Rest(time.Duration(len(b.Keys)) * restPerMember)
+	b.review.Rest(time.Duration(len(b.Members)) * restPerMember)
 	// A guess may be wrong, as the element may be on its way here. It goes by way of the PE that it names, so
 	// that one in a long method is given nothing.
-	for server, keys := range mapx.Sorted(byServer) {
-		b.advise(server, advice{keys, server, vacant})
+	for server, members := range mapx.Sorted(byServer) {
+		b.advise(server, advice{members, server, vacant})
 	}
 	if matters := len(b.children) > 0 || !vacant; vacant != b.Vacant && matters { // a leaf holds up only its own
-		b.advise(s.Root(b.sec.Section), advice{Vacant: vacant})
+		b.advise(s.Root(sec.Section), advice{Vacant: vacant})
 	}
+}
+
+// has reports whether a member is on this PE. One of a group is served by its home, and never leaves.
+func (b *branch) has(who ident.Ref) bool {
+	return who.InGroup() || b.sec.collectionOf(who).Find(who.Key) != nil
 }
 
 // advise sends advice to the root, by way of a PE.
@@ -69,13 +75,13 @@ func (b *branch) advise(via int, a advice) {
 	aside(s, s.urgent(via, labelMend), header{Section: b.sec.Section, From: int64(s.pe.ID())}, message.Pack(s.pe.Port(), nil, &a))
 }
 
-// findAnchor looks at the n keys after the last anchor, for one whose element is here, or has left for a
+// findAnchor looks at the n members after the last anchor, for one that is here, or has left for a
 // PE that this home has yet to hear from. It watches the first, and reports whether there is one.
 func (b *branch) findAnchor(n int) bool {
 	for range n {
-		b.anchorAt = (b.anchorAt + 1) % len(b.Keys)
-		if key := b.Keys[b.anchorAt]; b.sec.array.Find(key) != nil || b.betterServer(key) == location.Unknown {
-			b.sec.array.Watch(&b.anchor, key)
+		b.anchorAt = (b.anchorAt + 1) % len(b.Members)
+		if who := b.Members[b.anchorAt]; b.has(who) || b.betterServer(who) == location.Unknown {
+			b.sec.collectionOf(who).Watch(&b.anchor, who.Key)
 			return true
 		}
 	}
@@ -83,17 +89,18 @@ func (b *branch) findAnchor(n int) bool {
 }
 
 // replaceAnchor spares the elements that leave one by one a review each.
-func (b *branch) replaceAnchor(key uint64, to int) {
-	if b.Vacant || b.sec.array.Home(key) != b.PE || !b.findAnchor(len(b.Keys)-1) {
-		b.noteNews(key, to)
+func (b *branch) replaceAnchor(_ uint64, to int) {
+	who := b.Members[b.anchorAt]
+	if b.Vacant || b.sec.isEnding() || b.sec.homeOf(who) != b.PE || !b.findAnchor(len(b.Members)-1) {
+		b.noteNews(who, to)
 	}
 }
 
 // betterServer returns this PE's best guess of where an index is.
-func (b *branch) betterServer(key uint64) int {
-	array := b.sec.array
+func (b *branch) betterServer(who ident.Ref) int {
+	array, key := b.sec.collectionOf(who), who.Key
 	at, _ := array.Whereabouts(key, location.Version{})
-	if to, ok := b.leftFor[key]; ok && at != b.PE && (at == location.Unknown || array.Home(key) != b.PE) {
+	if to, ok := b.leftFor[who]; ok && at != b.PE && (at == location.Unknown || array.Home(key) != b.PE) {
 		return to
 	}
 	if to, ok := array.Trail(key); ok && at != b.PE {
@@ -102,19 +109,22 @@ func (b *branch) betterServer(key uint64) int {
 	return at
 }
 
-func (b *branch) watch(keys []uint64) {
+func (b *branch) watch(members []ident.Ref) {
 	b.stopWatches()
-	b.watches = slices.Grow(b.watches[:0], len(keys))[:len(keys)]
-	tell := b.noteNews
-	for i, key := range keys {
+	b.watches = slices.Grow(b.watches[:0], len(members))[:len(members)]
+	var tell func(key uint64, to int)
+	for i, who := range members {
+		if i == 0 || who.ID != members[i-1].ID {
+			tell = func(key uint64, to int) { b.noteNews(ident.Ref{ID: who.ID, Key: key}, to) }
+		}
 		b.watches[i] = object.Watch{Tell: tell}
-		b.sec.array.Watch(&b.watches[i], key)
+		b.sec.collectionOf(who).Watch(&b.watches[i], who.Key)
 	}
 }
 
-func (b *branch) noteNews(key uint64, to int) {
+func (b *branch) noteNews(who ident.Ref, to int) {
 	if to != location.Unknown {
-		mapx.Put(&b.leftFor, key, to)
+		mapx.Put(&b.leftFor, who, to)
 	}
 	b.sec.s.pe.Plan(&b.review)
 }
@@ -156,8 +166,8 @@ func (r *roll) take(from int, a advice) (changed bool) {
 	} else {
 		delete(r.Vacant, from)
 	}
-	for _, key := range a.Keys {
-		if place, _ := slices.BinarySearch(r.Keys, key); r.Servers[place] == int32(from) {
+	for _, who := range a.Members {
+		if place, _ := r.find(who); r.Servers[place] == int32(from) {
 			r.Servers[place] = int32(a.Server)
 			delete(r.Vacant, a.Server)
 			changed = true
@@ -168,7 +178,7 @@ func (r *roll) take(from int, a advice) (changed bool) {
 
 // mend replaces the root's tree.
 func (sec *section) mend() {
-	sec.root.mending.Rest(time.Duration(len(sec.root.Keys)) * restPerMember)
+	sec.root.mending.Rest(time.Duration(len(sec.root.Members)) * restPerMember)
 	sec.cutTree(false)
 	sec.plantOrHandOver()
 }
@@ -181,7 +191,9 @@ func (sec *section) plantOrHandOver() {
 			heir = pe
 		}
 	}
-	if heir < 0 || heir == here || sec.array.Ending() {
+	leaves := heir >= 0 && heir != here && !sec.isEnding()
+	r.detained = leaves && sec.reductions.Bypassed()
+	if !leaves || r.detained {
 		sec.plantTree()
 	} else {
 		sec.handOver(heir)

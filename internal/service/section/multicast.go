@@ -1,6 +1,8 @@
 package section
 
 import (
+	"slices"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -22,41 +24,60 @@ func (s *Service) Multicast(id ident.Section, e *object.Entry, arg []byte, prior
 func (sec *section) onMulticast(m message.Message) {
 	s := sec.s
 	h, arg := raw.Open[header](m.Body)
-	if h.From != fromParent {
+	if h.From >= 0 {
 		if !sec.atRoot(m) {
 			return
 		}
+		sec.root.refuseIfLost(s)
 		aside(s, s.control(int(h.From), labelAtRoot), h)
 		h.Tree = sec.root.tree
 	}
-	if b := sec.branchFor(h.Tree, m); b != nil {
-		b.spread(m, arg)
-		b.deliver(s.pe.Program().Entry(m.Label), arg, m.Priority)
-		b.cutIfDone()
+	b := sec.branchFor(h.Tree, m)
+	if b == nil {
+		return
 	}
+	switch {
+	case h.From == toEveryBranch:
+		b.spreads++
+	case h.From >= 0 && s.pe.Sched().InPieces(len(arg)) && len(b.children) > 0:
+		b.spreadAtOnce(m, arg)
+	default:
+		b.spread(m, arg)
+	}
+	b.deliver(s.pe.Program().Entry(m.Label), arg, m.Priority)
+	b.cutIfDone()
+}
+
+// spreadAtOnce is spread, on the root, for a large argument. That goes to all the other branches by the scheduler's
+// multicast, where no process sends it more than once.
+func (b *branch) spreadAtOnce(m message.Message, arg []byte) {
+	s := b.sec.s
+	b.spreads++
+	s.pe.Sched().Addressing(s.pe.Sched().Node().OnlyTo(slices.Values(b.sec.root.below)))
+	envelope := message.Envelope{To: message.EveryPE, Kind: m.Kind, Label: m.Label, Priority: m.Priority}
+	message.Send(s.pe.Port(), envelope, header{b.sec.Section, toEveryBranch, b.tree}, arg)
+	s.pe.Sched().Addressing(nil)
 }
 
 // deliver gives a multicast to the members that b serves. Those elsewhere come first, so that
 // they need not wait for the methods of those here.
 func (b *branch) deliver(e *object.Entry, arg []byte, priority int64) {
-	pe, array := b.sec.s.pe, b.sec.array
-	send := func(key uint64) {
-		pe.SendWire(ident.Ref{ID: array.ID, Key: key}, e, arg, &object.Manner{Priority: priority})
-	}
-	var here []uint64
-	for _, key := range b.Keys {
-		if array.Find(key) == nil {
-			send(key)
+	pe := b.sec.s.pe
+	send := func(who ident.Ref) { pe.SendWire(who, e, arg, &object.Manner{Priority: priority}) }
+	var here []ident.Ref
+	for _, who := range b.Members {
+		if b.sec.findHere(who) == nil {
+			send(who)
 		} else {
-			here = append(here, key)
+			here = append(here, who)
 		}
 	}
-	for _, key := range here {
+	for _, who := range here {
 		pe.Sched().Flush()
-		if ch := array.Find(key); ch != nil && !pe.Sched().Outranked(priority) {
+		if ch := b.sec.findHere(who); ch != nil && !pe.Sched().Outranked(priority) {
 			ch.Deliver(e, arg)
 		} else {
-			send(key)
+			send(who)
 		}
 	}
 }

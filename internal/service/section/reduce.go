@@ -1,10 +1,8 @@
 package section
 
 import (
-	"bytes"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -17,92 +15,96 @@ import (
 // member is one index's part in one reduction.
 type member struct {
 	reduction.Round
-	Key uint64
+	Ref ident.Ref
 }
 
 // contribution starts the message that takes one to another PE. The reducer's spec and the
 // value follow.
 type contribution struct {
 	member
-	To        ident.Callback
-	Op        uint64
-	SpecBytes int64
+	To            ident.Callback
+	Op            uint64
+	PE, SpecBytes int32
 }
 
 // Contribute is [object.Context.Contribute] over a section.
 func (s *Service) Contribute(c *object.Context, over ident.Section, spec reduction.Spec, tag int64, value []byte) {
 	c.CheckContribution(spec)
-	ch := c.Chare()
-	if over.Array != ch.ID {
-		s.pe.Sched().Abortf("the Section given to Over is of another array")
-	}
-	round := s.counts.Make(ch).of(over.Number).Take(ch.ID, reduction.Stream{Section: over.Number, Tag: tag}, s.pe.Origin())
-	who := member{round, ch.Key}
-	if spec.To.Entry == ident.ModeWaiters {
-		mapx.Put(&s.waiters, who, c)
-	}
-	s.submit(ch.Collection(), who, spec, value)
+	s.Add(s.TakeRound(c.Chare(), over, tag), c.Chare().Ref, spec, value)
 }
 
-// submit takes a contribution to the branch that serves its index. That is here, or else most likely
+// TakeRound is [object.Chare.TakeRound] over a section.
+func (s *Service) TakeRound(ch *object.Chare, over ident.Section, tag int64) reduction.Round {
+	s.checkCollection(ch, over)
+	return s.counts.Make(ch).of(over.Number).Take(over.Array, reduction.Stream{Section: over.Number, Tag: tag}, s.pe.Origin())
+}
+
+func (s *Service) checkCollection(ch *object.Chare, over ident.Section) {
+	if over.Array != ch.ID && over.Array != ident.Mixed {
+		s.pe.Sched().Abortf("the Section given to Over is of another %v", over.Array.Class())
+	}
+}
+
+// NextRound is [object.Chare.NextRound] for a section's reductions without a tag.
+func (s *Service) NextRound(ch *object.Chare, over ident.Section) uint64 {
+	return s.counts.Of(ch).find(over.Number).Peek(reduction.Stream{Section: over.Number}, s.pe.Origin())
+}
+
+// Add takes a contribution to the branch that serves its index. That is here, or else most likely
 // at the index's home.
-func (s *Service) submit(array *object.Collection, who member, spec reduction.Spec, value []byte) {
-	sec := s.find(ident.Section{Array: array.ID, Number: who.Stream.SectionNumber()})
-	if rank, ok := sec.serves(who.Key); ok {
-		sec.add(who, rank, spec, value)
+func (s *Service) Add(round reduction.Round, who ident.Ref, spec reduction.Spec, value []byte) {
+	sec := s.find(ident.Section{Array: round.ID, Number: round.Stream.SectionNumber()})
+	s.pe.Combiner().NoteBegun(round)
+	if rank, ok := sec.serves(who); ok {
+		sec.reductions.Add(round, spec, rank, reduce.Units(1), value)
 		return
 	}
-	array.Flights().Sent(1)
-	op := spec.Op.Spec()
+	array, op := s.pe.Collection(who.ID), spec.Op.Spec()
+	if isCounted(round) {
+		array.Flights().Sent(1)
+	}
 	envelope := s.control(array.Home(who.Key), labelContribution)
 	envelope.Priority = message.Toward(spec.To.Priority)
-	message.Send(s.pe.Port(), envelope, contribution{who, spec.To, spec.Op.ID(), int64(len(op))}, op, value)
+	message.Send(s.pe.Port(), envelope, contribution{member{round, who}, spec.To, spec.Op.ID(), int32(s.pe.ID()), int32(len(op))}, op, value)
 }
 
 // serves returns the rank of an index, if this PE serves it. sec may be nil.
-func (sec *section) serves(key uint64) (rank uint64, ok bool) {
+func (sec *section) serves(who ident.Ref) (rank uint64, ok bool) {
 	if sec == nil || len(sec.branches) == 0 {
 		return 0, false
 	}
-	b := sec.newest()
-	i, ok := slices.BinarySearch(b.Keys, key)
-	if !ok {
+	return sec.newest().rankOf(who)
+}
+
+// placeOrPassOn returns the rank of the index that m is from, if it is served here or this is the root. Otherwise it sees to m.
+func (sec *section) placeOrPassOn(who ident.Ref, m message.Message, deed string) (rank uint64, ok bool) {
+	if rank, ok := sec.serves(who); ok {
+		return rank, true
+	}
+	if !sec.atRoot(m) {
 		return 0, false
 	}
-	return b.Ranks[i], true
+	sec.root.refuseIfLost(sec.s)
+	rank, ok = sec.root.rankOf(who)
+	if !ok {
+		sec.s.pe.Sched().Abortf("%s %s a Section that it is not in", sec.s.name(who), deed)
+	}
+	return rank, true
 }
 
 func (sec *section) onContribution(m message.Message) {
-	if rank, ok := sec.serves(raw.Load[member](m.Body).Key); ok {
-		sec.addSent(m, rank)
-		return
-	}
-	m.Label = labelStray
-	sec.onStray(m)
-}
-
-func (sec *section) onStray(m message.Message) {
-	if !sec.atRoot(m) {
-		return
-	}
-	key := raw.Load[member](m.Body).Key
-	i, ok := slices.BinarySearch(sec.root.Keys, key)
-	if !ok {
-		sec.s.pe.Sched().Abortf("%s contributed over a Section that it is not in", sec.array.Name(ident.Ref{ID: sec.Array, Key: key}))
-	}
-	sec.addSent(m, sec.root.Ranks[i])
-}
-
-func (sec *section) addSent(m message.Message, rank uint64) {
-	sec.array.Flights().Arrived()
 	h, rest := raw.Open[contribution](m.Body)
+	rank, ok := sec.placeOrPassOn(h.Ref, m, "contributed over")
+	if !ok {
+		return
+	}
+	if array := sec.collectionOf(h.Ref); array != nil && isCounted(h.Round) {
+		array.Flights().Arrived()
+	}
 	op, value := message.CutPart(rest, int(h.SpecBytes))
-	sec.add(h.member, rank, reduction.Spec{Op: sec.s.pe.Combiner().Op(h.Op, op), To: h.To}, value)
+	spec := reduction.Spec{Op: sec.s.pe.Combiner().Op(h.Op, op), To: h.To}
+	sec.reductions.AddFrom(int(h.PE), h.Round, spec, rank, reduce.Units(1), value)
 	sec.freeIfDue()
-}
-
-func (sec *section) add(who member, rank uint64, spec reduction.Spec, value []byte) {
-	sec.reductions.Add(who.Round, spec, rank, reduce.Units(1), value)
 }
 
 func (sec *section) onPartial(m message.Message) {
@@ -113,37 +115,38 @@ func (sec *section) onPartial(m message.Message) {
 }
 
 // startReductions readies a part that is about to get its first branch, or the root.
-func (sec *section) startReductions() {
+func (sec *section) startReductions(f facts) {
 	if sec.root != nil || len(sec.branches) > 0 {
 		return
 	}
-	s, typ := sec.s, sec.array.Type()
+	sec.facts = f
+	s, typ := sec.s, sec.memberType()
 	sec.reductions.Start(reduction.Config{
 		Combiner: s.pe.Combiner(), ID: sec.Array, Section: sec.Number, TypeName: typ.Name, State: typ.Plan, First: s.pe.Origin(),
-		Up: s.control(s.Root(sec.Section), labelPartial), Deliver: s.deliverResult, Flights: sec.array.Flights(),
+		Up: s.control(s.Root(sec.Section), labelPartial), Deliver: sec.deliverResult, Flying: sec.countFlight, Resumed: sec.resumeSoon,
 		Retire: func(r *reduction.Retirement) { sec.announce(&errand{Retire: r}) },
 	})
 }
 
-func (s *Service) deliverResult(names []reduction.Round, to ident.Callback, result []byte) {
-	if to.Entry != ident.ModeWaiters {
-		s.pe.Fire(to, result)
+func (sec *section) deliverResult(o reduction.Outcome) {
+	pe := sec.s.pe
+	if !o.Waits() {
+		pe.Fire(o.To, o.Result)
 		return
 	}
-	id, n := ident.Section{Array: names[0].ID, Number: names[0].Stream.Section}, int64(len(names))
-	s.Multicast(id, s.allreduced, slices.Concat(raw.BytesOf(&n), raw.Bytes(names), result), 0)
+	roams := pe.Shares(sec.Array) || slices.ContainsFunc(sec.Collections, pe.Shares)
+	pe.Announce(o, object.Whole{Root: &sec.reductions, Size: uint64(sec.Size), Steady: !roams && !sec.root.freeing})
 }
 
-// wakeMember gives the result of an Allreduce to the method that waits for it, after this one.
-func (s *Service) wakeMember(c *object.Context, arg []byte) {
-	n, rest := raw.Open[int64](arg)
-	names, result := message.CutPart(rest, int(n)*raw.SizeOf[reduction.Round]())
-	for _, round := range raw.Elements[reduction.Round](names) {
-		who := member{round, c.Chare().Key}
-		if waiter := s.waiters[who]; waiter != nil {
-			kept := bytes.Clone(result)
-			delete(s.waiters, who)
-			s.pe.Sched().Defer(sched.Func(func() { waiter.Wake(kept) }))
+// resumeSoon goes on with what the root puts off while it is bypassed.
+func (sec *section) resumeSoon() {
+	sec.s.pe.Sched().Defer(sched.Func(func() {
+		if r := sec.root; r != nil && sec.s.find(sec.Section) == sec {
+			if r.detained && !r.freeing {
+				sec.s.pe.Plan(&r.mending)
+			}
+			sec.freeIfDue()
+			sec.tidy()
 		}
-	}
+	}))
 }

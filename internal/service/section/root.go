@@ -19,10 +19,16 @@ import (
 
 // roll is a section's members.
 type roll struct {
-	Keys    []uint64 // sorted
-	Ranks   []uint64
+	ranking
 	Servers []int32      // the PE of the branch that serves each
 	Vacant  map[int]bool // the PEs that serve some, and have none of their elements
+	Lost    bool         // a restart has taken one from its group, so none is listed
+}
+
+func (r *roll) refuseIfLost(s *Service) {
+	if r.Lost {
+		s.pe.Sched().Abortf("a Section was used that has lost a member, since its group has restarted with fewer; free it, and make another")
+	}
 }
 
 // root is what only a section's root has.
@@ -30,13 +36,18 @@ type root struct {
 	roll
 	tree    uint64 // the number of the newest
 	moves   uint64 // of the root
+	below   []int  // the PEs of that tree's other branches
 	mending object.Chore
-	freeing bool
+
+	detained bool // it would hand over, but is bypassed
+	freeing  bool
+	ended    bool // it is freeing because a collection has been destroyed
 }
 
 // office is a root on its way to a PE.
 type office struct {
 	Roll        roll
+	Facts       facts
 	Tree, Moves uint64
 	Debt        time.Duration // of its mending, so that it does not chase members that never rest
 	Books       reduction.Books
@@ -67,52 +78,62 @@ func (s *Service) Root(id ident.Section) int {
 	return int(id.Serial() % uint64(s.pe.NumPEs()))
 }
 
-// Make makes a section of the given keys, which must differ.
-func (s *Service) Make(array ident.ID, keys []uint64) ident.Section {
+// Make makes a section of some members of a collection, or of Mixed. They must differ.
+func (s *Service) Make(array ident.ID, members []ident.Ref) ident.Section {
 	if array == 0 {
 		s.pe.Sched().Abort(ident.ErrZero("Array"))
 	}
 	first, pes := s.pe.ID(), uint64(s.pe.NumPEs())
-	if c := s.pe.Collection(array); c != nil && len(keys) > 0 {
-		first = s.nearestHome(c, keys)
+	if c := s.pe.Collection(array); c != nil && len(members) > 0 {
+		first = s.nearestHome(c, members)
 	}
 	s.serial += 1 + (uint64(first)+pes-(s.serial+1)%pes)%pes
 	id := ident.MakeSection(array, s.pe.ID(), s.serial)
 	if id.Serial() != s.serial {
 		s.pe.Sched().Abortf("this PE has made as many sections as it can: 2^43, divided by the number of PEs")
 	}
+	if array == ident.Mixed {
+		s.makeMixed(id, members)
+		return id
+	}
 	s.pe.WithCollection(array, object.Use{What: "a new Section"}, nil, func(c *object.Collection, _ []byte) {
-		o := office{Roll: s.newRoll(c, keys), Debt: object.NoDebt, Books: reduction.Books{Total: reduce.Units(uint64(len(keys)))}}
+		o := s.firstOffice(id, members)
 		if first != s.pe.ID() || !c.Built() {
 			s.sendOffice(first, id, &o)
 			return
 		}
-		sec := s.section(c, id.Number)
+		sec := s.section(id)
 		sec.becomeRoot(&o)
 		sec.plantTree()
 	})
 	return id
 }
 
-func (s *Service) nearestHome(array *object.Collection, keys []uint64) int {
-	return array.Home(slices.MinFunc(keys, func(a, b uint64) int {
-		return cmp.Compare(s.distanceTo(array.Home(a)), s.distanceTo(array.Home(b)))
-	}))
+func (s *Service) firstOffice(id ident.Section, members []ident.Ref) office {
+	books := reduction.Books{Total: reduce.Units(uint64(len(members)))}
+	return office{Roll: s.newRoll(members), Facts: factsOf(id, members), Debt: object.NoDebt, Books: books}
 }
 
-// newRoll returns that of some keys, each served by its home.
-func (s *Service) newRoll(array *object.Collection, keys []uint64) roll {
-	r := roll{Keys: make([]uint64, len(keys)), Ranks: make([]uint64, len(keys)), Servers: make([]int32, len(keys))}
+func (s *Service) nearestHome(array *object.Collection, members []ident.Ref) int {
+	return array.Home(slices.MinFunc(members, func(a, b ident.Ref) int {
+		return cmp.Compare(s.distanceTo(array.Home(a.Key)), s.distanceTo(array.Home(b.Key)))
+	}).Key)
+}
+
+// newRoll returns that of some members, each served by its home.
+func (s *Service) newRoll(members []ident.Ref) roll {
+	n := len(members)
+	r := roll{ranking: ranking{make([]ident.Ref, n), make([]uint64, n)}, Servers: make([]int32, n)}
 	for i := range r.Ranks {
 		r.Ranks[i] = uint64(i)
 	}
-	slices.SortFunc(r.Ranks, func(a, b uint64) int { return cmp.Compare(keys[a], keys[b]) })
+	slices.SortFunc(r.Ranks, func(a, b uint64) int { return members[a].Compare(members[b]) })
 	for i, rank := range r.Ranks {
-		key := keys[rank]
-		if i > 0 && key == r.Keys[i-1] {
-			s.pe.Sched().Abortf("a section names %s twice", array.Name(ident.Ref{ID: array.ID, Key: key}))
+		who := members[rank]
+		if i > 0 && who == r.Members[i-1] {
+			s.pe.Sched().Abortf("a section names %s twice", s.name(who))
 		}
-		r.Keys[i], r.Servers[i] = key, int32(array.Home(key))
+		r.Members[i], r.Servers[i] = who, int32(s.pe.Home(who))
 	}
 	return r
 }
@@ -124,16 +145,21 @@ func (s *Service) sendOffice(to int, id ident.Section, o *office) {
 func (sec *section) onOffice(m message.Message) {
 	_, wire := raw.Open[header](m.Body)
 	o := message.Unpack[office](sec.s.pe.Port(), wire)
-	if o.Moves > 0 {
-		sec.array.Flights().Arrived()
-		sec.s.noteRoot(rerooted{sec.Section, int64(sec.s.pe.ID()), o.Moves}, 0)
-	}
-	sec.becomeRoot(&o)
-	sec.plantTree()
+	sec.onceSettled(o.Facts.Collections, func(sec *section) {
+		if o.Moves > 0 {
+			sec.facts = o.Facts
+			sec.countFlight(reduction.Stream{}, false)
+			sec.s.noteRoot(rerooted{sec.Section, int64(sec.s.pe.ID()), o.Moves}, 0)
+		}
+		sec.becomeRoot(&o)
+		sec.plantTree()
+		sec.endIfOrphaned()
+	})
 }
 
 func (sec *section) becomeRoot(o *office) {
-	sec.startReductions()
+	sec.startReductions(o.Facts)
+	sec.listAsMixed()
 	sec.root = &root{roll: o.Roll, tree: o.Tree, moves: o.Moves, mending: sec.s.pe.NewChore(sec.mend, o.Debt)}
 	sec.reductions.Succeed(o.Books)
 }
@@ -141,17 +167,17 @@ func (sec *section) becomeRoot(o *office) {
 // handOver makes another PE the root. The tree must have been cut.
 func (sec *section) handOver(to int) {
 	s, r := sec.s, sec.root
-	sec.root = nil
-	sec.array.Flights().Sent(1)
+	sec.dropRoot()
+	sec.countFlight(reduction.Stream{}, true)
 	news := rerooted{sec.Section, int64(to), r.moves + 1}
-	s.sendOffice(to, sec.Section, &office{r.roll, r.tree, news.Moves, s.pe.Debt(&r.mending), sec.reductions.Resign(to)})
+	s.sendOffice(to, sec.Section, &office{r.roll, sec.facts, r.tree, news.Moves, s.pe.Debt(&r.mending), sec.reductions.Resign(to)})
 	s.noteRoot(news, 0)
 	message.Send(s.pe.Port(), s.urgent(message.EveryPE, labelRerooted), news)
 	sec.tidy()
 }
 
 func (s *Service) onRerooted(m message.Message) {
-	if news := raw.Load[rerooted](m.Body); s.pe.Known(news.Array, m) != nil {
+	if news := raw.Load[rerooted](m.Body); news.Array == ident.Mixed || s.pe.Known(news.Array, m) != nil {
 		s.noteRoot(news, 1)
 	}
 }
@@ -178,6 +204,8 @@ func (sec *section) atRoot(m message.Message) bool {
 	}
 	if to := sec.s.Root(sec.Section); to != sec.s.pe.ID() {
 		sec.s.pe.Port().PassOn(to, m)
+	} else if sec.isGone() {
+		sec.refuseLate(m)
 	} else {
 		sec.keep(m)
 	}
@@ -188,27 +216,32 @@ func (sec *section) onFree(m message.Message) {
 	if !sec.atRoot(m) {
 		return
 	}
-	if sec.root.freeing {
+	if sec.root.freeing && !sec.root.ended {
 		sec.s.pe.Sched().Abortf("%s", sec.s.misuse(m))
 	}
+	sec.beginFreeing()
+}
+
+func (sec *section) beginFreeing() {
 	sec.root.freeing = true
 	sec.root.mending.Cancel()
+	sec.reductions.StopBypasses()
 	sec.freeIfDue()
 }
 
 // freeIfDue ends a section that has been freed, once no receipt can come for it.
 func (sec *section) freeIfDue() {
 	s, r := sec.s, sec.root
-	if r == nil || !r.freeing {
+	if r == nil || !r.freeing || sec.reductions.Bypassed() || r.ended && sec.isReducing() {
 		return
 	}
 	sec.requireFinished("a Section was freed")
-	if sec.reductions.Retiring() {
+	if sec.reductions.Retiring() && !r.ended { // the members that have been destroyed send none
 		return
 	}
 	sec.cutTree(true)
-	sec.root = nil
-	if len(sec.branches) > 0 { // of an earlier tree
+	sec.dropRoot()
+	if len(sec.branches) > 0 || r.ended { // of an earlier tree; or it may have receipts
 		sec.reductions.Resign(s.pe.ID())
 	}
 	if r.moves > 0 {

@@ -1,7 +1,7 @@
 package section
 
 import (
-	"slices"
+	"errors"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -39,12 +39,6 @@ func (p part) Load(ch *object.Chare, record *saved.Chare, _ *saved.Reader) {
 
 func (p part) End(ch *object.Chare, inheritance []byte) []byte { return p.Pack(ch, inheritance) }
 
-// forgetSection is for a message that an earlier release has left for an absent element.
-func (s *Service) forgetSection(c *object.Context, arg []byte) {
-	number, _ := raw.Open[uint64](arg)
-	s.counts.Of(c.Chare()).drop(number)
-}
-
 func saveForget(arg []byte, record *saved.Message, _ *saved.Writer) {
 	number, _ := raw.Open[uint64](arg)
 	record.Words = []uint64{number}
@@ -67,21 +61,49 @@ func (s *Service) Save(w *saved.Writer) {
 			continue
 		}
 		head := sec.reductions.Save(w)
-		head.Members = make([]uint64, len(sec.root.Keys))
+		head.Lost = sec.root.Lost
+		inOrder := make([]ident.Ref, len(sec.root.Members))
 		for i, rank := range sec.root.Ranks {
-			head.Members[rank] = sec.root.Keys[i]
+			inOrder[rank] = sec.root.Members[i]
 		}
-		w.List("section", sec.array.Type().Plan, saved.Write(w, saved.KindSection, ident.Ref{ID: sec.Array, Key: sec.Number}, head))
+		if sec.array == nil {
+			head.Mixed = inOrder
+		} else {
+			for _, who := range inOrder {
+				head.Members = append(head.Members, who.Key)
+			}
+		}
+		w.List("section", sec.memberType().Plan, saved.Write(w, saved.KindSection, ident.Ref{ID: sec.Array, Key: sec.Number}, head))
 	}
 }
 
-// Load reads a section of an array, on the PE that its number names.
-func (s *Service) Load(r *saved.Reader, array *object.Collection, number uint64) {
-	head, sec := saved.ReadHead[saved.Ledger](r), s.section(array, number)
-	if r.Require(sec.root == nil && (len(head.Members) == 0 || slices.Max(head.Members) < array.Size())) {
-		sec.becomeRoot(&office{Roll: s.newRoll(array, head.Members), Debt: object.NoDebt})
-		sec.reductions.Load(r, &head)
+// Load reads a section, on the PE that its number names.
+func (s *Service) Load(r *saved.Reader, id ident.Section) {
+	head, sec := saved.ReadHead[saved.Ledger](r), s.section(id)
+	members := head.Mixed
+	for _, key := range head.Members {
+		members = append(members, ident.Ref{ID: id.Array, Key: key})
 	}
+	for _, who := range members {
+		c := s.pe.Collection(who.ID)
+		if !r.Require(c != nil && (who.Key < c.Size() || who.InGroup()) && (sec.array == nil || sec.array == c)) {
+			return
+		}
+		head.Lost = head.Lost || who.Key >= c.Size()
+	}
+	if !r.Require(sec.root == nil) {
+		return
+	}
+	if head.Lost {
+		if len(head.Partials) > 0 {
+			r.Check(errors.New("a Section of a group was saved with an unfinished reduction, so that group cannot restart with fewer members"))
+		}
+		members = nil
+	}
+	o := office{Roll: s.newRoll(members), Facts: factsOf(id, members), Debt: object.NoDebt}
+	o.Roll.Lost = head.Lost
+	sec.becomeRoot(&o)
+	sec.reductions.Load(r, &head)
 }
 
 // resume plants the tree of each section that was loaded here, now that the elements are.

@@ -1,4 +1,4 @@
-// Package section is fixed sets of an array's indices, with broadcasts and reductions of their own.
+// Package section is fixed sets of the indices of arrays and groups, with broadcasts and reductions of their own.
 //
 // A section has a root, which its number names, and a tree of branches. Each branch is on a PE, and
 // serves some of the indices: at first, those whose home that is. A broadcast goes down the tree, and each
@@ -6,6 +6,7 @@
 // 1, whichever element is there.
 //
 // When members have left a PE, the root plants a new tree without it (mend.go), or hands over (root.go).
+// mixed.go has what differs if they are of several collections.
 package section
 
 import (
@@ -18,7 +19,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
-// The labels of the control kind. Every body starts with the ID of the array.
+// The labels of the control kind. Every body starts with the Array of its section.
 const (
 	labelOffice   uint16 = iota // it makes a root
 	labelRerooted               // to every PE
@@ -26,14 +27,14 @@ const (
 	labelCut                    // it ends one
 	labelMend                   // from a branch to the root
 	labelContribution
-	labelStray // a contribution that no branch serves, to the root
 	labelPartial
 	labelAtRoot  // a multicast has reached the root
 	labelFreeing // through the PEs of a process
 	labelFree
 	labelErrand // down the tree
 	labelVisit  // an errand, on its way to one index
-	labelCulprits
+	labelCulprit
+	labelPlace // a member asks for its rank
 )
 
 // Service is one PE's part in sections.
@@ -47,9 +48,11 @@ type Service struct {
 	early  int                  // sections with messages that wait for a root or a branch
 	serial uint64               // of the last section made here
 
-	counts     object.Attachment[counts]
-	waiters    map[member]*object.Context // in Allreduce
-	allreduced *object.Entry
+	mixedWith map[ident.ID]map[uint64]*section // the mixed ones whose root is here, by each of their collections
+	ending    int                              // those of them that wait for a reduction to end
+
+	counts  object.Attachment[counts]
+	errands *object.Entry
 }
 
 // ofArray is what a PE has of one array's sections, by their numbers.
@@ -68,7 +71,9 @@ type inFlight struct {
 type section struct {
 	ident.Section
 	s     *Service
-	array *object.Collection
+	array *object.Collection // nil if it is mixed
+	facts
+	making bool // it is mixed, and this PE is about to be its first root
 
 	root       *root     // nil unless it is here
 	branches   []*branch // oldest first. All but the last are being cut
@@ -76,14 +81,23 @@ type section struct {
 	reductions reduction.Node
 }
 
+// facts is what a root and a branch know of the whole section.
+type facts struct {
+	Size        int
+	Collections []ident.ID // if it is mixed
+}
+
 // header starts most of the messages of a section.
 type header struct {
 	ident.Section
-	From int64  // the sender, or fromParent
+	From int64  // the sender, or one of these:
 	Tree uint64 // the number of the tree that it goes down
 }
 
-const fromParent = -1
+const (
+	fromParent    = -1
+	toEveryBranch = -2 // from the root
+)
 
 // New adds the service to a PE. multicastKind is an entry kind.
 func New(pe *object.PE, multicastKind, controlKind message.Kind) *Service {
@@ -96,21 +110,20 @@ func New(pe *object.PE, multicastKind, controlKind message.Kind) *Service {
 		labelCut:          s.handler(headerOf, (*section).onCut),
 		labelMend:         s.handler(headerOf, (*section).onMend),
 		labelContribution: s.handler(roundOf, (*section).onContribution),
-		labelStray:        s.handler(roundOf, (*section).onStray),
 		labelPartial:      s.handler(roundOf, (*section).onPartial),
 		labelAtRoot:       s.onAtRoot,
 		labelFreeing:      func(m message.Message) { s.followMulticasts(raw.Load[freeing](m.Body)) },
 		labelFree:         s.handler(headerOf, (*section).onFree),
 		labelErrand:       s.handler(headerOf, (*section).onErrand),
 		labelVisit:        s.handler(headerOf, (*section).onVisit),
-		labelCulprits:     s.handler(roundOf, (*section).onCulprits),
+		labelCulprit:      s.handler(roundOf, (*section).onCulprit),
+		labelPlace:        s.handler(headerOf, (*section).onPlace),
 	}))
 	pe.HandleCallbacks(ident.ModeSection, func(cb ident.Callback, e *object.Entry, wire []byte) {
 		s.Multicast(ident.Section{Array: cb.Target.ID, Number: cb.Target.Key}, e, wire, cb.Priority)
 	})
 	s.counts = object.AddPart[counts](pe, part{s})
-	s.allreduced = pe.AddBuiltin(object.Builtin{Name: "the result of Allreduce", Run: s.wakeMember})
-	pe.AddBuiltin(object.Builtin{Name: "the end of a section", Run: s.forgetSection, Expendable: true, Save: saveForget, Load: loadForget})
+	s.errands = pe.AddBuiltin(object.Builtin{Name: "the end of a section", Run: s.runErrand, Expendable: true, Save: saveForget, Load: loadForget})
 	pe.AddHooks(object.Hooks{Ended: s.dropAll, Restarted: s.resume, Inquest: s.inquest, Report: s.report, Fault: s.fault})
 	return s
 }
@@ -125,9 +138,8 @@ func roundOf(m message.Message) ident.Section {
 // handler returns that of a message about a section, which which finds in it.
 func (s *Service) handler(which func(message.Message) ident.Section, handle func(*section, message.Message)) message.Handler {
 	return func(m message.Message) {
-		id := which(m)
-		if array := s.pe.Known(id.Array, m); array != nil {
-			sec := s.section(array, id.Number)
+		if id := which(m); id.Array == ident.Mixed || s.pe.Known(id.Array, m) != nil {
+			sec := s.section(id)
 			handle(sec, m)
 			sec.tidy()
 		}
@@ -168,19 +180,18 @@ func (s *Service) find(id ident.Section) *section {
 }
 
 // section returns this PE's part in a section, and makes an empty one if need be.
-func (s *Service) section(array *object.Collection, number uint64) *section {
-	id := ident.Section{Array: array.ID, Number: number}
+func (s *Service) section(id ident.Section) *section {
 	sec := s.find(id)
 	if sec == nil {
-		sec = &section{Section: id, s: s, array: array}
-		mapx.Put(&s.of(array.ID).sections, number, sec)
+		sec = &section{Section: id, s: s, array: s.pe.Collection(id.Array)}
+		mapx.Put(&s.of(id.Array).sections, id.Number, sec)
 	}
 	return sec
 }
 
 // tidy drops a part that is empty.
 func (sec *section) tidy() {
-	if sec.root != nil || len(sec.branches)+len(sec.early) > 0 || sec.s.find(sec.Section) != sec {
+	if sec.root != nil || sec.making || len(sec.branches)+len(sec.early) > 0 || sec.s.find(sec.Section) != sec {
 		return
 	}
 	all := sec.s.arrays[sec.Array]
@@ -240,17 +251,22 @@ func (sec *section) requireFinished(event string) {
 
 func (s *Service) report(r *object.Report) {
 	for sec := range s.all {
-		r.AddReductions(sec.array, &sec.reductions)
+		r.AddReductions(&sec.reductions, func(i uint64) string { return s.name(sec.root.Members[i]) })
 	}
 }
 
 func (s *Service) fault() string {
-	if s.early == 0 {
+	if s.early+s.ending == 0 {
 		return ""
 	}
 	for sec := range s.all {
 		if len(sec.early) > 0 {
 			return s.misuse(sec.early[0])
+		}
+		if sec.root != nil && sec.root.ended {
+			for p := range sec.reductions.Unfinished {
+				return "an array or a group of a Section was destroyed during " + p.Name
+			}
 		}
 	}
 	return ""

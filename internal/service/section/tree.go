@@ -6,6 +6,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
@@ -15,9 +16,15 @@ import (
 
 // share is the members that one PE serves.
 type share struct {
-	PE          int
-	Keys, Ranks []uint64 // sorted by key
-	Vacant      bool     // the root believes that it has none of their elements
+	PE int
+	ranking
+	Vacant bool // the root believes that it has none of their elements
+}
+
+// planting follows the header of a labelPlant.
+type planting struct {
+	Facts  facts
+	Shares []share // of the subtree
 }
 
 // branch is a PE's place in one tree.
@@ -31,10 +38,10 @@ type branch struct {
 	cut     *cut   // nil until that has come
 
 	review   object.Chore
-	anchor   object.Watch   // on a key that makes it right for this PE to serve those whose home it is
-	anchorAt int            // that key's place
-	watches  []object.Watch // on those that are not served for that reason
-	leftFor  map[uint64]int // where watched elements went
+	anchor   object.Watch      // on a key that makes it right for this PE to serve those whose home it is
+	anchorAt int               // that key's place
+	watches  []object.Watch    // on those that are not served for that reason
+	leftFor  map[ident.Ref]int // where watched elements went
 }
 
 // cut follows the header of a labelCut.
@@ -48,18 +55,22 @@ type cut struct {
 func (sec *section) plantTree() {
 	s, r := sec.s, sec.root
 	byDistance := map[int]*share{0: {PE: s.pe.ID(), Vacant: r.Vacant[s.pe.ID()]}}
-	for i, key := range r.Keys {
+	for i, who := range r.Members {
 		server := int(r.Servers[i])
 		distance := s.distanceTo(server)
 		if byDistance[distance] == nil {
 			byDistance[distance] = &share{PE: server, Vacant: r.Vacant[server]}
 		}
 		own := byDistance[distance]
-		own.Keys = append(own.Keys, key)
+		own.Members = append(own.Members, who)
 		own.Ranks = append(own.Ranks, r.Ranks[i])
 	}
 	var shares, vacant []share
+	r.below = r.below[:0]
 	for distance, each := range mapx.Sorted(byDistance) {
+		if distance > 0 {
+			r.below = append(r.below, each.PE)
+		}
 		if each.Vacant && distance > 0 {
 			vacant = append(vacant, *each)
 		} else {
@@ -82,14 +93,16 @@ func (s *Service) distanceTo(pe int) int {
 
 func (sec *section) onPlant(m message.Message) {
 	h, wire := raw.Open[header](m.Body)
-	shares := message.Unpack[[]share](sec.s.pe.Port(), wire)
-	sec.plant(h.Tree, int(h.From), shares[0], subtrees(sec.s.pe.Sched().Node().Config(), shares))
+	p := message.Unpack[planting](sec.s.pe.Port(), wire)
+	sec.onceSettled(p.Facts.Collections, func(sec *section) {
+		sec.startReductions(p.Facts)
+		sec.plant(h.Tree, int(h.From), p.Shares[0], subtrees(sec.s.pe.Sched().Node().Config(), p.Shares))
+	})
 }
 
 // plant makes this PE's branch of a tree, and has the subtrees below it made.
 func (sec *section) plant(tree uint64, parent int, own share, below [][]share) {
 	s, b := sec.s, &branch{share: own, sec: sec, tree: tree}
-	sec.startReductions()
 	place := slices.IndexFunc(sec.branches, func(other *branch) bool { return other.tree > tree })
 	newest := place < 0
 	if newest {
@@ -98,19 +111,19 @@ func (sec *section) plant(tree uint64, parent int, own share, below [][]share) {
 	sec.branches = slices.Insert(sec.branches, place, b)
 	leads := newest && sec.root == nil // the way of this PE's partial results
 	if leads {
-		sec.reductions.Members = len(own.Keys)
+		sec.reductions.Members = len(own.Members)
 		sec.reductions.SetParent(parent)
 	}
 	for _, subtree := range below {
 		child, members := subtree[0].PE, 0
 		for _, each := range subtree {
-			members += len(each.Keys)
+			members += len(each.Members)
 		}
 		b.children = append(b.children, child)
 		if leads {
 			sec.reductions.SetBelow(child, members)
 		}
-		aside(s, s.urgent(child, labelPlant), header{sec.Section, int64(s.pe.ID()), tree}, message.Pack(s.pe.Port(), nil, &subtree))
+		aside(s, s.urgent(child, labelPlant), header{sec.Section, int64(s.pe.ID()), tree}, message.Pack(s.pe.Port(), nil, &planting{sec.facts, subtree}))
 	}
 	sec.retryEarly()
 	b.review.Do, b.anchor.Tell = b.reviewMembers, b.replaceAnchor

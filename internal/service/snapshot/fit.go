@@ -31,8 +31,6 @@ func (l *loader) fits(c *object.Collection, kind uint32, index uint64) bool {
 		return true
 	case c.ID.Class() != ident.ClassArray:
 		return kind == saved.KindElement && index < l.savedSize(c) || kind == saved.KindRemainsAtHome && index >= l.savedSize(c)
-	case kind == saved.KindSection:
-		return ident.Section{Number: index}.Serial() <= l.savedRun.LastSection
 	}
 	return kind == saved.KindGuests || kind > saved.KindGuests && kind <= saved.KindMessage && index < c.Size()
 }

@@ -145,12 +145,16 @@ func (l *loader) owner(n int, key checkpoint.Key) int {
 		return n % pe.NumPEs()
 	case key.Kind == saved.KindFuture || key.Kind == saved.KindTimer:
 		return pe.Keeper(ident.Ref{ID: ident.ID(key.Collection)})
+	case key.Kind == saved.KindSection:
+		id := ident.Section{Array: ident.ID(key.Collection), Number: key.Index}
+		if !l.r.Require((c != nil || id.Array == ident.Mixed) && id.Serial() <= l.savedRun.LastSection) {
+			return nobody
+		}
+		return l.s.Sections.Root(id)
 	case !l.r.Require(c != nil && l.fits(c, key.Kind, key.Index)):
 		return nobody
 	case key.Kind == saved.KindLedger || key.Kind == saved.KindGuests:
 		return c.Root()
-	case key.Kind == saved.KindSection:
-		return l.s.Sections.Root(ident.Section{Array: c.ID, Number: key.Index})
 	case c.ID.Class() != ident.ClassArray:
 		return c.Home(key.Index % c.Size())
 	case l.manifest.PEs == pe.NumPEs() && (key.Kind == saved.KindElement || key.Kind == saved.KindRemains):
@@ -188,7 +192,7 @@ func (l *loader) record(kind uint32, of ident.Ref) {
 			c.LoadLedger(r, &head)
 		}
 	case saved.KindSection:
-		l.s.Sections.Load(r, c, of.Key)
+		l.s.Sections.Load(r, ident.Section{Array: of.ID, Number: of.Key})
 	case saved.KindGuests:
 		c.LoadGuests(of.Key)
 	case saved.KindRemains, saved.KindRemainsAtHome:

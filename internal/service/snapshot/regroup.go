@@ -74,6 +74,8 @@ func (l *loader) formerMember(g *regrouping, key uint64, head saved.Chare) {
 	default:
 		l.memberChannels(c, key, head.Channels)
 		head.Channels = nil
+		// Its counts in sections belong to its index. A section that loses an index cannot be used again.
+		head.Counts = slices.DeleteFunc(head.Counts, func(c saved.Count) bool { return n > 0 || !reduction.StreamOf(c).InSection() })
 		g.member.Absorb(head, l.r)
 		l.r.Value(checkpoint.Value{Plan: c.Type().Plan, At: raw.Pointer{At: g.states.Index(int(n)).Addr().UnsafePointer()}})
 	}

@@ -55,9 +55,12 @@ func (s *Service) nameOf(ch *object.Chare) []byte {
 	return s.name
 }
 
+// On reports whether spans show anywhere.
+func (s *Service) On() bool { return s.probe != nil && s.probe.Tracing() }
+
 // Span runs work, and shows it in the trace under name.
 func (s *Service) Span(c *object.Context, name string, work func()) {
-	if s.probe == nil || !s.probe.Tracing() {
+	if !s.On() {
 		work()
 		return
 	}

@@ -1,0 +1,174 @@
+package collective
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+)
+
+// way says whom a letter goes to. Those of one way from one PE are received in the order sent.
+type way uint16
+
+const (
+	toOne  way = iota
+	toNear     // from a head to the other PEs of its process
+	toAll
+	ways
+)
+
+const _ = labelDirect - uint16(ways)
+
+// letterHeader starts a letter. With it, 24 bytes of data still fit a cache line.
+type letterHeader struct {
+	Team        uint64
+	Round, Sign uint32
+	From, N     uint32
+}
+
+type letterName struct {
+	way     way
+	from, n uint32
+}
+
+// letter is one that came before the agent asked for it.
+type letter struct {
+	round, sign uint32
+	data        []byte
+	parcel      sched.Parcel // holds large data where it came
+}
+
+// mailbox is a team's letters.
+type mailbox struct {
+	counts    []count // by position; nil until the first letter
+	audiences [ways]*sched.Audience
+	letters   map[letterName]letter
+	taken     letter // the last of those that the agent was given
+
+	awaiting  bool
+	awaited   letterName
+	unwinding bool
+}
+
+// count numbers the letters to a PE and from it. Those to many are counted at the sender's own position.
+type count struct{ sent, received [ways]uint32 }
+
+func (t *team) countAt(position int) *count {
+	if t.counts == nil {
+		t.counts = make([]count, len(t.pes))
+	}
+	return &t.counts[position]
+}
+
+// send sends head and then tail, at once, since others wait for that. to is this PE's position unless the way is toOne.
+func (t *team) send(w way, to int, head, tail []byte) {
+	s, sent := t.s, &t.countAt(to).sent[w]
+	h := letterHeader{t.name, uint32(t.round.N), t.sign, uint32(t.pes[t.me]), *sent}
+	*sent++
+	envelope := message.Envelope{To: int(t.pes[to]), Kind: s.kind, Label: uint16(w)}
+	if t.direct {
+		envelope.Label |= labelDirect
+	}
+	if w != toOne {
+		envelope.To = t.address(w)
+	}
+	message.SendWithTail(s.pe.Port(), envelope, h, head, tail)
+	s.s.Addressing(nil)
+	s.s.Flush()
+}
+
+// address returns the destination of a letter to many, and gives the PE its audience.
+func (t *team) address(w way) (to int) {
+	others := t.pes
+	if w == toNear {
+		others = others[t.near.first:][:t.near.n]
+	}
+	if len(others) == 2 {
+		return int(others[0] + others[1] - t.pes[t.me])
+	}
+	if t.audiences[w] == nil {
+		t.audiences[w] = t.s.s.Node().OnlyTo(func(yield func(int) bool) {
+			for _, pe := range others {
+				if pe != t.pes[t.me] && !yield(int(pe)) {
+					return
+				}
+			}
+		})
+	}
+	t.s.s.Addressing(t.audiences[w])
+	return message.EveryPE
+}
+
+// receive returns the next letter from a position, which is valid until the next one is asked for.
+func (t *team) receive(w way, from int) []byte {
+	received := &t.countAt(from).received[w]
+	name := letterName{w, uint32(t.pes[from]), *received}
+	*received++
+	t.release()
+	if len(t.letters) > 0 {
+		if l, ok := t.letters[name]; ok && t.isCurrent(l.round, l.sign) {
+			delete(t.letters, name)
+			t.taken = l
+			return l.data
+		}
+	}
+	t.awaiting, t.awaited = true, name
+	data := t.agent.Wait(t.calls[0].Kind.String())
+	if t.cancelled {
+		t.unwinding = true
+		panic(cancellation(data))
+	}
+	return data
+}
+
+// isCurrent reports whether a letter is of the round that is running. A poll has seen to that for its own.
+func (t *team) isCurrent(round, sign uint32) bool {
+	return !t.direct || round == uint32(t.round.N) && sign == t.sign
+}
+
+func (s *Service) onLetter(m message.Message) {
+	h, data := raw.View[letterHeader](m.Body), m.Body[raw.SizeOf[letterHeader]():]
+	t, direct := s.recent, m.Label&labelDirect != 0
+	if t == nil || t.name != h.Team {
+		if direct && !s.mayStand(h.Team) {
+			return
+		}
+		t = s.team(h.Team)
+		s.recent = t
+	}
+	name := letterName{way(m.Label &^ labelDirect), h.From, h.N}
+	if t.awaiting && name == t.awaited && t.isCurrent(h.Round, h.Sign) {
+		t.awaiting = false
+		t.agent.Wake(data)
+		return
+	}
+	parcel, kept := s.s.Keep(data)
+	if !kept {
+		data = s.wires.Clone(data)
+	}
+	mapx.Put(&t.letters, name, letter{h.Round, h.Sign, data, parcel})
+	if t.stands {
+		t.checkLetter(h.Round, h.Sign)
+	}
+}
+
+// release frees the letter that the agent was last given.
+func (t *team) release() {
+	switch l := &t.taken; {
+	case l.data == nil:
+		return
+	case l.parcel.Data != nil:
+		t.s.s.Drop(&l.parcel)
+	default:
+		t.s.wires.Put(l.data)
+	}
+	t.taken = letter{}
+}
+
+func (t *team) emptyMailbox() {
+	t.release()
+	for _, t.taken = range t.letters {
+		t.release()
+	}
+	t.letters = nil
+}

@@ -1,0 +1,128 @@
+package collective_test
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"testing"
+
+	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/harness/heaptest"
+	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
+)
+
+func mallocs() uint64 {
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return m.Mallocs
+}
+
+// steadyRounds is so many that what a process allocates for other reasons is far less than one for each.
+const steadyRounds = 400
+
+func expectNoAllocations[V any](c *ctx, v V, op chare.Reducer[V], opts ...chare.Option) {
+	var before uint64
+	for round := range steadyRounds + 50 {
+		if round == 50 {
+			before = mallocs()
+		}
+		chare.AllreduceInto(c, &v, op, opts...)
+	}
+	if n := mallocs() - before; n > steadyRounds/4 {
+		c.Abort(fmt.Errorf("%d rounds of a %T made %d allocations", steadyRounds, v, n))
+	}
+	chare.Barrier(c)
+}
+
+var reduceSteadily = threaded(func(_ *cell, c *ctx, _ none) {
+	type fields struct {
+		Steps int
+		U, V  []float32
+	}
+	over := chare.Over(chare.Split[cell](c, 0, 0))
+	expectNoAllocations(c, 0.0, chare.Sum[float64]())
+	expectNoAllocations(c, 0.0, chare.ExactSum[float64](), over)
+	for _, n := range []int{1, 1 << 13, 1 << 16} {
+		expectNoAllocations(c, make([]float64, n), chare.Sum[[]float64]())
+		expectNoAllocations(c, make([]float64, n), chare.ExactSum[[]float64]())
+		expectNoAllocations(c, fields{0, make([]float32, n), make([]float32, n)}, chare.Max[fields](), over)
+	}
+})
+
+func countAllocations(c *ctx) error {
+	debug.SetGCPercent(-1)
+	for _, perPE := range []int{1, 3} {
+		a := chare.NewArray(c, chare.Shape{perPE * c.NumPEs()}, idle, none{})
+		chare.Broadcast(c, a, reduceSteadily, none{})
+		chare.WaitQuiescence(c)
+	}
+	return nil
+}
+
+func TestAllreduceIntoAllocatesNothingInSteadyState(t *testing.T) {
+	if sched.Race {
+		t.Skip("the race detector makes a sync.Pool drop what it is given")
+	}
+	for _, transport := range jobtest.Transports() {
+		jobtest.Run(t, jobtest.Job{Program: "allocations", Args: []string{"+p2", "+transport", transport}}).OK(t)
+	}
+}
+
+const (
+	flatTotal = 3000
+	flatSlack = 160 << 10
+)
+
+var (
+	splitAgain = threaded(func(_ *cell, c *ctx, _ none) {
+		section := chare.Split[cell](c, c.Index()[0]%2, 0)
+		for range 2 {
+			chare.Allgather(c, 1, chare.Over(section))
+		}
+		if c.Index()[0] < 2 {
+			section.Free(c)
+		}
+	})
+	meetAndMove = threaded(func(e *cell, c *ctx, _ none) {
+		e.Burst++
+		chare.Barrier(c)
+		chare.Scan(c, 1, chare.Sum[int]())
+		chare.Allgather(c, 1, chare.Tag(e.Burst))
+		c.MigrateTo(e.Burst * c.Index()[0] % c.NumPEs())
+	})
+	meetTwice = threaded(func(_ *cell, c *ctx, over chare.Section[cell]) {
+		chare.Barrier(c, chare.Over(over))
+		chare.Barrier(c, chare.Over(over))
+	})
+)
+
+func repeated(work func(*cell, *ctx, none)) func(c *ctx) error {
+	return func(c *ctx) error {
+		a := chare.NewArray(c, chare.Shape{4}, idle, none{})
+		return heaptest.Flat(c, flatTotal, 1, flatSlack, func(int) {
+			chare.Finish(c, func() { chare.Broadcast(c, a, work, none{}) })
+		})
+	}
+}
+
+// flatJobs each return an error if the heap of a process grows.
+var flatJobs = map[string]func(c *ctx) error{
+	"splits": repeated(splitAgain),
+	"moves":  repeated(meetAndMove),
+	"sections that end with an array": func(c *ctx) error {
+		lasting := chare.NewGroup(c, idle, none{})
+		return heaptest.Flat(c, flatTotal, 1, flatSlack, func(int) {
+			brief := chare.NewArray(c, chare.Shape{2}, idle, none{})
+			section := chare.NewSection(c, []chare.Proxy[cell]{lasting.At(1), brief.At(0), lasting.At(0), brief.At(1)})
+			chare.Finish(c, func() { chare.Broadcast(c, section, meetTwice, section) })
+			chare.Finish(c, func() { brief.Destroy(c) })
+		})
+	},
+}
+
+func TestMemoryIsFlat(t *testing.T) {
+	for name := range flatJobs {
+		t.Run(name, func(t *testing.T) { jobtest.Run(t, jobtest.Job{Program: "flat", Args: []string{"+p2", name}}).OK(t) })
+	}
+}

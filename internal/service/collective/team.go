@@ -1,0 +1,262 @@
+package collective
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
+	"github.com/charmgo-hpc/charmgo/internal/object"
+	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
+)
+
+// team is this PE's part in the PEs that do a round among themselves. Until its outcome has come, it only keeps mail.
+type team struct {
+	s    *Service
+	name uint64
+	layout
+	mailbox
+	standing
+
+	// Of the round that it has entered:
+	running   bool
+	direct    bool // that bypasses the root
+	cancelled bool // and has fallen back on a poll
+	round     reduction.Round
+	sign      uint32
+	calls     []*call // by rank, if they have any
+	agent     *object.Context
+	acc       []byte // a small partial result
+	out       outgoing
+	in, local reader // of a stream from another PE, and of a bag
+}
+
+// layout says who is in a team. A PE is known by its position in pes.
+type layout struct {
+	pes []int32 // in order
+	me  int
+
+	// The PEs of a process combine at the first, their head, and only heads talk to other processes. In a team
+	// of one process each PE is a head.
+	near, far ring
+
+	// If it lists ranks: those of the first PE in order, then of the next, and where each PE's begin.
+	ranks, starts []int32
+}
+
+// ring is some of a team's PEs.
+type ring struct {
+	n, me int
+	first int     // the position of the first; the others follow it, unless
+	heads []int32 // has them
+}
+
+// at returns the position of the ith, going round.
+func (r *ring) at(i int) int {
+	if i >= r.n {
+		i -= r.n
+	} else if i < 0 {
+		i += r.n
+	}
+	if r.heads != nil {
+		return int(r.heads[i])
+	}
+	return r.first + i
+}
+
+func (l *layout) everyone() ring { return ring{n: len(l.pes), me: l.me} }
+
+// positionsUnder returns how many PEs the ith head stands for, going round.
+func (l *layout) positionsUnder(i int) int {
+	i %= l.far.n
+	if i == l.far.n-1 {
+		return len(l.pes) - l.far.at(i)
+	}
+	return l.far.at(i+1) - l.far.at(i)
+}
+
+// headOver returns the place among the heads of the one that stands for a position.
+func (l *layout) headOver(position int) int {
+	if l.far.heads == nil {
+		return position
+	}
+	i, _ := slices.BinarySearch(l.far.heads, int32(position+1))
+	return i - 1
+}
+
+func (l *layout) ranksAt(position int) []int32 {
+	return l.ranks[l.starts[position]:l.starts[position+1]]
+}
+
+// team returns the one with a name, and begins it if need be.
+func (s *Service) team(name uint64) *team {
+	t := s.teams[name]
+	if t == nil {
+		t = &team{s: s, name: name}
+		mapx.Put(&s.teams, name, t)
+	}
+	return t
+}
+
+// form sets the layout from the roster of an outcome.
+func (t *team) form(roster []int32, byRank bool) {
+	t.pes = sortedSet(slices.Clone(roster))
+	if len(roster) == 0 {
+		t.pes = make([]int32, t.s.pe.NumPEs())
+		for pe := range t.pes {
+			t.pes[pe] = int32(pe)
+		}
+	}
+	t.me = t.positionOf(int32(t.s.pe.ID()))
+	t.formRings(int32(t.s.s.Node().Config().PPN))
+	if byRank {
+		t.listRanks(roster)
+	}
+}
+
+func (l *layout) positionOf(pe int32) int {
+	position, _ := slices.BinarySearch(l.pes, pe)
+	return position
+}
+
+func (l *layout) formRings(ppn int32) {
+	l.near, l.far = ring{n: 1, first: l.me}, l.everyone()
+	if ppn == 1 {
+		return
+	}
+	var heads []int32
+	for i, pe := range l.pes {
+		if i == 0 || pe/ppn != l.pes[i-1]/ppn {
+			heads = append(heads, int32(i))
+		}
+	}
+	if len(heads) > 1 && len(heads) < len(l.pes) {
+		l.far = ring{n: len(heads), heads: heads}
+		l.far.me = l.headOver(l.me)
+		first := l.far.at(l.far.me)
+		l.near = ring{n: l.positionsUnder(l.far.me), me: l.me - first, first: first}
+	}
+}
+
+func (l *layout) listRanks(peByRank []int32) {
+	l.ranks, l.starts = make([]int32, len(peByRank)), make([]int32, len(l.pes)+1)
+	for _, pe := range peByRank {
+		l.starts[l.positionOf(pe)]++
+	}
+	for i := range l.pes {
+		l.starts[i+1] += l.starts[i]
+	}
+	for rank, pe := range slices.Backward(peByRank) { // which takes each start back from its end
+		start := &l.starts[l.positionOf(pe)]
+		*start--
+		l.ranks[*start] = int32(rank)
+	}
+}
+
+// enter begins a round, whose agent must then call lead.
+func (t *team) enter(calls []*call, direct bool) {
+	first := calls[0]
+	t.running, t.direct = true, direct
+	t.round, t.sign = first.round, first.sign()
+	t.calls = append(t.calls[:0], calls...)
+	if len(calls) > 1 && first.Kind.NeedsRanks() {
+		slices.SortFunc(t.calls, func(a, b *call) int { return cmp.Compare(a.rank, b.rank) })
+	}
+}
+
+// lead does the round for all the calls here, on the method of one. If that falls back on a poll, lead returns
+// when the poll wakes the method, with what it was given.
+func (t *team) lead(k *call) (woken []byte) {
+	shared := len(t.calls) > 1
+	t.agent = k.c
+	if shared {
+		k.c.Serve(true)
+	}
+	woken = t.runUnlessCancelled(k)
+	if shared {
+		k.c.Serve(false)
+	}
+	if t.cancelled {
+		return woken
+	}
+	for _, each := range t.calls {
+		each.served = true
+		if each != k {
+			t.s.pe.WakeSoon(each.c)
+		}
+	}
+	t.leave()
+	if len(t.pes) == 1 && !shared { // it has not waited, and a loop of such calls must not starve the PE's other work
+		t.s.pe.WakeSoon(k.c)
+		k.c.Wait(k.Kind.String())
+	}
+	return nil
+}
+
+// cancellation unwinds an agent. It has what the agent was woken with.
+type cancellation []byte
+
+func (t *team) runUnlessCancelled(k *call) (woken []byte) {
+	defer func() {
+		if t.unwinding {
+			woken, _ = recover().(cancellation)
+		}
+	}()
+	switch k.Kind {
+	case reduction.Share:
+		t.share(k.Number)
+	case reduction.Scan, reduction.Exscan:
+		t.scan(k.spec.Op, k.size, k.Kind == reduction.Scan)
+	case reduction.Split:
+		t.split()
+	case reduction.Allgather:
+		t.allgather()
+	case reduction.Alltoall:
+		t.alltoall()
+	case reduction.ReduceScatter:
+		t.reduceScatter(k.spec.Op)
+	default:
+		if k.Large {
+			t.reduceVectors()
+		} else {
+			t.reduceSmall(k.spec.Op)
+		}
+	}
+	return nil
+}
+
+// leave ends a round that is done.
+func (t *team) leave() {
+	t.running = false
+	t.release()
+	clear(t.calls)
+	if t.direct {
+		t.last = t.round.N
+		if t.bypass != nil {
+			t.bypass.Done(t.round)
+		}
+	}
+	if !t.stands {
+		t.drop()
+	} else if t.revoked {
+		t.s.pe.Plan(&t.windUp)
+	}
+}
+
+func (t *team) drop() {
+	s := t.s
+	delete(s.teams, t.name)
+	if s.recent == t {
+		s.recent = nil
+	}
+	t.emptyMailbox()
+	if t.bypass != nil {
+		t.bypass.Close()
+		t.bypass = nil
+	}
+}
+
+func (t *team) check(err error) {
+	if err != nil {
+		t.s.s.Abort(t.calls[0].Kind.Disagreement(err))
+	}
+}
