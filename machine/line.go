@@ -1,6 +1,11 @@
 package machine
 
-import "github.com/charmgo-hpc/charmgo/internal/base/ring"
+import (
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/ring"
+	"github.com/charmgo-hpc/charmgo/internal/base/spin"
+)
 
 // lastRing is the ring that a port last read. If that keeps bringing one message at a
 // time, the port's caller can poll it alone, and take a short message in far fewer
@@ -9,6 +14,8 @@ type lastRing struct {
 	conn     *conn
 	pos      uint64 // where its next message will be
 	expected bool   // that is likely to be the port's next
+
+	nextOut uintptr // where its next line goes, in the ring that it last sent one by
 }
 
 // note records that a poll took messages from c's ring, and whether it took just one.
@@ -35,6 +42,23 @@ func (p *linePort) Expect(lane int) ring.Expected {
 		return ring.Expected{}
 	}
 	return p.last.conn.in.Expect(p.last.pos, uint32(labelOf(kindMessage, lane)))
+}
+
+// Await also starts to fetch the line that the port will send next. Two that exchange lines each write theirs before
+// they look for the other's, so the writer can own it beforehand.
+func (p *linePort) Await(peer int) {
+	if p.last.nextOut != 0 {
+		spin.ClaimAt(p.last.nextOut, len(ring.Line{}))
+		p.last.nextOut = 0
+	}
+	l := p.l
+	c := l.conns[peer].Load()
+	if c == nil || p.last.expected && p.last.conn == c || !l.mu.tryLock() {
+		return
+	}
+	p.last.conn = c
+	p.last.note(c, slices.Contains(l.rings, c))
+	l.mu.unlock()
 }
 
 func (p *linePort) TakeLine(arrived ring.Expected, message *ring.Line) (size int) {
@@ -69,6 +93,7 @@ func (p *linePort) SendLine(peer, lane int, message *ring.Line, size int) {
 		(*Port)(p).Send(peer, lane, message[:size])
 		return
 	}
+	p.last.nextOut = c.out.NextAddress()
 	c.link.mapper.Nudge(peer)
 	l.count.ringSent++
 	l.count.messagesSent++

@@ -116,10 +116,15 @@ func (c *Context) AddWord(bits uint64, to ident.Callback) bool {
 	return added
 }
 
-// TakeRound counts a contribution of a member, which the caller must add to that reduction unless the root is told
-// that it has bypassed the tree.
-func (ch *Chare) TakeRound(tag int64) reduction.Round {
-	return ch.takeRound(reduction.Stream{Tag: tag})
+// TakeRound counts a contribution of a member, and sets *r to its reduction. The caller must add it to that, unless
+// the root is told that it has bypassed the tree.
+func (ch *Chare) TakeRound(tag int64, r *reduction.Round) {
+	if tag != 0 {
+		*r = ch.takeRound(reduction.Stream{Tag: tag})
+		return
+	}
+	r.ID, r.Stream, r.N, r.Era = ch.ID, reduction.Stream{}, ch.Count, 0 // field by field, which saves a stall
+	ch.Count++
 }
 
 func (c *Collection) deliverResult(o reduction.Outcome) {

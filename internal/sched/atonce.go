@@ -7,7 +7,7 @@ type atOnce struct {
 	expected      bool   // false whenever an outbox is open
 	used          bool   // since the PE last ran out of work
 	batchesAtRest uint64 // the router's count at that time
-	writer        Writer // has memory once expected has been true
+	writer        Writer // has memory once it has been needed
 }
 
 func (a *atOnce) ready() bool { return a.expected && !a.used }
@@ -35,7 +35,13 @@ func (a *atOnce) expectIfAlone(w *Writer) {
 		_, _, rest, ok = cut(rest)
 	}
 	a.expected = ok && len(rest) == 0
-	if a.expected && a.writer.data == nil {
+	if a.expected {
+		a.makeWriter()
+	}
+}
+
+func (a *atOnce) makeWriter() {
+	if a.writer.data == nil {
 		a.writer = Writer{way: nowCopied, data: make([]byte, SmallBytes)}
 	}
 }

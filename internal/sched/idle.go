@@ -108,12 +108,9 @@ func (p *PE) Poll() bool {
 // of the one or a line of the other goes straight to the front of the empty queue, in far
 // fewer instructions than Poll needs. ReceiveDirect reports whether one did.
 func (p *PE) ReceiveDirect() bool {
-	var expected ring.Expected
-	if p.router.lines != nil {
-		expected = p.router.lines.Expect(p.lane)
-	}
-	if !expected.Valid() && p.router.port != nil {
-		return false // the network could have a message anywhere
+	expected, worthwhile := p.expectLine()
+	if !worthwhile {
+		return false
 	}
 	s, mark, size := p.inbox.slot(p.inbox.head), writtenMark(p.inbox.head), 0
 	line := (*ring.Line)(p.idle.taken[:])

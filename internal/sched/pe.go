@@ -72,6 +72,7 @@ type PE struct {
 	step     stepState
 	out      outboxes
 	atOnce   atOnce
+	inPlace  inPlace
 	lone     loneMessage
 	router   router
 	audience *Audience // of its multicasts, or nil

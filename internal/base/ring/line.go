@@ -78,6 +78,8 @@ type LinePort interface {
 	// Expect returns where the next message for lane is likely to arrive, if anywhere.
 	// That is good until the port is next used.
 	Expect(lane int) Expected
+	// Await says that the next message is likely to be from a peer, for Expect.
+	Await(peer int)
 	// TakeLine takes the message that has arrived there, if it is for that lane and fits,
 	// and returns its size. Otherwise it returns 0, and leaves the message to a poll.
 	TakeLine(arrived Expected, message *Line) (size int)
@@ -86,3 +88,6 @@ type LinePort interface {
 // A LineUser is a sink that wants its port's LinePort, and is given it when the port is
 // made. That keeps those methods out of the public API of package machine.
 type LineUser interface{ UseLinePort(LinePort) }
+
+// NextAddress returns where the next record will start, for a prefetch.
+func (w *Writer) NextAddress() uintptr { return uintptr(unsafe.Pointer(w.lineAt(w.Pos))) }

@@ -56,14 +56,22 @@ func greatest[N number](a, b []byte) {
 }
 
 func and(a, b []byte) {
-	for i, y := range b[:len(a)] {
-		a[i] &= y
+	x := numbers[uint64](a)
+	for i, y := range numbers[uint64](b)[:len(x)] {
+		x[i] &= y
+	}
+	for i := 8 * len(x); i < len(a); i++ {
+		a[i] &= b[i]
 	}
 }
 
 func or(a, b []byte) {
-	for i, y := range b[:len(a)] {
-		a[i] |= y
+	x := numbers[uint64](a)
+	for i, y := range numbers[uint64](b)[:len(x)] {
+		x[i] |= y
+	}
+	for i := 8 * len(x); i < len(a); i++ {
+		a[i] |= b[i]
 	}
 }
 
@@ -102,7 +110,7 @@ func newLeafwise(s spec, err error) *Op {
 	}
 	if len(s.Layout) == 1 && s.Kind != ExactSum {
 		if part := &s.Layout[0]; !part.Slice && part.Count == 1 && isOneRun(part) {
-			op.flatBytes, op.kernel = part.Size, leaves[part.Runs[0].Kind].kernels[s.Kind]
+			op.kernel = leaves[part.Runs[0].Kind].kernels[s.Kind]
 			if k := part.Runs[0].Kind; s.Kind == Sum && part.Size == 8 && (k == reflect.Float64 || k == reflect.Int64) {
 				op.Adds = k
 			}

@@ -33,11 +33,12 @@ const (
 	kindNothing Kind = 16 + iota
 	kindGather
 	kindCustom
+	kindOverlay // no checkpoint has it
 )
 
 var kindNames = map[Kind]string{
 	Sum: "Sum", Min: "Min", Max: "Max", And: "And", Or: "Or", ExactSum: "ExactSum",
-	kindNothing: "Arrive", kindGather: "Gather", kindCustom: "NewReducer",
+	kindNothing: "Arrive", kindGather: "Gather", kindCustom: "NewReducer", kindOverlay: "Overlay",
 }
 
 func (k Kind) String() string { return kindNames[k] }
@@ -57,9 +58,8 @@ type Op struct {
 	// caller in a hurry can do to a non-empty accumulator itself.
 	Adds reflect.Kind
 
-	flatBytes int    // with kernel: the size of a flat value that is one run of numbers
-	kernel    kernel // combines two of them
-	combine   func(acc, wire []byte) ([]byte, error)
+	kernel  kernel // combines two flat values that are one run of numbers; nil for any other type
+	combine func(acc, wire []byte) ([]byte, error)
 }
 
 // spec is all that another process needs to rebuild an Op.
@@ -105,10 +105,14 @@ var nothing = publish(&Op{spec: spec{Kind: kindNothing}})
 // Nothing returns the reducer of a reduction without data. Its accumulator stays empty.
 func Nothing() *Op { return nothing }
 
-// OfType returns a reducer without data that agrees only with itself, for values of p's type that travel by other ways.
-func OfType(p *codec.Plan) *Op {
-	return publish(&Op{spec: spec{Kind: kindNothing, Type: p.Type.String(), Hash: p.Hash}, err: p.Err()})
+// Overlay returns the reducer that stands for values of p's type which are only moved. Its contributions have one
+// length, and each byte is zero in all but one.
+func Overlay(p *codec.Plan) *Op {
+	return publish(&Op{spec: spec{Kind: kindOverlay, Type: p.Type.String(), Hash: p.Hash}, err: p.Err(), kernel: or})
 }
+
+// OfOneRun reports whether op combines one kind of number, with no padding. It then takes several values end to end too.
+func (op *Op) OfOneRun() bool { return op.kernel != nil }
 
 // Type names that of the values, or is "" if there are none.
 func (op *Op) Type() string { return op.spec.Type }
@@ -116,8 +120,8 @@ func (op *Op) Type() string { return op.spec.Type }
 // IsBuiltin reports whether op combines its values number by number.
 func (op *Op) IsBuiltin() bool { return op.spec.Kind < builtinKinds }
 
-// Collects reports whether op is that of a gather, or of a reduction without data.
-func (op *Op) Collects() bool { return op.spec.Kind == kindGather || op.spec.Kind == kindNothing }
+// Collects reports whether op combines nothing: it is that of a gather, an Overlay, or without data.
+func (op *Op) Collects() bool { return !op.IsBuiltin() && op.spec.Kind != kindCustom }
 
 // ID is the same in every process of a job.
 func (op *Op) ID() uint64 { return op.id }
@@ -170,6 +174,8 @@ func FromSpec(b []byte) (*Op, error) {
 		op = newLeafwise(s, nil)
 	case s.Kind == kindCustom:
 		return findCustom(op)
+	case s.Kind == kindOverlay:
+		op.kernel = or
 	case s.Kind != kindNothing && s.Kind != kindGather || s.Align < 0 || s.Align > 8:
 		return nil, errors.New("malformed reducer")
 	}
@@ -186,7 +192,7 @@ func (op *Op) KeepsForm() bool {
 
 // Add folds one contribution, in wire form, into acc. key gives its place in a gather.
 func (op *Op) Add(acc []byte, key uint64, wire []byte) ([]byte, error) {
-	if op.kernel != nil && len(acc) == op.flatBytes && len(wire) == op.flatBytes {
+	if op.kernel != nil && len(acc) == len(wire) {
 		op.kernel(acc, wire)
 		return acc, nil
 	}
@@ -204,12 +210,17 @@ func (op *Op) Add(acc []byte, key uint64, wire []byte) ([]byte, error) {
 // Merge folds another accumulator into acc.
 func (op *Op) Merge(acc, other []byte) ([]byte, error) {
 	switch {
+	case op.kernel != nil && len(acc) == len(other):
+		op.kernel(acc, other)
+		return acc, nil
 	case op.err != nil || op.spec.Kind == kindNothing || len(other) == 0:
 		return acc, op.err
 	case len(acc) == 0 || op.spec.Kind == kindGather:
 		return append(acc, other...), nil
 	case op.spec.Kind == ExactSum:
 		return op.named(mergeExact(op.spec.Layout, acc, other))
+	case op.spec.Kind == kindOverlay:
+		return op.named(acc, errMalformed)
 	case op.spec.Kind == kindCustom:
 		return op.named(op.combine(acc, other))
 	}

@@ -173,7 +173,7 @@ func (k Call) length(rank, part int) int {
 	case "ReduceScatter":
 		dice = k.roll(2, part)
 	}
-	return min([...]int{0, 1, 1, 3, 17, k.Longest / 7, k.Longest - dice/16%3, k.Longest}[dice%8], k.Longest)
+	return min([...]int{0, 1, 1, 3, 17, k.Longest / 7, max(k.Longest-dice/16%3, 0), k.Longest}[dice%8], k.Longest)
 }
 
 func check[V any](c *chare.Ctx, k Call, s sort[V]) {

@@ -156,6 +156,9 @@ func (r *packetRing) freeRoom() {
 	}
 }
 
+// Await has nothing to do, since a port has one ring for all its peers.
+func (*port) Await(int) {}
+
 func (p *port) Expect(lane int) ring.Expected {
 	if p.ring == nil {
 		return ring.Expected{}

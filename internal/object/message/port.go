@@ -124,24 +124,31 @@ func Send[H any](p *Port, to Envelope, header H, parts ...[]byte) {
 	p.s.Commit()
 }
 
-// SendWithTail is Send for a header and two parts, with no padding between those. The second may be large, and is
-// sent from where it lies if the network can do that.
-func SendWithTail[H any](p *Port, to Envelope, header H, head, tail []byte) {
+// SendNow is Send for a message that another PE waits for. It has a header and two parts, with no padding between
+// those. The second may be large, and is sent from where it lies if the network can do that.
+func SendNow[H any](p *Port, to Envelope, header H, head, tail []byte) {
 	n, s := raw.SizeOf[H]()+len(head), p.s
-	if len(tail) > sched.StreamBytes && to.To != EveryPE && to.Priority == 0 && s.Remote(to.To) && s.Plain() && !p.HasNewGroups() {
+	plain := to.To != EveryPE && to.Priority == 0 && !p.HasNewGroups()
+	if plain && len(tail) > sched.StreamBytes && s.Remote(to.To) && s.Plain() {
 		b := s.ReserveHead(sched.Head(to.Kind, to.Label), n, len(tail))
 		raw.Store(b, header)
 		copy(b[raw.SizeOf[H]():], head)
 		s.CommitWithTail(to.To, tail)
 		return
 	}
-	b := p.Reserve(to, n+len(tail))
+	var b []byte
+	if plain {
+		b = s.ReserveAtOnce(to.To, sched.Head(to.Kind, to.Label), n+len(tail))
+	} else {
+		b = p.Reserve(to, n+len(tail))
+	}
 	raw.Store(b, header)
 	copy(b[raw.SizeOf[H]():], head)
 	if len(tail) > 0 {
 		bulk.Copy(b[n:], tail)
 	}
 	s.Commit()
+	s.Flush()
 }
 
 // SendValue sends a value of any type that can travel, which Unpack reads.

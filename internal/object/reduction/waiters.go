@@ -22,7 +22,7 @@ const (
 	Scan
 	Exscan
 	Split
-	Allgather // these need to know where each rank is
+	Allgather // the teams of these need to know where each rank is
 	Alltoall
 	ReduceScatter
 )
@@ -33,9 +33,6 @@ func (k CallKind) String() string { return callNames[k] }
 
 // NeedsRanks reports whether the members must be numbered without a gap.
 func (k CallKind) NeedsRanks() bool { return k >= Share }
-
-// ListsRanks reports whether the roll has every member.
-func (k CallKind) ListsRanks() bool { return k >= Allgather }
 
 // Disagreement returns the error for values that cannot be combined.
 func (k CallKind) Disagreement(err error) error {
@@ -57,15 +54,18 @@ const (
 type Call struct {
 	Kind    CallKind
 	Measure Measure
-	Large   bool   // the value is not in the contribution
-	Shape   uint32 // sums up the lengths of such a value's slices
+	ByTeam  bool   // the values are not in the contributions
+	Shape   uint32 // sums up the lengths of a large value's slices
 	Number  int
 }
+
+// ListsRanks reports whether the roll has every member.
+func (c Call) ListsRanks() bool { return c.ByTeam && c.Kind >= Allgather }
 
 // Callback returns the one that stands for c in a Spec.
 func (c Call) Callback() ident.Callback {
 	id := ident.ID(c.Kind) | ident.ID(c.Measure)<<8 | ident.ID(c.Shape)<<32
-	if c.Large {
+	if c.ByTeam {
 		id |= 1 << 16
 	}
 	return ident.Callback{Target: ident.Ref{ID: id, Key: uint64(c.Number)}, Entry: ident.ModeWaiters}
@@ -104,11 +104,11 @@ func (s Spec) call() string {
 	return text
 }
 
-// Attendee is a PE on which a member waits. Unless the kind ListsRanks, it may stand for several.
+// Attendee is a PE on which a member waits. Unless the call ListsRanks, it may stand for several.
 type Attendee struct{ PE, Rank int32 }
 
 func (p *partial) attend(pe int, rank uint64) {
-	if last := len(p.roll) - 1; last < 0 || p.roll[last].PE != int32(pe) || CallOf(p.To).Kind.ListsRanks() {
+	if last := len(p.roll) - 1; last < 0 || p.roll[last].PE != int32(pe) || CallOf(p.To).ListsRanks() {
 		p.roll = append(p.roll, Attendee{int32(pe), int32(rank)})
 	}
 }

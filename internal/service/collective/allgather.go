@@ -4,15 +4,18 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/charmgo-hpc/charmgo/internal/data/codec"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 )
 
 // Allgather returns every member's v, by rank.
 func Allgather[V any](s *Service, c *object.Context, scope Scope, v V) []V {
-	k := s.begin(c, scope, reduction.Allgather, opOfType[V]())
-	x := valuesOf[V](s, k, codec.For[V]())
+	op, plan := opOfType[V]()
+	k := s.begin(c, scope, reduction.Allgather, op)
+	if s.isTiny(plan, k.size) {
+		return allgatherTiny(s, k, &v)
+	}
+	x := valuesOf[V](s, k, plan)
 	x.one[0] = v
 	x.in = x.one[:]
 	s.join(k, nil)

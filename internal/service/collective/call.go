@@ -20,31 +20,56 @@ type call struct {
 	rank, size int // if the kind needs ranks
 
 	// What the member gives and gets. The kind says which is used.
-	wire   []byte // a small value to reduce, and then the result
+	wire   []byte // a small value to reduce, if it has been copied; and then the result
 	vector *vector
 	values values
-	parts  int // how many of those there are, if that must be the size
 	split  splitting
 
+	guest   bool // so it has no round yet
 	spanned bool
 	served  bool  // an agent has done it
 	leads   *team // whose agent it is to be
 }
 
-// begin starts the running method's call. The caller fills it in, and then calls join and end.
+// begin starts the running method's call, and gives it its place in line. The caller fills it in, and then calls join and end.
 func (s *Service) begin(c *object.Context, scope Scope, kind reduction.CallKind, op *reducer.Op) *call {
 	c.MayWait(kind.String())
+	ch := c.Chare()
+	if op == nil || op.Err() != nil || ch.ID.Class() < ident.ClassArray {
+		s.refuse(c, kind, op)
+	}
+	k := s.spareCalls.TakeOrNew()
+	k.c, k.Scope = c, scope
+	k.Call = reduction.Call{Kind: kind}
+	k.spec.Op = op
+	k.wire = k.wire[:0]
+	k.weight = ch.Weight
+	k.size = 0
+	k.served = false
+	k.guest = scope.Over.Array == 0 && ch.IsGuest()
+	if scope.Over.Array != 0 {
+		k.round = s.sections.TakeRound(ch, scope.Over, scope.Tag)
+	} else if !k.guest {
+		ch.TakeRound(scope.Tag, &k.round)
+	}
+	if kind.NeedsRanks() {
+		k.rank, k.size = s.place(c, scope.Over, kind.String()) // which may wait
+	}
+	return k
+}
+
+func (s *Service) refuse(c *object.Context, kind reduction.CallKind, op *reducer.Op) {
 	s.checkMember(c, kind.String())
 	if op == nil {
 		s.s.Abort(ident.ErrZero("Reducer"))
 	}
-	s.pe.Port().Must(op.Err())
-	k := s.spareCalls.TakeOrNew()
-	k.c, k.Scope, k.Call, k.spec.Op = c, scope, reduction.Call{Kind: kind}, op
-	k.wire = k.wire[:0]
-	k.size = 0
-	k.served = false
-	return k
+	s.s.Abort(op.Err())
+}
+
+func (s *Service) checkParts(k *call, parts int) {
+	if parts != k.size {
+		s.s.Abortf("%v was given %d parts, but needs one for each of the %d members", k.Kind, parts, k.size)
+	}
 }
 
 func (s *Service) end(k *call) {
@@ -54,13 +79,10 @@ func (s *Service) end(k *call) {
 	}
 }
 
-// isReducedByPoll reports whether a poll gives the result, so that no agent is needed.
-func isReducedByPoll(c reduction.Call) bool { return c.Kind <= reduction.AllreduceInto && !c.Large }
-
 // needsPoll reports whether a standing team cannot do a call. The program's own reducers might not give every PE
 // the same result, and their values have any size.
 func needsPoll(c reduction.Call, op *reducer.Op) bool {
-	return isReducedByPoll(c) && !op.IsBuiltin() && !op.Collects()
+	return !c.ByTeam && !op.IsBuiltin() && !op.Collects()
 }
 
 // join does a call. value is what a poll would reduce, and the result of that is valid until the next wait.
@@ -68,21 +90,9 @@ func (s *Service) join(k *call, value []byte) (result []byte) {
 	if s.spans != nil && !k.spanned {
 		return s.joinInSpan(k, value)
 	}
-	ch := k.c.Chare()
 	k.spec.To = k.Callback()
-	k.weight = ch.Weight
-	guest := k.Over.Array == 0 && ch.IsGuest()
-	switch {
-	case k.Over.Array != 0:
-		k.round = s.sections.TakeRound(ch, k.Over, k.Tag)
-	case !guest:
-		k.round = ch.TakeRound(k.Tag)
-	}
-	if k.Kind.NeedsRanks() {
-		s.findRank(k) // this may wait, and so comes after the call has its place in line
-	}
 	switch t := s.standingFor(k); {
-	case guest:
+	case k.guest:
 		s.pollAsGuest(k, value)
 	case t == nil:
 		s.poll(k, value)
@@ -115,22 +125,9 @@ func (s *Service) afterWait(k *call, wire []byte) []byte {
 	return wire
 }
 
-func (s *Service) findRank(k *call) {
-	k.rank, k.size = s.place(k.c, k.Over, k.Kind.String())
-	switch k.Kind {
-	case reduction.Share:
-		if k.Number < 0 || k.Number >= k.size {
-			s.s.Abortf("Share was given root %d, but the ranks are 0 to %d", k.Number, k.size-1)
-		}
-	case reduction.Alltoall, reduction.ReduceScatter:
-		if k.parts != k.size {
-			s.s.Abortf("%v was given %d parts, but needs one for each of the %d members", k.Kind, k.parts, k.size)
-		}
-	}
-}
-
-// sign sums up what the members must agree on.
-func (k *call) sign() uint32 {
+// stamp returns that of the call's letters. Its sign sums up what the members must agree on.
+func (k *call) stamp() stamp {
 	to := k.spec.To.Target
-	return uint32(mix.Bits(k.spec.Op.ID() + mix.Nth(uint64(to.ID)) + to.Key<<20))
+	sign := mix.Bits(k.spec.Op.ID() + uint64(to.ID)*0x9e3779b97f4a7c15 + to.Key*0xc2b2ae3d27d4eb4f)
+	return stamp(k.round.N<<32 | sign>>32)
 }

@@ -21,21 +21,28 @@ const _ = labelDirect - uint16(ways)
 
 // letterHeader starts a letter. With it, 24 bytes of data still fit a cache line.
 type letterHeader struct {
-	Team        uint64
-	Round, Sign uint32
-	From, N     uint32
+	Team   uint64
+	Stamp  stamp
+	Serial uint64 // the sender, above its count of such letters
 }
 
+// stamp has the low half of a round's number, above the sign of its calls.
+type stamp uint64
+
+func (s stamp) round() uint32 { return uint32(s >> 32) }
+
+func serialOf(from int32, n uint32) uint64 { return uint64(from)<<32 | uint64(n) }
+
 type letterName struct {
-	way     way
-	from, n uint32
+	way    way
+	serial uint64
 }
 
 // letter is one that came before the agent asked for it.
 type letter struct {
-	round, sign uint32
-	data        []byte
-	parcel      sched.Parcel // holds large data where it came
+	stamp  stamp
+	data   []byte
+	parcel sched.Parcel // holds large data where it came
 }
 
 // mailbox is a team's letters.
@@ -63,18 +70,25 @@ func (t *team) countAt(position int) *count {
 // send sends head and then tail, at once, since others wait for that. to is this PE's position unless the way is toOne.
 func (t *team) send(w way, to int, head, tail []byte) {
 	s, sent := t.s, &t.countAt(to).sent[w]
-	h := letterHeader{t.name, uint32(t.round.N), t.sign, uint32(t.pes[t.me]), *sent}
+	h := letterHeader{t.name, t.stamp, serialOf(t.pes[t.me], *sent)}
 	*sent++
-	envelope := message.Envelope{To: int(t.pes[to]), Kind: s.kind, Label: uint16(w)}
-	if t.direct {
-		envelope.Label |= labelDirect
+	envelope := message.Envelope{To: int(t.pes[to]), Kind: s.kind, Label: t.label(w)}
+	if w == toOne && !s.s.Covered() {
+		message.SendNow(s.pe.Port(), envelope, h, head, tail)
+		return
 	}
 	if w != toOne {
 		envelope.To = t.address(w)
 	}
-	message.SendWithTail(s.pe.Port(), envelope, h, head, tail)
+	s.s.Aside(func() { message.SendNow(s.pe.Port(), envelope, h, head, tail) }) // a Finish waits for the methods
 	s.s.Addressing(nil)
-	s.s.Flush()
+}
+
+func (t *team) label(w way) uint16 {
+	if t.direct {
+		return uint16(w) | labelDirect
+	}
+	return uint16(w)
 }
 
 // address returns the destination of a letter to many, and gives the PE its audience.
@@ -102,15 +116,19 @@ func (t *team) address(w way) (to int) {
 // receive returns the next letter from a position, which is valid until the next one is asked for.
 func (t *team) receive(w way, from int) []byte {
 	received := &t.countAt(from).received[w]
-	name := letterName{w, uint32(t.pes[from]), *received}
+	name := letterName{w, serialOf(t.pes[from], *received)}
 	*received++
 	t.release()
 	if len(t.letters) > 0 {
-		if l, ok := t.letters[name]; ok && t.isCurrent(l.round, l.sign) {
+		if l, ok := t.letters[name]; ok && t.isCurrent(l.stamp) {
 			delete(t.letters, name)
 			t.taken = l
 			return l.data
 		}
+	}
+	expected := letterHeader{t.name, t.stamp, name.serial}
+	if data, ok := t.s.s.ReceiveInPlace(int(t.pes[from]), sched.Head(t.s.kind, t.label(w)), raw.BytesOf(&expected)); ok {
+		return data
 	}
 	t.awaiting, t.awaited = true, name
 	data := t.agent.Wait(t.calls[0].Kind.String())
@@ -122,9 +140,7 @@ func (t *team) receive(w way, from int) []byte {
 }
 
 // isCurrent reports whether a letter is of the round that is running. A poll has seen to that for its own.
-func (t *team) isCurrent(round, sign uint32) bool {
-	return !t.direct || round == uint32(t.round.N) && sign == t.sign
-}
+func (t *team) isCurrent(s stamp) bool { return !t.direct || s == t.stamp }
 
 func (s *Service) onLetter(m message.Message) {
 	h, data := raw.View[letterHeader](m.Body), m.Body[raw.SizeOf[letterHeader]():]
@@ -136,8 +152,8 @@ func (s *Service) onLetter(m message.Message) {
 		t = s.team(h.Team)
 		s.recent = t
 	}
-	name := letterName{way(m.Label &^ labelDirect), h.From, h.N}
-	if t.awaiting && name == t.awaited && t.isCurrent(h.Round, h.Sign) {
+	name := letterName{way(m.Label &^ labelDirect), h.Serial}
+	if t.awaiting && name == t.awaited && t.isCurrent(h.Stamp) {
 		t.awaiting = false
 		t.agent.Wake(data)
 		return
@@ -146,9 +162,9 @@ func (s *Service) onLetter(m message.Message) {
 	if !kept {
 		data = s.wires.Clone(data)
 	}
-	mapx.Put(&t.letters, name, letter{h.Round, h.Sign, data, parcel})
+	mapx.Put(&t.letters, name, letter{h.Stamp, data, parcel})
 	if t.stands {
-		t.checkLetter(h.Round, h.Sign)
+		t.checkLetter(h.Stamp)
 	}
 }
 

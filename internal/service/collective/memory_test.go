@@ -35,7 +35,7 @@ func expectNoAllocations[V any](c *ctx, v V, op chare.Reducer[V], opts ...chare.
 	chare.Barrier(c)
 }
 
-var reduceSteadily = threaded(func(_ *cell, c *ctx, _ none) {
+var reduceSteadily = threaded(func(_ *cell, c *ctx, all done) {
 	type fields struct {
 		Steps int
 		U, V  []float32
@@ -48,14 +48,15 @@ var reduceSteadily = threaded(func(_ *cell, c *ctx, _ none) {
 		expectNoAllocations(c, make([]float64, n), chare.ExactSum[[]float64]())
 		expectNoAllocations(c, fields{0, make([]float32, n), make([]float32, n)}, chare.Max[fields](), over)
 	}
+	chare.Arrive(c, all)
 })
 
 func countAllocations(c *ctx) error {
 	debug.SetGCPercent(-1)
 	for _, perPE := range []int{1, 3} {
-		a := chare.NewArray(c, chare.Shape{perPE * c.NumPEs()}, idle, none{})
-		chare.Broadcast(c, a, reduceSteadily, none{})
-		chare.WaitQuiescence(c)
+		all := chare.NewFuture[none](c)
+		chare.NewArray(c, chare.Shape{perPE * c.NumPEs()}, reduceSteadily, all.Callback())
+		all.Get(c)
 	}
 	return nil
 }

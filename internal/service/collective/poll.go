@@ -51,7 +51,7 @@ func (s *Service) meet(k *call) {
 }
 
 // outcome starts a labelOutcome. The names of the round follow, then the roster, and then the result. The roster
-// has the PE of each rank if the kind lists ranks, and otherwise the team's PEs, or nothing if that is all or there is none.
+// has the PE of each rank if the call lists ranks, and otherwise the team's PEs, or nothing if that is all or there is none.
 type outcome struct {
 	Roster int32
 	Names  int16
@@ -81,12 +81,12 @@ func (s *Service) announce(o reduction.Outcome, whole object.Whole) {
 		}
 	})
 	var roster []int32
-	if call.Kind.ListsRanks() {
+	if call.ListsRanks() {
 		roster = make([]int32, o.Members)
 		for _, member := range o.Roll {
 			roster[member.Rank] = member.PE
 		}
-	} else if audience != nil && (stands || !isReducedByPoll(call)) {
+	} else if audience != nil && (stands || call.ByTeam) {
 		for _, member := range o.Roll {
 			roster = append(roster, member.PE)
 		}
@@ -113,11 +113,11 @@ func (s *Service) onOutcome(m message.Message) {
 	here := s.endMeetings(names)
 	first := here.calls[0]
 	var t *team
-	if h.Stands || !isReducedByPoll(first.Call) {
+	if h.Stands || first.ByTeam {
 		t = s.team(names[0])
-		t.form(raw.Elements[int32](roster), first.Kind.ListsRanks())
+		t.form(raw.Elements[int32](roster), first.ListsRanks())
 	}
-	if !isReducedByPoll(first.Call) {
+	if first.ByTeam {
 		t.enter(here.calls, false)
 		first.leads = t
 	}

@@ -16,9 +16,14 @@ import (
 
 // Alltoall sends each member its part, and returns those that were sent to the caller, by rank.
 func Alltoall[V any](s *Service, c *object.Context, scope Scope, parts []V) []V {
-	k := s.begin(c, scope, reduction.Alltoall, opOfType[V]())
-	x := valuesOf[V](s, k, codec.For[V]())
-	x.in, k.parts = parts, len(parts)
+	op, plan := opOfType[V]()
+	k := s.begin(c, scope, reduction.Alltoall, op)
+	s.checkParts(k, len(parts))
+	if s.isTiny(plan, k.size) && s.isTiny(plan, k.size*(k.size-1)) {
+		return alltoallTiny(s, k, parts)
+	}
+	x := valuesOf[V](s, k, plan)
+	x.in = parts
 	s.join(k, nil)
 	_, all := x.end()
 	return all
@@ -51,7 +56,7 @@ type (
 func (t *team) deliver(fill filler, take taker) {
 	everyone := t.everyone()
 	if t.far.n == everyone.n {
-		t.route(&everyone, fill, take)
+		t.route(everyone, fill, take)
 		return
 	}
 	all, marks := t.s.newBag(), make([]mark, everyone.n+1)
@@ -62,7 +67,7 @@ func (t *team) deliver(fill filler, take taker) {
 	filled := func(to int, b *bag) { b.addPart(all, marks[to], marks[to+1]) }
 	total := raw.Load[int64](t.combine(adding, binary.NativeEndian.AppendUint64(t.acc[:0], uint64(all.len()))))
 	if each := total / int64(everyone.n) / int64(everyone.n); t.s.s.InPieces(int(each)) { // each fills letters of its own
-		t.route(&everyone, filled, take)
+		t.route(everyone, filled, take)
 	} else {
 		t.funnel(filled, take)
 	}
@@ -132,7 +137,7 @@ func (t *team) sortAtHead(own *bag) *bag {
 	for i := 1; i < near.n; i++ {
 		eachPacket(t.stream(toOne, near.at(i)), toHeads)
 	}
-	t.route(&t.far, func(to int, b *bag) {
+	t.route(t.far, func(to int, b *bag) {
 		if packets := byHead[to]; packets != nil {
 			b.addAll(packets)
 			b.addNumber(0)
@@ -155,7 +160,7 @@ func (t *team) sortAtHead(own *bag) *bag {
 
 // routing is the state of a route.
 type routing struct {
-	*ring
+	ring
 	passing *bag         // packets on their way, each numbered with the distance from its sender to its end
 	large   map[int]*bag // by that distance
 	due     []int        // the distances from which those come
@@ -166,8 +171,8 @@ type routing struct {
 // In each of log P steps a PE sends to the one that is a power of two ahead (Bruck). What is for that one goes along.
 // What is for another goes as a packet, in the step of each bit of its distance. But if it is large, an
 // empty packet says so, and it is sent straight there afterwards.
-func (t *team) route(ring *ring, fill filler, take taker) {
-	x, one := routing{ring: ring, passing: t.s.newBag()}, t.s.newBag()
+func (t *team) route(among ring, fill filler, take taker) {
+	x, one := routing{ring: among, passing: t.s.newBag()}, t.s.newBag()
 	for distance := 3; distance < x.n; distance++ {
 		if distance&(distance-1) == 0 {
 			continue

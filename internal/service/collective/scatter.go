@@ -10,8 +10,12 @@ import (
 // ReduceScatter returns the result of reducing the part that each member has for the caller.
 func ReduceScatter[V any](s *Service, c *object.Context, scope Scope, op *reducer.Op, plan *codec.Plan, parts []V) V {
 	k := s.begin(c, scope, reduction.ReduceScatter, op)
+	s.checkParts(k, len(parts))
+	if op.OfOneRun() && s.isTiny(plan, k.size) {
+		return reduceScatterTiny(s, k, parts)
+	}
 	x := valuesOf[V](s, k, plan)
-	x.in, x.out, k.parts = parts, x.one[:], len(parts)
+	x.in, x.out = parts, x.one[:]
 	s.join(k, nil)
 	result, _ := x.end()
 	return result

@@ -11,9 +11,17 @@ import (
 
 // Share gives every member the *v of the one whose rank is root.
 func Share[V any](s *Service, c *object.Context, scope Scope, root int, v *V) {
-	k := s.begin(c, scope, reduction.Share, opOfType[V]())
+	op, plan := opOfType[V]()
+	k := s.begin(c, scope, reduction.Share, op)
+	if root < 0 || root >= k.size {
+		s.s.Abortf("Share was given root %d, but the ranks are 0 to %d", root, k.size-1)
+	}
 	k.Measure, k.Number = reduction.Root, root
-	x := valuesOf[V](s, k, codec.For[V]())
+	if s.isTiny(plan, 1) {
+		shareTiny(s, k, v)
+		return
+	}
+	x := valuesOf[V](s, k, plan)
 	x.one[0] = *v
 	x.in, x.out = x.one[:], x.one[:]
 	s.join(k, nil)

@@ -21,6 +21,7 @@ type splitting struct {
 // Split returns the section of the members that have the caller's color, or the zero one if that is negative.
 func (s *Service) Split(c *object.Context, scope Scope, color, key int) ident.Section {
 	k := s.begin(c, scope, reduction.Split, reducer.Nothing())
+	k.ByTeam = true
 	k.split = splitting{color: color, key: key}
 	s.join(k, nil)
 	section := k.split.section

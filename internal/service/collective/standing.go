@@ -115,7 +115,7 @@ func (s *Service) standingFor(k *call) *team {
 		return nil
 	}
 	t := seat.team
-	fits := !t.running && k.round.N >= t.passed && (seat.weight == k.weight || k.Over.Array != 0) && (t.ranks != nil || !k.Kind.ListsRanks())
+	fits := !t.running && k.round.N >= t.passed && (seat.weight == k.weight || k.Over.Array != 0) && (t.ranks != nil || !k.ListsRanks())
 	if fits && len(t.gathered) > 0 {
 		first := t.gathered[0]
 		fits = first.round.N == k.round.N && first.Call == k.Call && first.spec.Op == k.spec.Op
@@ -129,7 +129,9 @@ func (s *Service) standingFor(k *call) *team {
 
 // gather adds a call to the next round, and reports whether it has entered that, so that the call must lead.
 func (t *team) gather(k *call, value []byte) (entered bool) {
-	k.wire = append(k.wire, value...)
+	if len(k.wire) == 0 {
+		k.wire = append(k.wire, value...)
+	}
 	t.gathered = append(t.gathered, k)
 	if len(t.gathered) < len(t.seated) {
 		return false
@@ -165,16 +167,16 @@ func (s *Service) noteBegun(r reduction.Round) {
 
 func (t *team) checkMail() {
 	for _, l := range t.letters {
-		t.checkLetter(l.round, l.sign)
+		t.checkLetter(l.stamp)
 	}
 }
 
 // checkLetter revokes a standing team if another PE is in a round that this one will not do as it does.
-func (t *team) checkLetter(round, sign uint32) {
-	since := func(n uint64) int32 { return int32(round - uint32(n)) }
+func (t *team) checkLetter(s stamp) {
+	since := func(n uint64) int32 { return int32(s.round() - uint32(n)) }
 	switch {
 	case t.running && since(t.round.N) == 0:
-		if sign != t.sign {
+		if s != t.stamp {
 			t.revokeAfter(t.last)
 		}
 	case t.running && since(t.round.N) < 0:

@@ -22,7 +22,7 @@ type team struct {
 	direct    bool // that bypasses the root
 	cancelled bool // and has fallen back on a poll
 	round     reduction.Round
-	sign      uint32
+	stamp     stamp
 	calls     []*call // by rank, if they have any
 	agent     *object.Context
 	acc       []byte // a small partial result
@@ -156,9 +156,9 @@ func (l *layout) listRanks(peByRank []int32) {
 func (t *team) enter(calls []*call, direct bool) {
 	first := calls[0]
 	t.running, t.direct = true, direct
-	t.round, t.sign = first.round, first.sign()
+	t.round, t.stamp = first.round, first.stamp()
 	t.calls = append(t.calls[:0], calls...)
-	if len(calls) > 1 && first.Kind.NeedsRanks() {
+	if len(calls) > 1 && first.ByTeam && first.Kind.NeedsRanks() {
 		slices.SortFunc(t.calls, func(a, b *call) int { return cmp.Compare(a.rank, b.rank) })
 	}
 }
@@ -201,6 +201,10 @@ func (t *team) runUnlessCancelled(k *call) (woken []byte) {
 			woken, _ = recover().(cancellation)
 		}
 	}()
+	if !k.ByTeam {
+		t.reduceSmall(k.spec.Op)
+		return nil
+	}
 	switch k.Kind {
 	case reduction.Share:
 		t.share(k.Number)
@@ -215,11 +219,7 @@ func (t *team) runUnlessCancelled(k *call) (woken []byte) {
 	case reduction.ReduceScatter:
 		t.reduceScatter(k.spec.Op)
 	default:
-		if k.Large {
-			t.reduceVectors()
-		} else {
-			t.reduceSmall(k.spec.Op)
-		}
+		t.reduceVectors()
 	}
 	return nil
 }

@@ -31,6 +31,7 @@ type typed[V any] struct {
 
 // valuesOf gives a call its values. The last call's serve again, if they had the same type.
 func valuesOf[V any](s *Service, k *call, plan *codec.Plan) *typed[V] {
+	k.ByTeam = true
 	x, ok := k.values.(*typed[V])
 	if !ok {
 		x = &typed[V]{k: k, s: s, plan: plan}
@@ -110,13 +111,18 @@ func (x *typed[V]) room(n int) []byte {
 }
 
 // typeOps saves the lookups of the reducer that stands for a type.
-var typeOps registry.TypeCache[*reducer.Op]
+var typeOps registry.TypeCache[typeOp]
 
-func opOfType[V any]() *reducer.Op {
-	if op := typeOps.Get(registry.TypeKey[V]()); op != nil {
-		return *op
+type typeOp struct {
+	op   *reducer.Op
+	plan *codec.Plan
+}
+
+func opOfType[V any]() (*reducer.Op, *codec.Plan) {
+	found := typeOps.Get(registry.TypeKey[V]())
+	if found == nil {
+		found = &typeOp{reducer.Overlay(codec.For[V]()), codec.For[V]()}
+		typeOps.Put(registry.TypeKey[V](), *found)
 	}
-	op := reducer.OfType(codec.For[V]())
-	typeOps.Put(registry.TypeKey[V](), op)
-	return op
+	return found.op, found.plan
 }

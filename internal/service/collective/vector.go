@@ -21,7 +21,7 @@ type vector struct {
 var vectors = sync.Pool{New: func() any { return new(vector) }}
 
 func (k *call) newVector() *vector {
-	k.Large = true
+	k.ByTeam = true
 	k.vector = vectors.Get().(*vector)
 	k.vector.absorbed = false
 	return k.vector

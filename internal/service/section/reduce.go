@@ -33,7 +33,7 @@ func (s *Service) Contribute(c *object.Context, over ident.Section, spec reducti
 	s.Add(s.TakeRound(c.Chare(), over, tag), c.Chare().Ref, spec, value)
 }
 
-// TakeRound is [object.Chare.TakeRound] over a section.
+// TakeRound is like [object.Chare.TakeRound], over a section.
 func (s *Service) TakeRound(ch *object.Chare, over ident.Section, tag int64) reduction.Round {
 	s.checkCollection(ch, over)
 	return s.counts.Make(ch).of(over.Number).Take(over.Array, reduction.Stream{Section: over.Number, Tag: tag}, s.pe.Origin())
