@@ -47,6 +47,8 @@ type port struct {
 type packetRing struct {
 	writer ring.Writer
 	reader ring.Reader
+
+	expectedAt uint64
 }
 
 type arrival struct {
@@ -106,7 +108,7 @@ func (p *port) putInRing(label uint32, data []byte) bool {
 	}
 	if p.ring == nil {
 		r := ring.Over(make([]byte, ring.Bytes(ring.MinSize)), ring.MinSize, false)
-		p.ring = &packetRing{ring.Writer{Ring: r}, ring.Reader{Ring: r}}
+		p.ring = &packetRing{writer: ring.Writer{Ring: r}, reader: ring.Reader{Ring: r}}
 	}
 	var line ring.Line
 	if len(data) <= len(line) {
@@ -163,10 +165,14 @@ func (p *port) Expect(lane int) ring.Expected {
 	if p.ring == nil {
 		return ring.Expected{}
 	}
+	p.ring.expectedAt = p.ring.reader.Pos
 	return p.ring.reader.Expect(p.ring.reader.Pos, uint32(lane))
 }
 
 func (p *port) TakeLine(arrived ring.Expected, message *ring.Line) int {
+	if p.ring.expectedAt != p.ring.reader.Pos { // the watcher has read on
+		return 0
+	}
 	size := p.ring.reader.TakeLine(arrived, message)
 	p.ring.freeRoom()
 	return size
