@@ -38,6 +38,7 @@ var examples = []struct {
 	{"md", "-cells 3 -atoms 3 -steps 22 -every 8", `^729 atoms, \d+ steps, energy conserved .*\nmatches the sequential run\n$`},
 	{"barneshut", "-bodies 1000 -pieces 7 -steps 2", `matches direct summation`},
 	{"sort", "-n 3000 -parts 5", `^sorted 3000 numbers, at most 6\d\d in a part\nsorted 3000 words`},
+	{"wordcount", "-members 7 -out TEMP/counts", `^\d{3} words, \d{3} different, in .*\nmatches the sequential count\n$`},
 }
 
 // shorter overrides some arguments under -short, which is for an emulated processor.
@@ -87,6 +88,33 @@ func launched(t testing.TB, name string, args ...string) jobtest.Result {
 	return jobtest.Run(t, jobtest.Job{Binary: binary(t, name), Args: args})
 }
 
+// inTempDir gives each argument that starts with TEMP/ a new folder in its place.
+func inTempDir(t *testing.T, args []string) []string {
+	for i, arg := range args {
+		if name, ok := strings.CutPrefix(arg, "TEMP/"); ok {
+			args[i] = filepath.Join(t.TempDir(), name)
+		}
+	}
+	return args
+}
+
+func TestWordCountReadsTextAsItIsSaved(t *testing.T) {
+	dir := t.TempDir()
+	in, out := filepath.Join(dir, "in"), filepath.Join(dir, "out")
+	count := func(text string) jobtest.Result {
+		if err := os.WriteFile(in, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return alone(t, "wordcount", "+p2", "-members", "1", "-in", in, "-out", out)
+	}
+	count("\ufeffCafé, café!\r\n\r\nthe end").OK(t)
+	count("c\x00a\x00f\x00").Fails(t, "is not text in UTF-8")
+	count("caf\xe9").Fails(t, "is not text in UTF-8")
+	if got, err := os.ReadFile(out); string(got) != "café\t2\nend\t1\nthe\t1\n" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestExamples(t *testing.T) {
 	type layout struct {
 		run     func(testing.TB, string, ...string) jobtest.Result
@@ -104,7 +132,7 @@ func TestExamples(t *testing.T) {
 		}
 		for _, l := range layouts {
 			t.Run(e.name+"/"+l.options, func(t *testing.T) {
-				out := l.run(t, e.name, strings.Fields(l.options+" "+e.args)...).OK(t)
+				out := l.run(t, e.name, inTempDir(t, strings.Fields(l.options+" "+e.args))...).OK(t)
 				if !regexp.MustCompile(e.stdout).MatchString(out) {
 					t.Errorf("stdout does not match %#q:\n%s", e.stdout, out)
 				}

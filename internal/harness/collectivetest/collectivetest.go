@@ -22,11 +22,9 @@ type Call struct {
 	Options    []chare.Option
 }
 
-// Names has the collectives that Do draws.
-var Names = []string{"Barrier", "Allreduce", "AllreduceInto", "Share", "Allgather", "Alltoall", "ReduceScatter", "Scan", "Exscan"}
+var names = []string{"Barrier", "Allreduce", "AllreduceInto", "Share", "Allgather", "Alltoall", "ReduceScatter", "Scan", "Exscan"}
 
-// Name returns that of the collective.
-func (k Call) Name() string { return Names[k.roll(0)%len(Names)] }
+func (k Call) name() string { return names[k.roll(0)%len(names)] }
 
 // roll returns a number that depends only on the dice and on some others.
 func (k Call) roll(others ...int) int {
@@ -165,7 +163,7 @@ var tallies = sort[map[string]int]{
 // length returns one that is mostly short. Where the collective lets them differ, they do.
 func (k Call) length(rank, part int) int {
 	dice := k.roll(2)
-	switch k.Name() {
+	switch k.name() {
 	case "Allgather", "Alltoall", "Share":
 		if dice/8%2 == 0 {
 			dice = k.roll(2, rank, part)
@@ -188,12 +186,12 @@ func check[V any](c *chare.Ctx, k Call, s sort[V]) {
 	from := func(ranks, part int) []V { return byRank(ranks, func(rank int) V { return given(rank, part) }) }
 	expect := func(got, want []V) {
 		if !reflect.DeepEqual(got, want) {
-			c.Abort(fmt.Errorf("%s[%T] with dice %d gave rank %d of %d\n%.400s, want\n%.400s", k.Name(), *new(V), k.Dice, k.Rank, k.Size, fmt.Sprint(got), fmt.Sprint(want)))
+			c.Abort(fmt.Errorf("%s[%T] with dice %d gave rank %d of %d\n%.400s, want\n%.400s", k.name(), *new(V), k.Dice, k.Rank, k.Size, fmt.Sprint(got), fmt.Sprint(want)))
 		}
 	}
 	ownParts := func() []V { return byRank(k.Size, func(part int) V { return given(k.Rank, part) }) }
 	own := given(k.Rank, 0)
-	switch k.Name() {
+	switch k.name() {
 	case "Barrier":
 		chare.Barrier(c, k.Options...)
 	case "Allreduce":
@@ -227,16 +225,17 @@ func check[V any](c *chare.Ctx, k Call, s sort[V]) {
 	expect([]V{own}, []V{given(k.Rank, 0)}) // what it was given is unchanged
 }
 
-// Split splits the members by colors and keys that follow from the dice, and checks the caller's place. It returns
-// the call of a member of the new section, whose Size is 0 if there is none.
-func Split[T any](c *chare.Ctx, k Call) (chare.Section[T], Call) {
+// SplitAndFree splits the members by colors and keys that follow from the dice. It checks the caller's place in its
+// new section, does some collectives over that, and frees it.
+func SplitAndFree[T any](c *chare.Ctx, k Call) {
+	k.checkRank(c)
 	color := func(rank int) int { return k.roll(5, rank)%4 - 1 }
 	key := func(rank int) int { return k.roll(6, rank)%3 - 1 }
 	section := chare.Split[T](c, color(k.Rank), key(k.Rank), k.Options...)
 	if none := color(k.Rank) < 0; none != (section == chare.Section[T]{}) {
 		c.Abort(fmt.Errorf("Split gave color %d the section %v", color(k.Rank), section))
 	} else if none {
-		return section, Call{}
+		return
 	}
 	inner := Call{Dice: k.Dice + 1<<32, Longest: k.Longest, Options: []chare.Option{chare.Over(section)}}
 	for rank := range k.Size {
@@ -247,12 +246,17 @@ func Split[T any](c *chare.Ctx, k Call) (chare.Section[T], Call) {
 			}
 		}
 	}
-	inner.CheckRank(c)
-	return section, inner
+	inner.checkRank(c)
+	for range 3 {
+		inner.Dice++
+		inner.Do(c)
+	}
+	if inner.Rank == inner.Size-1 {
+		section.Free(c)
+	}
 }
 
-// CheckRank aborts the job unless Rank agrees with k.
-func (k Call) CheckRank(c *chare.Ctx) {
+func (k Call) checkRank(c *chare.Ctx) {
 	if rank, size := chare.Rank(c, k.Options...); rank != k.Rank || size != k.Size {
 		c.Abort(fmt.Errorf("Rank gave %d of %d, want %d of %d", rank, size, k.Rank, k.Size))
 	}

@@ -23,11 +23,14 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
-// The labels of the service's kind. Those of letters are their way, with labelDirect if they are of a standing round.
+// A letter's label is its way, with labelDirect if it is of a standing round.
+const labelDirect = 4
+
+// The other labels of the service's kind.
 const (
-	labelDirect  uint16 = 4
-	labelOutcome uint16 = 8 + iota
+	labelOutcome uint16 = 2*labelDirect + iota
 	labelRevoke
+	labelReminder
 )
 
 // Sections is what the service needs of sections.
@@ -56,11 +59,12 @@ type Service struct {
 	// A value of more than largeBytes is worth cutting up, and a message has at most about pieceBytes of one.
 	largeBytes, pieceBytes int
 
-	polled   map[uint64]*meeting // by the name of their round
-	teams    map[uint64]*team    // by that of their first
-	recent   *team
-	standing map[ident.Section]*team // with Number 0 for a whole collection
-	seats    object.Attachment[seats]
+	polled    map[uint64]*meeting // by the name of their round
+	teams     map[uint64]*team    // by that of their first
+	recent    *team
+	standing  map[ident.Section]*team // with Number 0 for a whole collection
+	seats     object.Attachment[seats]
+	reminders reminders
 
 	spareCalls    freelist.List[call]
 	spareMeetings freelist.List[meeting]
@@ -95,6 +99,8 @@ func (s *Service) onMessage(m message.Message) {
 		s.onOutcome(m)
 	case labelRevoke:
 		s.onRevoke(m)
+	case labelReminder:
+		s.onReminder(m)
 	default:
 		s.onLetter(m)
 	}

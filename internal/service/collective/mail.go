@@ -31,12 +31,17 @@ type stamp uint64
 
 func (s stamp) round() uint32 { return uint32(s >> 32) }
 
+// since returns how many rounds that one is after some other, which is not far off.
+func (s stamp) since(round uint64) int32 { return int32(s.round() - uint32(round)) }
+
 func serialOf(from int32, n uint32) uint64 { return uint64(from)<<32 | uint64(n) }
 
 type letterName struct {
 	way    way
 	serial uint64
 }
+
+func (n letterName) sender() int { return int(n.serial >> 32) }
 
 // letter is one that came before the agent asked for it.
 type letter struct {
@@ -131,6 +136,9 @@ func (t *team) receive(w way, from int) []byte {
 		return data
 	}
 	t.awaiting, t.awaited = true, name
+	if t.direct {
+		t.watchWait()
+	}
 	data := t.agent.Wait(t.calls[0].Kind.String())
 	if t.cancelled {
 		t.unwinding = true

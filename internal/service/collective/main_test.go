@@ -20,16 +20,15 @@ type (
 
 // cell is the chare of these tests.
 type cell struct {
-	Rank, Burst int
-	Values      []float64
+	Mark   int
+	Values []float64
 }
 
 func (*cell) Regroup(*ctx, []cell) {}
 
 var (
 	idle   = entry(func(*cell, *ctx, none) {})
-	die    = entry(func(_ *cell, c *ctx, _ none) { c.Destroy() })
-	moveTo = entry(func(_ *cell, c *ctx, pe int) { c.MigrateTo(pe) })
+	ignore = entry(func(*cell, *ctx, int) {})
 )
 
 func entry[A any](m func(*cell, *ctx, A)) func(*cell, *ctx, A) {

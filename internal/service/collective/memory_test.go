@@ -86,11 +86,11 @@ var (
 		}
 	})
 	meetAndMove = threaded(func(e *cell, c *ctx, _ none) {
-		e.Burst++
+		e.Mark++
 		chare.Barrier(c)
 		chare.Scan(c, 1, chare.Sum[int]())
-		chare.Allgather(c, 1, chare.Tag(e.Burst))
-		c.MigrateTo(e.Burst * c.Index()[0] % c.NumPEs())
+		chare.Allgather(c, 1, chare.Tag(e.Mark))
+		c.MigrateTo(e.Mark * c.Index()[0] % c.NumPEs())
 	})
 	meetTwice = threaded(func(_ *cell, c *ctx, over chare.Section[cell]) {
 		chare.Barrier(c, chare.Over(over))
@@ -122,7 +122,7 @@ var flatJobs = map[string]func(c *ctx) error{
 	},
 }
 
-func TestMemoryIsFlat(t *testing.T) {
+func TestCollectivesRunInFlatMemory(t *testing.T) {
 	for name := range flatJobs {
 		t.Run(name, func(t *testing.T) { jobtest.Run(t, jobtest.Job{Program: "flat", Args: []string{"+p2", name}}).OK(t) })
 	}

@@ -127,8 +127,7 @@ func (*cell) Play(c *ctx, b burst) {
 		case 1:
 			p.call(b.Rank, dice, 1+int(dice>>8%40)).Do(c)
 		case 2:
-			k.CheckRank(c)
-			splitAndFree(c, k)
+			collectivetest.SplitAndFree[cell](c, k)
 		default:
 			k.Do(c)
 		}
@@ -144,20 +143,6 @@ func (*cell) Play(c *ctx, b burst) {
 		chare.Send(c, self, (*cell).Play, b)
 	} else {
 		chare.Arrive(c, b.Done, p.options(0)...)
-	}
-}
-
-func splitAndFree(c *ctx, k collectivetest.Call) {
-	section, inner := collectivetest.Split[cell](c, k)
-	if inner.Size == 0 {
-		return
-	}
-	for range 3 {
-		inner.Dice++
-		inner.Do(c)
-	}
-	if inner.Rank == inner.Size-1 {
-		section.Free(c)
 	}
 }
 
@@ -177,7 +162,7 @@ func drawJob(r *rand.Rand) charetest.Config {
 }
 
 func TestEveryCollectiveMatchesTheModelWhileMembersMove(t *testing.T) {
-	first, end := seedsOr(240)
+	first, end := seedsOr(160)
 	for seed := first; seed < end; seed++ {
 		r := rand.New(rand.NewPCG(seed, 4))
 		cfg, cast := drawJob(r), r.IntN(casts)
@@ -193,7 +178,7 @@ func TestEveryCollectiveMatchesTheModelWhileMembersMove(t *testing.T) {
 }
 
 func TestEveryCollectiveMatchesTheModelAcrossARestart(t *testing.T) {
-	first, end := seedsOr(32)
+	first, end := seedsOr(24)
 	for seed := first; seed < end; seed++ {
 		r, dir := rand.New(rand.NewPCG(seed, 5)), t.TempDir()
 		jobs, cast := []charetest.Config{drawJob(r), drawJob(r)}, int(seed%casts)

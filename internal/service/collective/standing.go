@@ -169,19 +169,22 @@ func (t *team) checkMail() {
 	for _, l := range t.letters {
 		t.checkLetter(l.stamp)
 	}
+	t.reminded = t.reminded && t.reminder.since(t.last) > 0 // unlike a letter, one may come after its round
+	if t.reminded {
+		t.checkLetter(t.reminder)
+	}
 }
 
 // checkLetter revokes a standing team if another PE is in a round that this one will not do as it does.
 func (t *team) checkLetter(s stamp) {
-	since := func(n uint64) int32 { return int32(s.round() - uint32(n)) }
 	switch {
-	case t.running && since(t.round.N) == 0:
+	case t.running && s.since(t.round.N) == 0:
 		if s != t.stamp {
 			t.revokeAfter(t.last)
 		}
-	case t.running && since(t.round.N) < 0:
+	case t.running && s.since(t.round.N) < 0:
 		t.revokeAfter(t.last)
-	case since(t.passed) < 0:
+	case s.since(t.passed) < 0:
 		t.revoke()
 	}
 }

@@ -16,6 +16,7 @@ type team struct {
 	layout
 	mailbox
 	standing
+	reminding
 
 	// Of the round that it has entered:
 	running   bool
