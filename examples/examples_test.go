@@ -38,7 +38,7 @@ var examples = []struct {
 	{"md", "-cells 3 -atoms 3 -steps 22 -every 8", `^729 atoms, \d+ steps, energy conserved .*\nmatches the sequential run\n$`},
 	{"barneshut", "-bodies 1000 -pieces 7 -steps 2", `matches direct summation`},
 	{"sort", "-n 3000 -parts 5", `^sorted 3000 numbers, at most 6\d\d in a part\nsorted 3000 words`},
-	{"wordcount", "-members 7 -out TEMP/counts", `^\d{3} words, \d{3} different, in .*\nmatches the sequential count\n$`},
+	{"wordcount", "-members 7 -in TEMP/text -out TEMP/counts", `^1000 words, 8 different, in .*\nmatches the sequential count\n$`},
 }
 
 // shorter overrides some arguments under -short, which is for an emulated processor.
@@ -88,11 +88,14 @@ func launched(t testing.TB, name string, args ...string) jobtest.Result {
 	return jobtest.Run(t, jobtest.Job{Binary: binary(t, name), Args: args})
 }
 
-// inTempDir gives each argument that starts with TEMP/ a new folder in its place.
+// inTempDir makes each argument that starts with TEMP/ a file of text in a new folder.
 func inTempDir(t *testing.T, args []string) []string {
 	for i, arg := range args {
 		if name, ok := strings.CutPrefix(arg, "TEMP/"); ok {
 			args[i] = filepath.Join(t.TempDir(), name)
+			if err := os.WriteFile(args[i], []byte(strings.Repeat("To be, or not to be:\nthat is the café.\n", 100)), 0o600); err != nil {
+				t.Fatal(err)
+			}
 		}
 	}
 	return args
@@ -201,7 +204,9 @@ func TestEveryExampleIsListed(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if strings.Contains(string(text), "\nfunc main() {") && !slices.Contains(listed, filepath.Dir(path)) {
+		_, err = os.Stat(filepath.Join(filepath.Dir(path), "go.mod"))
+		hasOwnTests := err == nil
+		if strings.Contains(string(text), "\nfunc main() {") && !hasOwnTests && !slices.Contains(listed, filepath.Dir(path)) {
 			t.Errorf("%s is not in the table of examples", filepath.Dir(path))
 		}
 		if !strings.HasSuffix(path, "_test.go") && strings.Contains(string(text), `charmgo/internal/`) {

@@ -33,15 +33,20 @@ type timers struct {
 // After runs task once d has passed. Until then, quiescence is no deadlock.
 func (q *timers) After(d time.Duration, task Task) *Timer {
 	q.foreground++
-	return q.start(d, task, false)
+	return q.start(new(Timer), d, task, false)
 }
 
 // InBackground is After for housekeeping, which does not hide a deadlock.
-func (q *timers) InBackground(d time.Duration, task Task) *Timer { return q.start(d, task, true) }
+func (q *timers) InBackground(d time.Duration, task Task) *Timer {
+	return q.start(new(Timer), d, task, true)
+}
 
-func (q *timers) start(d time.Duration, task Task, background bool) *Timer {
+// InBackgroundWith is InBackground with a Timer of the caller's, which is not pending. It allocates nothing.
+func (q *timers) InBackgroundWith(t *Timer, d time.Duration, task Task) { q.start(t, d, task, true) }
+
+func (q *timers) start(t *Timer, d time.Duration, task Task, background bool) *Timer {
 	now := q.clock()
-	t := &Timer{at: now + min(max(d, 0), never-now), order: q.started, task: task, place: len(q.heap), background: background}
+	*t = Timer{at: now + min(max(d, 0), never-now), order: q.started, task: task, place: len(q.heap), background: background}
 	q.started++
 	heap.Push(&q.heap, t)
 	return t

@@ -68,6 +68,37 @@ func TestGuestsOfASparseArrayWaitForDoneInserting(t *testing.T) {
 	})
 }
 
+// The calls come at different times on each PE, so that one polls a round which another does in a standing team.
+// Quiescence must not come while they wait for each other.
+func TestOverlappingCallsNeedNoTimer(t *testing.T) {
+	const calls = 6
+	var returned int
+	sum := threaded(func(e *cell, c *ctx, _ none) {
+		e.Mark++
+		n := e.Mark
+		expect(c, "the sum", chare.Allreduce(c, n, chare.Sum[int]()), n*c.NumPEs())
+		returned++
+	})
+	var pass func(*cell, *ctx, int)
+	pass = entry(func(_ *cell, c *ctx, left int) {
+		if left%c.NumPEs() == 0 {
+			chare.Broadcast(c, chare.ArrayOf[cell](c), sum, none{})
+		}
+		if left > 0 {
+			chare.Send(c, chare.ArrayOf[cell](c).At(left%c.NumPEs()), pass, left-1)
+		}
+	})
+	for _, pes := range []int{2, 3, 5} {
+		charetest.Run(t, charetest.Config{PEs: pes, Seeds: 150}, func(c *ctx) error {
+			returned = 0
+			chare.Send(c, chare.NewArray(c, chare.Shape{pes}, idle, none{}).At(0), pass, (calls-1)*pes)
+			chare.WaitQuiescence(c)
+			expect(c, "the calls that have returned", returned, calls*pes)
+			return nil
+		})
+	}
+}
+
 // Each member's methods start in the order of the broadcasts, and one may call while another waits.
 func TestAMembersMethodsMayEachWaitInTheSameStream(t *testing.T) {
 	sum := threaded(func(_ *cell, c *ctx, n int) {

@@ -2,6 +2,7 @@ package collective_test
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"runtime/debug"
 	"testing"
@@ -18,19 +19,20 @@ func mallocs() uint64 {
 	return m.Mallocs
 }
 
-// steadyRounds is so many that what a process allocates for other reasons is far less than one for each.
-const steadyRounds = 400
+// A process also allocates for other reasons, now and then. So the best of several runs of rounds counts.
+const steadyRuns, steadyRounds = 8, 16
 
 func expectNoAllocations[V any](c *ctx, v V, op chare.Reducer[V], opts ...chare.Option) {
-	var before uint64
-	for round := range steadyRounds + 50 {
-		if round == 50 {
-			before = mallocs()
+	least := uint64(math.MaxUint64)
+	for range steadyRuns {
+		before := mallocs()
+		for range steadyRounds {
+			chare.AllreduceInto(c, &v, op, opts...)
 		}
-		chare.AllreduceInto(c, &v, op, opts...)
+		least = min(least, mallocs()-before)
 	}
-	if n := mallocs() - before; n > steadyRounds/4 {
-		c.Abort(fmt.Errorf("%d rounds of a %T made %d allocations", steadyRounds, v, n))
+	if least > steadyRounds/4 {
+		c.Abort(fmt.Errorf("%d rounds of a %T made %d allocations", steadyRounds, v, least))
 	}
 	chare.Barrier(c)
 }

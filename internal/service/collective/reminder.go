@@ -6,6 +6,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // A PE whose members have contributed, where others have called a collective, finds that out from their first letter
@@ -18,6 +19,7 @@ const remindAfter = 5 * time.Millisecond
 type reminders struct {
 	teams   []*team
 	ticking bool
+	timer   sched.Timer
 }
 
 // reminding is a team's part in that.
@@ -48,7 +50,7 @@ func (t *team) watchWait() {
 func (s *Service) tickReminders() {
 	if all := &s.reminders; !all.ticking && len(all.teams) > 0 {
 		all.ticking = true
-		s.s.InBackground(remindAfter, (*reminderTask)(s))
+		s.s.InBackgroundWith(&all.timer, remindAfter, (*reminderTask)(s))
 	}
 }
 

@@ -2,6 +2,7 @@ package collective
 
 import (
 	"math"
+	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
@@ -88,7 +89,7 @@ func (t *team) stand(calls []*call) {
 	if former := s.standing[t.circle]; former != nil {
 		former.revoke()
 	}
-	if t.revoked {
+	if t.revoked || slices.ContainsFunc(calls, s.isOvertaken) {
 		t.revoked = false
 		t.revoke()
 		return
@@ -99,13 +100,18 @@ func (t *team) stand(calls []*call) {
 		ch := k.c.Chare()
 		s.seats.Make(ch).add(seat{t, k.weight, k.rank, k.size})
 		t.seated = append(t.seated, ch)
-		next := ch.NextRound(reduction.Stream{})
-		if k.Over.Array != 0 {
-			next = s.sections.NextRound(ch, k.Over)
-		}
-		t.passed = max(t.passed, next)
 	}
 	t.checkMail()
+}
+
+// isOvertaken reports whether another method of a call's member has begun a later round. That may be
+// polled here while other PEs enter it.
+func (s *Service) isOvertaken(k *call) bool {
+	ch := k.c.Chare()
+	if k.Over.Array != 0 {
+		return s.sections.NextRound(ch, k.Over) > k.round.N+1
+	}
+	return ch.NextRound(reduction.Stream{}) > k.round.N+1
 }
 
 // standingFor returns the team that is to do a call, or nil if that must be polled.
@@ -199,9 +205,9 @@ func (t *team) revokeAfter(after uint64) {
 		t.revoked = true
 		return
 	}
-	if t.running {
-		after = min(after, t.round.N)
-	} else {
+	if t.running && after >= t.round.N {
+		after = t.round.N
+	} else { // it has entered none since its last, or only one that cannot end
 		after = t.last
 	}
 	if t.revoked && t.after <= after {
