@@ -76,6 +76,7 @@ func TestMain(m *testing.M) {
 		"model":       func() { chare.Main(runLargePlays) },
 		"allocations": func() { chare.Main(countAllocations) },
 		"flat":        func() { chare.Main(flatJobs[os.Args[1]]) },
+		"sums":        func() { chare.Main(compareSums) },
 	})
 	os.Exit(m.Run())
 }
