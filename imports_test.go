@@ -60,7 +60,7 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestApplicationsImportOnlyPublicPackages(t *testing.T) {
 	for pkg, imported := range imports(t) {
-		application := strings.HasPrefix(pkg, "examples/") || strings.HasPrefix(pkg, "bench/") && pkg != "bench/scale"
+		application := pkg == "chare/fileio" || strings.HasPrefix(pkg, "examples/") || strings.HasPrefix(pkg, "bench/") && pkg != "bench/scale" && pkg != "bench/traffic"
 		for _, other := range imported {
 			if application && strings.Contains(other, "internal/") {
 				t.Errorf("%s imports %s", pkg, other)

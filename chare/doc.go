@@ -36,6 +36,11 @@
 // handles of this package ([Proxy], [Array], [Group], [Section], [Callback],
 // [Future]) are small values that travel in arguments and in state.
 //
+// # Collectives
+//
+// The members of an array, a group or a section reduce values with [Contribute],
+// or wait for each other in the collectives that MPI has; see [Barrier].
+//
 // # Errors
 //
 // A mistake, such as an index out of range or a wait in a method that is not

@@ -91,6 +91,42 @@ func TestWaitingIsNoLoad(t *testing.T) {
 	})
 }
 
+var (
+	whileReducing func()
+	slowSum       = chare.NewReducer(func(a, b int) int { whileReducing(); return a + b })
+)
+
+// One member does a collective for all those on its PE.
+func TestACollectiveIsNoMembersLoad(t *testing.T) {
+	const work = 200 * time.Microsecond
+	var loads []float64
+	assign = func(elements []chare.Load, _ []float64) (to []int) {
+		for _, e := range elements {
+			loads, to = append(loads, e.Seconds), append(to, e.PE)
+		}
+		return to
+	}
+	simulate(t, 1, "+balancer custom", func(c ctx) {
+		loads = nil
+		reduced, clock := 0, (*object.Context)(c).Check().Sched()
+		whileReducing = func() {
+			reduced++
+			for end := clock.Now() + work; clock.Now() < end; {
+			}
+		}
+		a := cells(c, 4, nothing, chare.Balanced())
+		chare.Broadcast(c, a, (*cell).Do, do(func(_ *cell, c ctx) {
+			chare.Scan(c, 1, slowSum)
+			spend(c, work/4)
+		}))
+		chare.WaitQuiescence(c)
+		all(c, a, sync)
+		if reduced < 3 || len(loads) != 4 || slices.Min(loads) < work.Seconds()/4 || slices.Max(loads) > work.Seconds()/2 {
+			t.Errorf("loads %v after %d steps of %v in the reducer", loads, reduced, work)
+		}
+	})
+}
+
 // Like messages run one after another with one reading of the clock between two, whichever array they are for.
 func TestEachElementOfARunGetsItsOwnLoad(t *testing.T) {
 	const elements, rounds, work = 8, 20, 10 * time.Microsecond

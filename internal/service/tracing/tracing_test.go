@@ -21,6 +21,7 @@ func init() {
 	chare.Entry((*cell).Init)
 	chare.Entry((*cell).Meet).Threaded()
 	chare.Entry((*cell).Move)
+	chare.Entry((*cell).Collect).Threaded()
 }
 
 func (*cell) Init(*chare.Ctx, chare.None) {}
@@ -84,6 +85,26 @@ func TestSpansStayWithTheirMethodWhileOthersRun(t *testing.T) {
 		method := fmt.Sprintf("cell[%d] cell.Meet/", i)
 		outer := fmt.Sprint(method, "outer", i)
 		want[outer], want[outer+"/inner"], want[method+"after"] = true, true, true
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func (*cell) Collect(c *chare.Ctx, _ chare.None) {
+	for range 3 {
+		chare.Barrier(c)
+		c.Span("step", func() { chare.Alltoall(c, make([]string, 4)) })
+	}
+}
+
+func TestACollectiveIsASpan(t *testing.T) {
+	got := traced(t, 2, func(c *chare.Ctx) { chare.NewArray(c, chare.Shape{4}, (*cell).Collect, chare.None{}) })
+	maps.DeleteFunc(got, func(path string, _ bool) bool { return !strings.Contains(path, "/") })
+	want := map[string]bool{}
+	for i := range 4 {
+		method := fmt.Sprintf("cell[%d] cell.Collect/", i)
+		want[method+"Barrier"], want[method+"step"], want[method+"step/Alltoall"] = true, true, true
 	}
 	if !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
