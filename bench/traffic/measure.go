@@ -52,6 +52,8 @@ var operations = []operation{
 	{name: "Broadcast section", callsBack: true, run: func(m *member, c *chare.Ctx) { m.broadcast(c, m.all) }},
 	{name: "Share", run: func(m *member, c *chare.Ctx) { chare.Share(c, 1, &m.vector) }},
 	{name: "Allgather", run: withParts(allgather[float64], allgather[[]float64])},
+	{name: "Allgather from 1", run: func(m *member, c *chare.Ctx) { m.allgatherFrom(c, 1) }},
+	{name: "Allgather from 1/8", run: func(m *member, c *chare.Ctx) { m.allgatherFrom(c, max(1, meter.members()/8)) }},
 	{name: "Alltoall", run: withParts(alltoall[float64], alltoall[[]float64])},
 	{name: "ReduceScatter", run: withParts(reduceScatter[float64], reduceScatter[[]float64])},
 	{name: "Scan", run: func(m *member, c *chare.Ctx) { chare.Scan(c, m.vector, sum) }},
@@ -72,6 +74,15 @@ func withParts(small func(*chare.Ctx, []float64), large func(*chare.Ctx, [][]flo
 func allgather[V any](c *chare.Ctx, parts []V)     { chare.Allgather(c, parts[0]) }
 func alltoall[V any](c *chare.Ctx, parts []V)      { chare.Alltoall(c, parts) }
 func reduceScatter[V any](c *chare.Ctx, parts []V) { chare.ReduceScatter(c, parts, chare.Sum[V]()) }
+
+// allgatherFrom is an Allgather in which only the first n members have numbers.
+func (m *member) allgatherFrom(c *chare.Ctx, n int) {
+	var part []float64
+	if c.Index()[0] < n {
+		part = m.vector[:meter.length/n]
+	}
+	chare.Allgather(c, part)
+}
 
 func (m *member) contribute(c *chare.Ctx, op chare.Reducer[[]float64]) {
 	chare.Contribute(c, m.vector, op, chare.ToAll(chare.ArrayOf[member](c), (*member).Done))

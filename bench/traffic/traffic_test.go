@@ -16,7 +16,9 @@ func measured(t *testing.T, s shape, name string) [2]cost {
 
 func checkLarge(t *testing.T, s shape) {
 	t.Helper()
-	for _, name := range []string{"Allreduce", "AllreduceInto", "Contribute", "Broadcast", "Broadcast section", "Share", "Allgather"} {
+	for _, name := range []string{
+		"Allreduce", "AllreduceInto", "Contribute", "Broadcast", "Broadcast section", "Share", "Allgather", "Allgather from 1", "Allgather from 1/8",
+	} {
 		for call, c := range measured(t, s, name) {
 			if sent := s.inResults(c); sent < 0.9 || sent > 2.2 {
 				t.Errorf("%s, call %d, on %+v: a process sent %.2f times the result", name, call, s, sent)
@@ -26,7 +28,7 @@ func checkLarge(t *testing.T, s shape) {
 }
 
 func TestNoProcessSendsMuchMoreThanTwiceALargeResult(t *testing.T) {
-	for _, s := range []shape{{16, 1, 1, 1 << 15}, {16, 2, 2, 1 << 13}, {13, 1, 1, 10007}} {
+	for _, s := range []shape{{16, 1, 1, 1 << 15}, {16, 2, 2, 1 << 13}, {16, 1, 1, 15000}, {13, 1, 1, 10007}} {
 		checkLarge(t, s)
 	}
 }

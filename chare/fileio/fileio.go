@@ -3,7 +3,8 @@
 //
 // [ReadSplit] and [WriteOrdered] are collectives, with the rules and options of
 // [chare.Barrier], and they need ranks. Each is several rounds, so meanwhile the
-// chare's other methods must not contribute under the same section and tag.
+// chare's other methods must not contribute under the same section and tag. The
+// first is a [chare.Share], and the runtime's messages call it that.
 //
 // All processes must see the path, and members that give different paths abort.
 // Every member gets the same error, on which errors.Is works. A process opens the
@@ -27,31 +28,40 @@ type member struct {
 	rank, size int
 }
 
-func newMember(c *chare.Ctx, opts []chare.Option) member {
-	rank, size := chare.Rank(c, opts...)
-	return member{c, opts, rank, size}
-}
-
 // start is what rank 0 finds out before the others touch the file.
 type start struct {
-	Call string // as written, for the others to compare with theirs
 	ID   uint64
 	Path string // of the file that they open
 	Was  version
 	Err  error
 }
 
+// The first round of each call shares one of these. So a member that calls another collective is told of it by name.
+type (
+	readSplitCall    string
+	writeOrderedCall string
+)
+
+// join compares the members' calls, as they are written.
+func join[Call ~string](c *chare.Ctx, call Call, opts []chare.Option) member {
+	first := call
+	chare.Share(c, 0, &first, opts...)
+	rank, size := chare.Rank(c, opts...)
+	if first != call {
+		c.Abort(fmt.Errorf("members disagree: rank 0 called %s, and rank %d called %s", first, rank, call))
+	}
+	chare.Barrier(c, opts...) // so that no file is made for a job that is about to abort
+	return member{c, opts, rank, size}
+}
+
 // begin has rank 0 prepare a call, off its PE, and tells the others.
-func (m member) begin(call string, prepare func() start) start {
+func (m member) begin(prepare func() start) start {
 	var s start
 	if m.rank == 0 {
 		s = chare.Go(m.c, prepare).Get(m.c)
-		s.Call, s.ID = call, rand.Uint64()
+		s.ID = rand.Uint64()
 	}
 	chare.Share(m.c, 0, &s, m.opts...)
-	if s.Call != call {
-		m.c.Abort(fmt.Errorf("members disagree: rank 0 called %s, and rank %d called %s", s.Call, m.rank, call))
-	}
 	return s
 }
 

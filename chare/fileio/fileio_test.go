@@ -178,7 +178,8 @@ func TestMembersThatDisagreeAbort(t *testing.T) {
 	for want, other := range map[string]func(c *ctx){
 		`rank 2 called ReadSplit("other", '\n')`:              func(c *ctx) { _, _ = fileio.ReadSplit(c, "other", '\n') },
 		fmt.Sprintf(`rank 2 called ReadSplit(%q, ',')`, path): func(c *ctx) { _, _ = fileio.ReadSplit(c, path, ',') },
-		"rank 2 called WriteOrdered(":                         func(c *ctx) { _ = fileio.WriteOrdered(c, path, nil) },
+		"Share[fileio.writeOrderedCall]":                      func(c *ctx) { _ = fileio.WriteOrdered(c, path, nil) },
+		"Barrier":                                             func(c *ctx) { chare.Barrier(c) },
 	} {
 		err := charetest.Simulate(charetest.Config{}, 1, onMembers(3, func(c *ctx, rank int) {
 			if rank == 2 {
@@ -187,9 +188,15 @@ func TestMembersThatDisagreeAbort(t *testing.T) {
 				_, _ = fileio.ReadSplit(c, path, '\n')
 			}
 		}))
-		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "rank 0 called ReadSplit(") {
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(strings.ToLower(err.Error()), "readsplit") {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+	err := charetest.Simulate(charetest.Config{}, 1, onMembers(3, func(c *ctx, rank int) {
+		_ = fileio.WriteOrdered(c, path+"ab"[:rank], nil)
+	}))
+	if err == nil || !strings.Contains(err.Error(), "members disagree: rank 0 called WriteOrdered(") {
+		t.Errorf("got %v", err)
 	}
 	expectOnly(t, path, "old")
 }

@@ -20,8 +20,8 @@ import (
 //
 // The path must name a regular file. It is an error if that changes meanwhile.
 func ReadSplit(c *chare.Ctx, path string, sep byte, opts ...chare.Option) ([]byte, error) {
-	m := newMember(c, opts)
-	s := m.begin(fmt.Sprintf("ReadSplit(%q, %q)", path, sep), func() start { return examine(path) })
+	m := join(c, readSplitCall(fmt.Sprintf("ReadSplit(%q, %q)", path, sep)), opts)
+	s := m.begin(func() start { return examine(path) })
 	if s.Err != nil {
 		return nil, s.Err
 	}
@@ -68,7 +68,10 @@ func (v version) closeIfUnchanged(file *os.File) error {
 	if err != nil {
 		return err
 	}
-	if n, _ := file.ReadAt(make([]byte, 1), v.Size); n > 0 || versionOf(info) != v { // one in /proc has bytes beyond its size
+	// All processes have opened theirs by now. So they have the same one, if each is still at the path.
+	atPath, err := os.Stat(file.Name())
+	beyond, _ := file.ReadAt(make([]byte, 1), v.Size) // one in /proc has bytes beyond its size
+	if err != nil || !os.SameFile(info, atPath) || beyond > 0 || versionOf(info) != v {
 		return &fs.PathError{Op: "read", Path: file.Name(), Err: errChanged}
 	}
 	return nil

@@ -15,13 +15,16 @@ import (
 // file at that path only once the new one is whole and on the disk. So after an
 // error, or if the job is killed, the old one is whole.
 //
-// The new file takes the permissions of the old, and a symbolic link stays one.
-// Until then it is beside the old one, with a name that starts with ".fileio-". A
-// job that is killed leaves it there.
+// Until then the new file is beside the old one, with a name that starts with
+// ".fileio-". A job that ends meanwhile may leave it there.
+//
+// The caller must be allowed to write the old file. The new one takes its
+// permissions, and its owner and group if the caller may give those. A symbolic
+// link stays one, but other hard links keep the old file.
 func WriteOrdered(c *chare.Ctx, path string, data []byte, opts ...chare.Option) error {
-	m := newMember(c, opts)
+	m := join(c, writeOrderedCall(fmt.Sprintf("WriteOrdered(%q)", path)), opts)
 	var d draft // on rank 0
-	s := m.begin(fmt.Sprintf("WriteOrdered(%q)", path), func() start {
+	s := m.begin(func() start {
 		if err := d.create(path); err != nil {
 			return start{Err: failure(path, err)}
 		}
@@ -65,10 +68,14 @@ func failure(path string, err error) error {
 
 func syncAndClose(file *os.File) error { return errors.Join(file.Sync(), file.Close()) }
 
+// private is a draft's mode: every process must be able to open it, and the old file may be secret.
+const private = 0o600
+
 // draft is the new file, until it takes the place of its target.
 type draft struct {
 	path, target string
 	old          fs.FileInfo // nil if there is none
+	mode         fs.FileMode // that it will have
 }
 
 func (d *draft) create(path string) (err error) {
@@ -78,10 +85,12 @@ func (d *draft) create(path string) (err error) {
 	}
 	mode := fs.FileMode(0o666)
 	if d.old != nil {
-		if err := requireRegular("replace", path, d.old); err != nil {
+		old, err := os.OpenFile(path, os.O_WRONLY, 0) // a rename would not ask
+		if err != nil {
 			return err
 		}
-		mode = 0o600 // the old file may be private, or read-only
+		_ = old.Close()
+		mode = private
 	}
 	folder, _ := filepath.Split(d.target)
 	d.path = folder + ".fileio-" + rand.Text()
@@ -89,12 +98,24 @@ func (d *draft) create(path string) (err error) {
 	if err != nil {
 		return err
 	}
-	return file.Close()
+	defer file.Close()
+	model := d.old
+	if model == nil {
+		if model, err = file.Stat(); err != nil { // which shows the umask
+			return err
+		}
+	}
+	d.mode = model.Mode().Perm()
+	_ = file.Chmod(private) // if that was needed, the members fail to open it
+	return nil
 }
 
 // follow returns the path that is at the end of any symbolic links, and what is there, if anything.
 func follow(path string) (string, fs.FileInfo, error) {
-	if _, err := os.Stat(path); err != nil && (path == "" || !errors.Is(err, fs.ErrNotExist)) { // such as links that go round
+	switch info, err := os.Stat(path); {
+	case err == nil && !info.Mode().IsRegular():
+		return "", nil, requireRegular("replace", path, info)
+	case err != nil && (path == "" || !errors.Is(err, fs.ErrNotExist)): // such as links that go round
 		return "", nil, err
 	}
 	for {
@@ -122,10 +143,12 @@ func (d *draft) settle(whole bool) error {
 	if !whole {
 		return nil
 	}
-	if d.old != nil {
-		if err := os.Chmod(d.path, d.old.Mode().Perm()); err != nil {
-			return err
-		}
+	if d.old != nil && !takeOwners(d.path, d.old) {
+		others := d.mode & 0o007
+		d.mode = d.mode&^0o070 | d.mode&(others<<3) // another group gets no more than it had
+	}
+	if err := os.Chmod(d.path, d.mode); err != nil && d.old != nil { // some file systems have no modes
+		return err
 	}
 	if err := os.Rename(d.path, d.target); err != nil {
 		return err

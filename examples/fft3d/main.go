@@ -33,6 +33,9 @@ func init() { chare.Entry((*Pencil).Run).Threaded() }
 func main() {
 	flag.Parse()
 	chare.Main(func(c *chare.Ctx) error {
+		if flag.NArg() > 0 {
+			return fmt.Errorf("%q is not a flag; see -help", flag.Arg(0))
+		}
 		if min(*rows, *columns) < 1 || max(*rows, *columns) > *side {
 			return fmt.Errorf("-rows %d -columns %d: each must be from 1 to -n, which is %d", *rows, *columns, *side)
 		}

@@ -14,6 +14,7 @@ type Audience struct {
 	has       func(pe int) bool
 	processes processSet // with some of its PEs, and the sender's; nil for all. The multicast carries it
 	reorders  bool       // that changes who forwards to whom
+	spread    bool
 
 	// Of one from [Node.OnlyTo]:
 	only  processSet // with a bit for each PE. The multicast carries it too
@@ -36,6 +37,25 @@ func (n *Node) OnlyTo(pes iter.Seq[int]) *Audience {
 	}
 	a.has = a.only.has
 	return a
+}
+
+// Spread returns a, which may be nil, with multicasts that go in pieces whatever their size. That is for many
+// at once, which are large together.
+func (a *Audience) Spread() *Audience {
+	spread := Audience{has: func(int) bool { return true }}
+	if a != nil {
+		spread = *a
+	}
+	spread.spread = true
+	return &spread
+}
+
+// label returns that of the kindRoot of a multicast to a, which may be nil.
+func (a *Audience) label() uint16 {
+	if a != nil && a.spread {
+		return labelSpread
+	}
+	return 0
 }
 
 // filter returns what says which PEs get the multicasts of a, or nil if all do. a may be nil.

@@ -25,7 +25,7 @@ func (m *loneMessage) start(buf *mempool.Buffer, way way, to int, priority int64
 // startToAll returns the Writer of a multicast that will fill the rest of buf, after its audience.
 func (p *PE) startToAll(buf *mempool.Buffer, audience []byte, priority int64, covered bool) *Writer {
 	w := p.lone.start(buf, toEveryPE, everyPE, priority)
-	root := w.frame(Head(kindRoot, 0), wordBytes+len(audience))
+	root := w.frame(Head(kindRoot, p.audience.label()), wordBytes+len(audience))
 	PutWord(root, 0, uint64(p.node.cfg.Rank))
 	copy(root[wordBytes:], audience)
 	receivers := p.node.pes

@@ -16,10 +16,10 @@ type course struct {
 }
 
 // openRoot reads the kindRoot record that starts a multicast, and reports false if it is malformed.
-func (n *Node) openRoot(batch []byte) (c course, isPiece bool, rest []byte, ok bool) {
+func (n *Node) openRoot(batch []byte) (c course, label uint16, rest []byte, ok bool) {
 	h, body, rest, ok := cut(batch)
 	if !ok || len(body) < wordBytes || Word(body, 0) >= uint64(n.cfg.Nodes) {
-		return c, false, nil, false
+		return c, 0, nil, false
 	}
 	c = course{root: int(Word(body, 0)), nodes: n.cfg.Nodes}
 	switch sets, words := processSet(raw.Elements[uint64](body[wordBytes:])), setWords(c.nodes); len(sets) {
@@ -29,9 +29,9 @@ func (n *Node) openRoot(batch []byte) (c course, isPiece bool, rest []byte, ok b
 	case words + setWords(n.pes):
 		c.audience, c.only = sets[:words], sets[words:]
 	default:
-		return c, false, nil, false
+		return c, 0, nil, false
 	}
-	return c, h.label() == labelPiece, rest, c.audience == nil || c.audience.has(c.root)
+	return c, h.label(), rest, c.audience == nil || c.audience.has(c.root)
 }
 
 // counts returns how many places are the audience's, and how many there are.
@@ -86,7 +86,7 @@ func (c *course) appendChildren(dst []int, tree broadcast.Tree, self int) []int 
 func (r *router) multicast(b bufferedBatch) {
 	cfg, data := &r.node.cfg, b.buf.Bytes()
 	defer r.cache.Put(b.buf)
-	c, isPiece, rest, ok := r.node.openRoot(data)
+	c, label, rest, ok := r.node.openRoot(data)
 	if !ok {
 		r.failMalformed()
 		return
@@ -95,10 +95,10 @@ func (r *router) multicast(b bufferedBatch) {
 		r.bystanding = !c.audience.has(cfg.Rank)
 	}
 	switch front := len(data) - len(rest); {
-	case isPiece:
+	case label&labelPiece != 0:
 		r.takePiece(b, &c, front)
 		return
-	case c.root == cfg.Rank && cfg.Sizes.inPieces(len(rest)) && c.hasRoomForTrees():
+	case c.root == cfg.Rank && (label == labelSpread || cfg.Sizes.inPieces(len(rest))) && c.hasRoomForTrees():
 		r.sendInPieces(b, &c, front)
 	default:
 		r.children = c.appendChildren(r.children[:0], cfg.Tree, cfg.Rank)

@@ -16,6 +16,8 @@ import (
 const (
 	// labelPiece is that of the kindRoot which starts a piece. A pieceHeader follows that record.
 	labelPiece = 1
+	// labelSpread is a flag there, for a multicast that is cut up whatever its size.
+	labelSpread = 2
 	// wholeTo is the most processes, with the root, that a multicast of any size goes to whole.
 	wholeTo = 3
 )

@@ -2,7 +2,6 @@ package collective
 
 import (
 	"math/bits"
-	"slices"
 
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
@@ -23,46 +22,89 @@ func Allgather[V any](s *Service, c *object.Context, scope Scope, v V) []V {
 	return all
 }
 
-// Each PE has an entry in what is gathered, which starts with one of these.
-const (
-	itemsFollow = iota
-	itemsApart  // they are large, and the PE multicasts them itself. So none is sent twice, however unequal they are
-)
+// Each PE has an entry in what is gathered. That is itemsFollow and its items, or else only a number above that.
+const itemsFollow = 0
 
+// allgather takes one pass if the items are small. A pass sends each several times, which costs too much if a few
+// PEs have most of the bytes. So for larger ones, the first pass has only their sizes.
 func (t *team) allgather() {
-	own, all := t.s.newBag(), t.s.newBag()
+	own := t.s.newBag()
 	for _, k := range t.calls {
 		k.values.put(own, 0)
 	}
-	if len(t.pes) > 2 && t.s.s.InPieces(own.len()) {
-		all.addNumber(itemsApart)
-	} else {
-		all.addNumber(itemsFollow)
-		all.addAll(own)
-	}
-	var apart []int
-	entries := t.gatherEntries(all)
-	for i := range t.pes {
-		if position := (t.near.first + i) % len(t.pes); entries.number() == itemsFollow {
-			t.giveGathered(entries, position)
+	isSmall := t.far.n <= 3 || !t.s.s.InPieces(own.len()*len(t.pes))
+	if sizes := t.pass(own, isSmall); sizes != nil {
+		if t.isEven(sizes) {
+			t.pass(own, !isSmall)
 		} else {
-			apart = append(apart, position)
+			t.multicastEach(own, sizes)
 		}
 	}
-	if slices.Contains(apart, t.me) {
+	t.s.freeBag(own)
+}
+
+// pass gives the members the items of the PEs that send theirs. It returns the bytes that each other PE has,
+// or nil if there is none.
+func (t *team) pass(own *bag, sends bool) (sizes []int) {
+	all := t.s.newBag()
+	if sends {
+		all.addNumber(itemsFollow)
+		all.addAll(own)
+	} else {
+		all.addNumber(own.len())
+	}
+	entries := t.gatherEntries(all)
+	for i := range t.pes {
+		position, size := (t.near.first+i)%len(t.pes), entries.number()
+		if size == itemsFollow {
+			t.giveGathered(entries, position)
+			continue
+		}
+		if sizes == nil {
+			sizes = make([]int, len(t.pes))
+		}
+		sizes[position] = size
+	}
+	t.s.freeBag(all)
+	return sizes
+}
+
+// isEven reports whether no head would send more than one and a half times so many bytes in a pass.
+func (t *team) isEven(sizes []int) bool {
+	n := t.far.n
+	before := make([]int, 2*n+1) // the bytes under the heads before each, going round twice
+	for i := range 2 * n {
+		before[i+1] = before[i]
+		for _, size := range sizes[t.far.at(i):][:t.positionsUnder(i)] {
+			before[i+1] += size
+		}
+	}
+	for head := range n {
+		sent := 0
+		for has := 1; has < n; has *= 2 {
+			sent += before[head+min(has, n-has)] - before[head]
+		}
+		if 2*sent > 3*before[n] {
+			return false
+		}
+	}
+	return true
+}
+
+// multicastEach has each PE with a size send its items to all.
+func (t *team) multicastEach(own *bag, sizes []int) {
+	if sizes[t.me] > 0 {
 		t.post(toAll, t.me, own, own.end())
 	}
-	for _, position := range apart {
-		if position != t.me {
+	for position, size := range sizes {
+		if size > 0 && position != t.me {
 			t.giveGathered(t.stream(toAll, position), position)
 		}
 	}
 	t.flush()
-	if slices.Contains(apart, t.me) {
+	if sizes[t.me] > 0 {
 		t.giveGathered(t.local.open(own), t.me)
 	}
-	t.s.freeBag(own)
-	t.s.freeBag(all)
 }
 
 // gatherEntries returns a reader of every PE's entry, from its head's on, going round. all has its own.

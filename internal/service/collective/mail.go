@@ -113,6 +113,9 @@ func (t *team) address(w way) (to int) {
 				}
 			}
 		})
+		if w == toAll {
+			t.audiences[w] = t.audiences[w].Spread()
+		}
 	}
 	t.s.s.Addressing(t.audiences[w])
 	return message.EveryPE
