@@ -9,6 +9,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 const (
@@ -30,6 +31,7 @@ type Combiner struct {
 
 	waiting []*Node // those that may have partials to pass up
 	ticking bool
+	timer   sched.Timer
 	spare   freelist.List[partial]
 	lastOp  *reducer.Op
 }
@@ -109,7 +111,7 @@ func (c *Combiner) watch(n *Node) {
 
 func (c *Combiner) startTick() {
 	c.ticking = true
-	c.Port.Sched().InBackground(tick, (*tickTask)(c))
+	c.Port.Sched().InBackgroundWith(&c.timer, tick, (*tickTask)(c))
 }
 
 // Idle must be called when the PE runs out of work.

@@ -65,10 +65,13 @@ type Service struct {
 	standing  map[ident.Section]*team // with Number 0 for a whole collection
 	seats     object.Attachment[seats]
 	reminders reminders
+	announced announced
 
 	spareCalls    freelist.List[call]
 	spareMeetings freelist.List[meeting]
 	spareBags     freelist.List[bag]
+	spareTeams    freelist.List[team]
+	somePEs       []int32 // for sorting
 	wires         freelist.Bytes
 	scratch       []byte // for encoding
 }

@@ -52,7 +52,7 @@ type letter struct {
 
 // mailbox is a team's letters.
 type mailbox struct {
-	counts    []count // by position; nil until the first letter
+	counts    []count // by position; empty until the first letter
 	audiences [ways]*sched.Audience
 	letters   map[letterName]letter
 	taken     letter // the last of those that the agent was given
@@ -66,8 +66,8 @@ type mailbox struct {
 type count struct{ sent, received [ways]uint32 }
 
 func (t *team) countAt(position int) *count {
-	if t.counts == nil {
-		t.counts = make([]count, len(t.pes))
+	if len(t.counts) == 0 {
+		t.counts = append(t.counts, make([]count, len(t.pes))...)
 	}
 	return &t.counts[position]
 }
@@ -106,13 +106,7 @@ func (t *team) address(w way) (to int) {
 		return int(others[0] + others[1] - t.pes[t.me])
 	}
 	if t.audiences[w] == nil {
-		t.audiences[w] = t.s.s.Node().OnlyTo(func(yield func(int) bool) {
-			for _, pe := range others {
-				if pe != t.pes[t.me] && !yield(int(pe)) {
-					return
-				}
-			}
-		})
+		t.audiences[w] = t.s.onlyTo(others, t.pes[t.me])
 		if w == toAll {
 			t.audiences[w] = t.audiences[w].Spread()
 		}
@@ -197,5 +191,5 @@ func (t *team) emptyMailbox() {
 	for _, t.taken = range t.letters {
 		t.release()
 	}
-	t.letters = nil
+	clear(t.letters)
 }

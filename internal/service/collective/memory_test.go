@@ -49,6 +49,7 @@ var reduceSteadily = threaded(func(_ *cell, c *ctx, all done) {
 		expectNoAllocations(c, make([]float64, n), chare.Sum[[]float64]())
 		expectNoAllocations(c, make([]float64, n), chare.ExactSum[[]float64]())
 		expectNoAllocations(c, fields{0, make([]float32, n), make([]float32, n)}, chare.Max[fields](), over)
+		expectNoAllocations(c, make([]float64, n), chare.Sum[[]float64](), chare.Tag(1))
 	}
 	chare.Arrive(c, all)
 })

@@ -10,6 +10,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/reduction"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/reduce"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // meeting is the calls on one PE that wait for the outcome of one poll.
@@ -76,10 +77,7 @@ func (s *Service) announce(o reduction.Outcome, whole object.Whole) {
 		t := s.team(names[0])
 		t.bypass = whole.Root.OpenBypass(o.Weight, t.revoke)
 	}
-	audience := s.s.Node().OnlyTo(func(yield func(int) bool) {
-		for i := 0; i < len(o.Roll) && yield(int(o.Roll[i].PE)); i++ {
-		}
-	})
+	pes, audience := s.audienceOf(o.Roll)
 	var roster []int32
 	if call.ListsRanks() {
 		roster = make([]int32, o.Members)
@@ -87,10 +85,7 @@ func (s *Service) announce(o reduction.Outcome, whole object.Whole) {
 			roster[member.Rank] = member.PE
 		}
 	} else if audience != nil && (stands || call.ByTeam) {
-		for _, member := range o.Roll {
-			roster = append(roster, member.PE)
-		}
-		roster = sortedSet(roster)
+		roster = pes
 	}
 	s.s.Addressing(audience)
 	s.s.Aside(func() {
@@ -98,6 +93,37 @@ func (s *Service) announce(o reduction.Outcome, whole object.Whole) {
 		message.Send(s.pe.Port(), to, outcome{Roster: int32(len(roster)), Names: int16(len(names)), Stands: stands}, raw.Bytes(names), raw.Bytes(roster), o.Result)
 	})
 	s.s.Addressing(nil)
+}
+
+// announced is the PEs that a root last told of an outcome. Mostly it tells the same again.
+type announced struct {
+	pes      []int32
+	audience *sched.Audience
+}
+
+// audienceOf returns the PEs of a roll, in order, which are valid until the next call.
+func (s *Service) audienceOf(roll []reduction.Attendee) ([]int32, *sched.Audience) {
+	last, pes := &s.announced, s.somePEs[:0]
+	for _, member := range roll {
+		pes = append(pes, member.PE)
+	}
+	s.somePEs = sortedSet(pes)
+	if !slices.Equal(s.somePEs, last.pes) {
+		last.pes = append(last.pes[:0], s.somePEs...)
+		last.audience = s.onlyTo(last.pes, -1)
+	}
+	return last.pes, last.audience
+}
+
+// onlyTo returns the audience of some PEs, but for one.
+func (s *Service) onlyTo(pes []int32, but int32) *sched.Audience {
+	return s.s.Node().OnlyTo(func(yield func(int) bool) {
+		for _, pe := range pes {
+			if pe != but && !yield(int(pe)) {
+				return
+			}
+		}
+	})
 }
 
 func sortedSet(pes []int32) []int32 {

@@ -92,7 +92,8 @@ func (l *layout) ranksAt(position int) []int32 {
 func (s *Service) team(name uint64) *team {
 	t := s.teams[name]
 	if t == nil {
-		t = &team{s: s, name: name}
+		t = s.spareTeams.TakeOrNew()
+		t.s, t.name = s, name
 		mapx.Put(&s.teams, name, t)
 	}
 	return t
@@ -100,15 +101,17 @@ func (s *Service) team(name uint64) *team {
 
 // form sets the layout from the roster of an outcome.
 func (t *team) form(roster []int32, byRank bool) {
-	t.pes = sortedSet(slices.Clone(roster))
-	if len(roster) == 0 {
-		t.pes = make([]int32, t.s.pe.NumPEs())
-		for pe := range t.pes {
-			t.pes[pe] = int32(pe)
-		}
+	s := t.s
+	s.somePEs = sortedSet(append(s.somePEs[:0], roster...))
+	for pe := 0; len(roster) == 0 && pe < s.pe.NumPEs(); pe++ {
+		s.somePEs = append(s.somePEs, int32(pe))
 	}
-	t.me = t.positionOf(int32(t.s.pe.ID()))
-	t.formRings(int32(t.s.s.Node().Config().PPN))
+	if !slices.Equal(t.pes, s.somePEs) { // as they may be, if it was a spare
+		t.pes = slices.Clone(s.somePEs)
+		t.me = t.positionOf(int32(s.pe.ID()))
+		t.formRings(int32(s.s.Node().Config().PPN))
+		clear(t.audiences[:])
+	}
 	if byRank {
 		t.listRanks(roster)
 	}
@@ -185,9 +188,10 @@ func (t *team) lead(k *call) (woken []byte) {
 			t.s.pe.WakeSoon(each.c)
 		}
 	}
+	pe, isAlone := t.s.pe, len(t.pes) == 1 && !shared
 	t.leave()
-	if len(t.pes) == 1 && !shared { // it has not waited, and a loop of such calls must not starve the PE's other work
-		t.s.pe.WakeSoon(k.c)
+	if isAlone { // it has not waited, and a loop of such calls must not starve the PE's other work
+		pe.WakeSoon(k.c)
 		k.c.Wait(k.Kind.String())
 	}
 	return nil
@@ -238,6 +242,7 @@ func (t *team) leave() {
 	}
 	if !t.stands {
 		t.drop()
+		t.keepAsSpare()
 	} else if t.revoked {
 		t.s.pe.Plan(&t.windUp)
 	}
@@ -254,6 +259,20 @@ func (t *team) drop() {
 		t.bypass.Close()
 		t.bypass = nil
 	}
+}
+
+// keptTeams is few, since each has an entry for each of its PEs.
+const keptTeams = 2
+
+// keepAsSpare is for a team that never stood, so that nothing refers to it. It keeps its PEs and its memory.
+func (t *team) keepAsSpare() {
+	s := t.s
+	if cap(t.calls) > kept || cap(t.acc) > keptBytes {
+		return
+	}
+	t.ranks, t.starts = nil, nil
+	*t = team{layout: t.layout, mailbox: mailbox{counts: t.counts[:0], audiences: t.audiences, letters: t.letters}, calls: t.calls, acc: t.acc}
+	s.spareTeams.Keep(t, keptTeams)
 }
 
 func (t *team) check(err error) {
