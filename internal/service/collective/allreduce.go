@@ -95,7 +95,11 @@ func (t *team) combine(op *reducer.Op, acc []byte) []byte {
 		}
 		for bit := 1; bit < doubling; bit *= 2 {
 			t.send(toOne, far.at(far.me^bit), acc, nil)
-			merge(far.at(far.me ^ bit))
+			if far.me&bit == 0 {
+				merge(far.at(far.me ^ bit))
+			} else {
+				acc = t.mergeAfter(op, t.receive(toOne, far.at(far.me^bit)), acc)
+			}
 		}
 		if extra < far.n {
 			t.send(toOne, far.at(extra), acc, nil)
@@ -106,6 +110,15 @@ func (t *team) combine(op *reducer.Op, acc []byte) []byte {
 	}
 	t.acc = acc
 	return acc
+}
+
+// mergeAfter returns acc merged into a partner's, as the partner does it. In the other order the bits might
+// differ: a NaN's sign, or whether an empty slice is nil.
+func (t *team) mergeAfter(op *reducer.Op, theirs, acc []byte) []byte {
+	merged, err := op.Merge(append(t.otherAcc[:0], theirs...), acc)
+	t.check(err)
+	t.acc, t.otherAcc = merged, acc
+	return merged
 }
 
 // climb calls take with each child of this PE, in a binomial tree of its process. It returns the parent, or -1 on the head.

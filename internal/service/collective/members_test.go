@@ -1,6 +1,7 @@
 package collective_test
 
 import (
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -119,6 +120,21 @@ func TestAMembersMethodsMayEachWaitInTheSameStream(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestAllMembersGetTheSameBits(t *testing.T) {
+	body := onAll(5, func(_ *cell, c *ctx, key int) {
+		x := []float64{1, math.NaN(), 3, math.Copysign(math.NaN(), -1), 0}[key]
+		for _, op := range []chare.Reducer[float64]{chare.Max[float64](), chare.Sum[float64](), chare.Min[float64]()} {
+			all := chare.Allgather(c, math.Float64bits(chare.Allreduce(c, x, op)))
+			expect(c, "the different NaNs", len(slices.Compact(all)), 1)
+		}
+		empty := chare.Allreduce(c, [][]int{nil, {}}[key%2], chare.Sum[[]int]())
+		expect(c, "the kinds of empty slice", len(slices.Compact(chare.Allgather(c, empty == nil))), 1)
+	})
+	for _, pes := range []int{2, 4, 5} {
+		charetest.Run(t, charetest.Config{PEs: pes, Seeds: 3}, body)
+	}
 }
 
 func TestAllreduceTakesACopyAndTheOthersReuseMemory(t *testing.T) {

@@ -27,6 +27,7 @@ type team struct {
 	calls     []*call // by rank, if they have any
 	agent     *object.Context
 	acc       []byte // a small partial result
+	otherAcc  []byte // never the same memory
 	out       outgoing
 	in, local reader // of a stream from another PE, and of a bag
 }
@@ -267,11 +268,11 @@ const keptTeams = 2
 // keepAsSpare is for a team that never stood, so that nothing refers to it. It keeps its PEs and its memory.
 func (t *team) keepAsSpare() {
 	s := t.s
-	if cap(t.calls) > kept || cap(t.acc) > keptBytes {
+	if cap(t.calls) > kept || cap(t.acc)+cap(t.otherAcc) > keptBytes {
 		return
 	}
 	t.ranks, t.starts = nil, nil
-	*t = team{layout: t.layout, mailbox: mailbox{counts: t.counts[:0], audiences: t.audiences, letters: t.letters}, calls: t.calls, acc: t.acc}
+	*t = team{layout: t.layout, mailbox: mailbox{counts: t.counts[:0], audiences: t.audiences, letters: t.letters}, calls: t.calls, acc: t.acc, otherAcc: t.otherAcc}
 	s.spareTeams.Keep(t, keptTeams)
 }
 

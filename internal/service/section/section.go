@@ -10,6 +10,8 @@
 package section
 
 import (
+	"fmt"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -251,7 +253,13 @@ func (sec *section) requireFinished(event string) {
 
 func (s *Service) report(r *object.Report) {
 	for sec := range s.all {
-		r.AddReductions(&sec.reductions, func(i uint64) string { return s.name(sec.root.Members[i]) })
+		r.AddReductions(&sec.reductions, func(rank uint64) string {
+			name := s.name(sec.root.Members[rank])
+			if sec.id.Array == ident.Mixed { // so others may have that name
+				name += fmt.Sprint(" at rank ", rank)
+			}
+			return name
+		})
 	}
 }
 
