@@ -126,7 +126,7 @@ func TestADeadlockNamesTheMembersOfAnySection(t *testing.T) {
 	fails(t, twoByTwo, func(c *ctx) error {
 		newMixture(c).ask(c, survey{Only: 12}).Get(c)
 		return nil
-	}, `in a section is unfinished, with 1 contributions; it waits for 6 members: cell\[2\] at rank 0, cell\[1\] at rank 1, cell\[0\] at rank 2, `)
+	}, `in a section is unfinished, with 1 contributions; it waits for 6 members: cell\[0\] at rank 2, cell\[0\] at rank 4, cell\[2\] at rank 0, `)
 }
 
 func TestBadMembersAreRefused(t *testing.T) {

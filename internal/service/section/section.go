@@ -253,10 +253,10 @@ func (sec *section) requireFinished(event string) {
 
 func (s *Service) report(r *object.Report) {
 	for sec := range s.all {
-		r.AddReductions(&sec.reductions, func(rank uint64) string {
-			name := s.name(sec.root.Members[rank])
-			if sec.id.Array == ident.Mixed { // so others may have that name
-				name += fmt.Sprint(" at rank ", rank)
+		r.AddReductions(&sec.reductions, func(i uint64) string {
+			name := s.name(sec.root.Members[i])
+			if sec.Array == ident.Mixed { // so others may have that name
+				name += fmt.Sprint(" at rank ", sec.root.Ranks[i])
 			}
 			return name
 		})
