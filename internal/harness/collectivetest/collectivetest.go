@@ -233,7 +233,7 @@ func SplitAndFree[T any](c *chare.Ctx, k Call) {
 	key := func(rank int) int { return k.roll(6, rank)%3 - 1 }
 	section := chare.Split[T](c, color(k.Rank), key(k.Rank), k.Options...)
 	if none := color(k.Rank) < 0; none != (section == chare.Section[T]{}) {
-		c.Abort(fmt.Errorf("Split gave color %d the section %v", color(k.Rank), section))
+		c.Abort(fmt.Errorf("color %d got the section %v from Split", color(k.Rank), section))
 	} else if none {
 		return
 	}
@@ -258,6 +258,6 @@ func SplitAndFree[T any](c *chare.Ctx, k Call) {
 
 func (k Call) checkRank(c *chare.Ctx) {
 	if rank, size := chare.Rank(c, k.Options...); rank != k.Rank || size != k.Size {
-		c.Abort(fmt.Errorf("Rank gave %d of %d, want %d of %d", rank, size, k.Rank, k.Size))
+		c.Abort(fmt.Errorf("got rank %d of %d, want %d of %d", rank, size, k.Rank, k.Size))
 	}
 }
