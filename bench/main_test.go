@@ -43,7 +43,8 @@ func standIn(calls string) error {
 	if folder == "old" {
 		ns *= 2
 	}
-	for _, name := range strings.Fields("pingpong rate allreduce stencil spawn migrate overlap put am zerocopy zerocopy-heap transpose " + strings.ReplaceAll(defaultStyles, ",", " ")) {
+	for _, name := range strings.Fields("pingpong rate allreduce stencil spawn migrate overlap put am zerocopy zerocopy-heap transpose " +
+		"AllreduceInto Share Allgather Alltoall ReduceScatter " + strings.ReplaceAll(defaultStyles, ",", " ")) {
 		fmt.Println(name, ns, "ns/op")
 	}
 	f, err := os.OpenFile(calls, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
@@ -70,7 +71,7 @@ func newBench(t *testing.T, runs int, only string) (*bench, func() string) {
 
 func TestEveryWorkloadGivesARow(t *testing.T) {
 	b, table := newBench(t, 1, "process")
-	if _, err := output("", "go", "build", "-ldflags=-s -w", "-o", b.today.dir+string(filepath.Separator), "./workloads", "./styles", "./transpose"); err != nil {
+	if _, err := output("", "go", "build", "-ldflags=-s -w", "-o", b.today.dir+string(filepath.Separator), "./workloads", "./styles", "./transpose", "./collectives"); err != nil {
 		t.Fatal(err)
 	}
 	if err := b.messaging(); err != nil {

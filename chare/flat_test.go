@@ -52,6 +52,9 @@ func TestBroadcastsRunInFlatMemory(t *testing.T) {
 			for n := first; n < first+flatBatch; n++ {
 				chare.Broadcast(c, movers, countAndRoam, n)
 				chare.Broadcast(c, nobody, countAndRoam, n)
+				if n%200 == 0 { // the pool keeps the buffers of the longest backlog, which chance would decide
+					chare.WaitQuiescence(c)
+				}
 			}
 			sum := chare.NewFuture[int](c)
 			chare.Broadcast(c, movers, sumCounts, sum.Callback())
