@@ -24,7 +24,7 @@ func Bytes[T any](s []T) []byte {
 
 // Elements is the inverse of Bytes. A T must have a size.
 func Elements[T any](mem []byte) []T {
-	if len(mem) == 0 {
+	if len(mem) < SizeOf[T]() { // a pointer to one would reach beyond mem
 		return []T{}
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(mem))), len(mem)/SizeOf[T]())
