@@ -77,9 +77,10 @@ func (*Member) Time(c *chare.Ctx, o Order) {
 // rounds returns the func that does round i, and says how far the last float of its result is from the right one.
 func rounds[V any](c *chare.Ctx, name string, fresh func() V, last func(*V) *float64) func(i int) float64 {
 	rank, size := chare.Rank(c)
-	v, parts := fresh(), make([]V, size)
+	v, parts, ends := fresh(), make([]V, size), make([]*float64, size)
 	for r := range parts {
 		parts[r] = fresh()
+		ends[r] = last(&parts[r])
 	}
 	switch name {
 	case "AllreduceInto":
@@ -103,15 +104,15 @@ func rounds[V any](c *chare.Ctx, name string, fresh func() V, last func(*V) *flo
 		}
 	case "Alltoall":
 		return func(i int) float64 {
-			for r := range parts {
-				*last(&parts[r]) = float64(rank*r + i)
+			for r, end := range ends {
+				*end = float64(rank*r + i)
 			}
 			return *last(&chare.Alltoall(c, parts)[size-1]) - float64((size-1)*rank+i)
 		}
 	}
 	return func(i int) float64 {
-		for r := range parts {
-			*last(&parts[r]) = float64(r + i)
+		for r, end := range ends {
+			*end = float64(r + i)
 		}
 		v = chare.ReduceScatter(c, parts, chare.Sum[V]())
 		return *last(&v) - float64(size*(rank+i))

@@ -111,6 +111,9 @@ func Overlay(p *codec.Plan) *Op {
 	return publish(&Op{spec: spec{Kind: kindOverlay, Type: p.Type.String(), Hash: p.Hash}, err: p.Err(), kernel: or})
 }
 
+// IsOverlay reports whether op is one, so that the order of merging cannot matter.
+func (op *Op) IsOverlay() bool { return op.spec.Kind == kindOverlay }
+
 // OfOneRun reports whether op combines one kind of number, with no padding. It then takes several values end to end too.
 func (op *Op) OfOneRun() bool { return op.kernel != nil }
 
@@ -187,7 +190,7 @@ func FromSpec(b []byte) (*Op, error) {
 
 // KeepsForm reports whether the accumulator of one contribution is that contribution's wire form.
 func (op *Op) KeepsForm() bool {
-	return op.err == nil && (op.spec.Kind < ExactSum || op.spec.Kind == kindCustom)
+	return op.err == nil && (op.spec.Kind < ExactSum || op.spec.Kind == kindCustom || op.IsOverlay())
 }
 
 // Add folds one contribution, in wire form, into acc. key gives its place in a gather.

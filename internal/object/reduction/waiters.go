@@ -60,15 +60,20 @@ type Call struct {
 }
 
 // ListsRanks reports whether the roll has every member.
-func (c Call) ListsRanks() bool { return c.ByTeam && c.Kind >= Allgather }
+func (c *Call) ListsRanks() bool { return c.ByTeam && c.Kind >= Allgather }
+
+// Code returns all of c but its Number.
+func (c *Call) Code() uint64 {
+	code := uint64(c.Kind) | uint64(c.Measure)<<8 | uint64(c.Shape)<<32
+	if c.ByTeam {
+		code |= 1 << 16
+	}
+	return code
+}
 
 // Callback returns the one that stands for c in a Spec.
-func (c Call) Callback() ident.Callback {
-	id := ident.ID(c.Kind) | ident.ID(c.Measure)<<8 | ident.ID(c.Shape)<<32
-	if c.ByTeam {
-		id |= 1 << 16
-	}
-	return ident.Callback{Target: ident.Ref{ID: id, Key: uint64(c.Number)}, Entry: ident.ModeWaiters}
+func (c *Call) Callback() ident.Callback {
+	return ident.Callback{Target: ident.Ref{ID: ident.ID(c.Code()), Key: uint64(c.Number)}, Entry: ident.ModeWaiters}
 }
 
 // CallOf is the inverse of [Call.Callback].
@@ -108,7 +113,8 @@ func (s Spec) call() string {
 type Attendee struct{ PE, Rank int32 }
 
 func (p *partial) attend(pe int, rank uint64) {
-	if last := len(p.roll) - 1; last < 0 || p.roll[last].PE != int32(pe) || CallOf(p.To).ListsRanks() {
+	last, call := len(p.roll)-1, CallOf(p.To)
+	if last < 0 || p.roll[last].PE != int32(pe) || call.ListsRanks() {
 		p.roll = append(p.roll, Attendee{int32(pe), int32(rank)})
 	}
 }

@@ -58,15 +58,23 @@ func Allreduce[V any](s *Service, c *object.Context, scope Scope, kind reduction
 
 // reduceSmall gives each call the result for all.
 func (t *team) reduceSmall(op *reducer.Op) {
-	acc := t.acc[:0]
-	for _, k := range t.calls {
+	acc, rest := t.acc[:0], t.calls
+	if op.KeepsForm() {
+		acc, rest = append(acc, rest[0].wire...), rest[1:]
+	}
+	for _, k := range rest {
 		var err error
 		acc, err = op.Add(acc, 0, k.wire)
 		t.check(err)
 	}
 	result, err := op.Finish(t.combine(op, acc))
 	t.check(err)
-	for _, k := range t.calls {
+	others := t.calls
+	if first := t.calls[0]; len(result) == len(t.acc) { // it is the accumulator, which saves a copy
+		first.wire, t.acc = result, first.wire
+		others = others[1:]
+	}
+	for _, k := range others {
 		k.wire = append(k.wire[:0], result...)
 	}
 }
@@ -95,7 +103,7 @@ func (t *team) combine(op *reducer.Op, acc []byte) []byte {
 		}
 		for bit := 1; bit < doubling; bit *= 2 {
 			t.send(toOne, far.at(far.me^bit), acc, nil)
-			if far.me&bit == 0 {
+			if far.me&bit == 0 || op.IsOverlay() {
 				merge(far.at(far.me ^ bit))
 			} else {
 				acc = t.mergeAfter(op, t.receive(toOne, far.at(far.me^bit)), acc)

@@ -1,7 +1,6 @@
 package collective
 
 import (
-	"github.com/charmgo-hpc/charmgo/internal/base/mix"
 	"github.com/charmgo-hpc/charmgo/internal/data/reducer"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -14,7 +13,7 @@ type call struct {
 	c *object.Context
 	Scope
 	reduction.Call
-	spec       reduction.Spec
+	op         *reducer.Op
 	round      reduction.Round
 	weight     reduce.Weight
 	rank, size int // if the kind needs ranks
@@ -41,7 +40,7 @@ func (s *Service) begin(c *object.Context, scope Scope, kind reduction.CallKind,
 	k := s.spareCalls.TakeOrNew()
 	k.c, k.Scope = c, scope
 	k.Call = reduction.Call{Kind: kind}
-	k.spec.Op = op
+	k.op = op
 	k.wire = k.wire[:0]
 	k.weight = ch.Weight
 	k.size = 0
@@ -74,14 +73,15 @@ func (s *Service) checkParts(k *call, parts int) {
 
 func (s *Service) end(k *call) {
 	k.c = nil
-	if cap(k.wire) <= keptBytes {
-		s.spareCalls.Keep(k, kept)
+	if cap(k.wire) > keptBytes { // a team may still point at the call
+		k.wire = nil
 	}
+	s.spareCalls.Keep(k, kept)
 }
 
 // needsPoll reports whether a standing team cannot do a call. The program's own reducers might not give every PE
 // the same result, and their values have any size.
-func needsPoll(c reduction.Call, op *reducer.Op) bool {
+func needsPoll(c *reduction.Call, op *reducer.Op) bool {
 	return !c.ByTeam && !op.IsBuiltin() && !op.Collects()
 }
 
@@ -90,7 +90,6 @@ func (s *Service) join(k *call, value []byte) (result []byte) {
 	if s.spans != nil && !k.spanned {
 		return s.joinInSpan(k, value)
 	}
-	k.spec.To = k.Callback()
 	switch t := s.standingFor(k); {
 	case k.guest:
 		s.pollAsGuest(k, value)
@@ -125,9 +124,11 @@ func (s *Service) afterWait(k *call, wire []byte) []byte {
 	return wire
 }
 
+// spec returns that of the call's contribution to a poll.
+func (k *call) spec() reduction.Spec { return reduction.Spec{Op: k.op, To: k.Callback()} }
+
 // stamp returns that of the call's letters. Its sign sums up what the members must agree on.
 func (k *call) stamp() stamp {
-	to := k.spec.To.Target
-	sign := mix.Bits(k.spec.Op.ID() + uint64(to.ID)*0x9e3779b97f4a7c15 + to.Key*0xc2b2ae3d27d4eb4f)
+	sign := k.op.ID() + k.Code()*0x9e3779b97f4a7c15 + uint64(k.Number)*0xc2b2ae3d27d4eb4f
 	return stamp(k.round.N<<32 | sign>>32)
 }

@@ -74,6 +74,7 @@ type Service struct {
 	somePEs       []int32 // for sorting
 	wires         freelist.Bytes
 	scratch       []byte // for encoding
+	results       []byte // the rest of a block for short ones
 }
 
 // A PE keeps so many of each thing for reuse, if its memory is at most keptBytes.

@@ -175,12 +175,15 @@ func (s *Service) onLetter(m message.Message) {
 
 // release frees the letter that the agent was last given.
 func (t *team) release() {
-	switch l := &t.taken; {
-	case l.data == nil:
-		return
-	case l.parcel.Data != nil:
+	if t.taken.data != nil {
+		t.freeTaken()
+	}
+}
+
+func (t *team) freeTaken() {
+	if l := &t.taken; l.parcel.Data != nil {
 		t.s.s.Drop(&l.parcel)
-	default:
+	} else {
 		t.s.wires.Put(l.data)
 	}
 	t.taken = letter{}

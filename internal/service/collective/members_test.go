@@ -2,6 +2,7 @@ package collective_test
 
 import (
 	"math"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -152,6 +153,31 @@ func TestAllreduceTakesACopyAndTheOthersReuseMemory(t *testing.T) {
 			expect(c, "the same memory", len(sum) == n && memory == &sum[0], true)
 		}
 	}))
+}
+
+// Short results are cut from one block, whatever their types.
+func TestAShortResultIsTheCallersOwn(t *testing.T) {
+	body := onAll(3, func(_ *cell, c *ctx, key int) {
+		var bytes [][]byte
+		var words [][]int64
+		for i := range 40 {
+			b := byte(i + key)
+			bytes = append(bytes, chare.Alltoall(c, []byte{b, b, b}))
+			words = append(words, chare.Allgather(c, int64(i+key)))
+			expect(c, "the alignment", reflect.ValueOf(words[i]).Pointer()%8, 0)
+		}
+		for i := range bytes {
+			bytes[i] = append(bytes[i], "a tail of some words"...)
+			words[i] = append(words[i], -1)
+		}
+		for i := range bytes {
+			expect(c, "the bytes", bytes[i][:3], []byte{byte(i), byte(i + 1), byte(i + 2)})
+			expect(c, "the words", words[i], []int64{int64(i), int64(i + 1), int64(i + 2), -1})
+		}
+	})
+	if err := chare.Run(chare.Config{PEs: 2}, body); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestALoopOfCollectivesLetsOtherMethodsRun(t *testing.T) {

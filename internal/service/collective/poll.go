@@ -28,14 +28,14 @@ func nameOf(r reduction.Round) uint64 {
 func (s *Service) poll(k *call, value []byte) {
 	s.meet(k)
 	if ch := k.c.Chare(); k.Over.Array == 0 {
-		ch.Collection().Reductions().Add(k.round, k.spec, ch.Key, k.weight, value)
+		ch.Collection().Reductions().Add(k.round, k.spec(), ch.Key, k.weight, value)
 	} else {
-		s.sections.Add(k.round, ch.Ref, k.spec, value)
+		s.sections.Add(k.round, ch.Ref, k.spec(), value)
 	}
 }
 
 func (s *Service) pollAsGuest(k *call, value []byte) {
-	k.c.ContributeAsGuest(k.spec, k.Tag, value, func(round reduction.Round) {
+	k.c.ContributeAsGuest(k.spec(), k.Tag, value, func(round reduction.Round) {
 		k.round = round
 		s.meet(k)
 	})
@@ -72,7 +72,7 @@ func (s *Service) announce(o reduction.Outcome, whole object.Whole) {
 		names = append(names, nameOf(r))
 	}
 	stands := whole.Steady && complete && o.Weight == reduce.Units(whole.Size) && o.Names[0].Stream.Tag == 0 &&
-		!needsPoll(call, o.Op) && s.polled[names[0]] != nil
+		!needsPoll(&call, o.Op) && s.polled[names[0]] != nil
 	if stands {
 		t := s.team(names[0])
 		t.bypass = whole.Root.OpenBypass(o.Weight, t.revoke)
@@ -144,7 +144,8 @@ func (s *Service) onOutcome(m message.Message) {
 		t.form(raw.Elements[int32](roster), first.ListsRanks())
 	}
 	if first.ByTeam {
-		t.enter(here.calls, false)
+		t.calls = append(t.calls[:0], here.calls...)
+		t.enter(false)
 		first.leads = t
 	}
 	if h.Stands {

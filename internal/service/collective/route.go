@@ -19,7 +19,7 @@ func Alltoall[V any](s *Service, c *object.Context, scope Scope, parts []V) []V 
 	op, plan := opOfType[V]()
 	k := s.begin(c, scope, reduction.Alltoall, op)
 	s.checkParts(k, len(parts))
-	if s.isTiny(plan, k.size) && s.isTiny(plan, k.size*(k.size-1)) {
+	if k.size < 1<<15 && s.isTiny(plan, k.size*(k.size-1)) { // or that could overflow
 		return alltoallTiny(s, k, parts)
 	}
 	x := valuesOf[V](s, k, plan)

@@ -117,14 +117,14 @@ func (s *Service) isOvertaken(k *call) bool {
 // standingFor returns the team that is to do a call, or nil if that must be polled.
 func (s *Service) standingFor(k *call) *team {
 	seat := s.seats.Of(k.c.Chare()).find(k.Over.Number)
-	if seat == nil || k.Tag != 0 || needsPoll(k.Call, k.spec.Op) {
+	if seat == nil || k.Tag != 0 || needsPoll(&k.Call, k.op) {
 		return nil
 	}
 	t := seat.team
 	fits := !t.running && k.round.N >= t.passed && (seat.weight == k.weight || k.Over.Array != 0) && (t.ranks != nil || !k.ListsRanks())
 	if fits && len(t.gathered) > 0 {
 		first := t.gathered[0]
-		fits = first.round.N == k.round.N && first.Call == k.Call && first.spec.Op == k.spec.Op
+		fits = first.round.N == k.round.N && first.Call == k.Call && first.op == k.op
 	}
 	if !fits {
 		t.revoke()
@@ -142,9 +142,8 @@ func (t *team) gather(k *call, value []byte) (entered bool) {
 	if len(t.gathered) < len(t.seated) {
 		return false
 	}
-	t.enter(t.gathered, true)
-	clear(t.gathered)
-	t.gathered = t.gathered[:0]
+	t.calls, t.gathered = t.gathered, t.calls[:0]
+	t.enter(true)
 	if len(t.letters) > 0 {
 		t.checkMail()
 	}

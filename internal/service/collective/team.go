@@ -157,13 +157,12 @@ func (l *layout) listRanks(peByRank []int32) {
 	}
 }
 
-// enter begins a round, whose agent must then call lead.
-func (t *team) enter(calls []*call, direct bool) {
-	first := calls[0]
+// enter begins a round of t.calls, whose agent must then call lead.
+func (t *team) enter(direct bool) {
+	first := t.calls[0]
 	t.running, t.direct = true, direct
 	t.round, t.stamp = first.round, first.stamp()
-	t.calls = append(t.calls[:0], calls...)
-	if len(calls) > 1 && first.ByTeam && first.Kind.NeedsRanks() {
+	if len(t.calls) > 1 && first.ByTeam && first.Kind.NeedsRanks() {
 		slices.SortFunc(t.calls, func(a, b *call) int { return cmp.Compare(a.rank, b.rank) })
 	}
 }
@@ -208,14 +207,14 @@ func (t *team) runUnlessCancelled(k *call) (woken []byte) {
 		}
 	}()
 	if !k.ByTeam {
-		t.reduceSmall(k.spec.Op)
+		t.reduceSmall(k.op)
 		return nil
 	}
 	switch k.Kind {
 	case reduction.Share:
 		t.share(k.Number)
 	case reduction.Scan, reduction.Exscan:
-		t.scan(k.spec.Op, k.size, k.Kind == reduction.Scan)
+		t.scan(k.op, k.size, k.Kind == reduction.Scan)
 	case reduction.Split:
 		t.split()
 	case reduction.Allgather:
@@ -223,7 +222,7 @@ func (t *team) runUnlessCancelled(k *call) (woken []byte) {
 	case reduction.Alltoall:
 		t.alltoall()
 	case reduction.ReduceScatter:
-		t.reduceScatter(k.spec.Op)
+		t.reduceScatter(k.op)
 	default:
 		t.reduceVectors()
 	}
@@ -234,7 +233,6 @@ func (t *team) runUnlessCancelled(k *call) (woken []byte) {
 func (t *team) leave() {
 	t.running = false
 	t.release()
-	clear(t.calls)
 	if t.direct {
 		t.last = t.round.N
 		if t.bypass != nil {
@@ -278,6 +276,9 @@ func (t *team) keepAsSpare() {
 
 func (t *team) check(err error) {
 	if err != nil {
-		t.s.s.Abort(t.calls[0].Kind.Disagreement(err))
+		t.disagree(err)
 	}
 }
+
+//go:noinline
+func (t *team) disagree(err error) { t.s.s.Abort(t.calls[0].Kind.Disagreement(err)) }

@@ -42,7 +42,7 @@ func (v *vector) room(n int) []byte {
 
 // joinWithWire is join for a call whose vector is a wire form.
 func (s *Service) joinWithWire(k *call, wire []byte) {
-	s.pe.Port().Must(k.vector.Reset(k.spec.Op, wire))
+	s.pe.Port().Must(k.vector.Reset(k.op, wire))
 	if k.Measure == reduction.NoMeasure {
 		k.Measure, k.Number, k.Shape = reduction.Bytes, len(wire), uint32(k.vector.Shape())
 	}
