@@ -56,7 +56,7 @@ type Service struct {
 	sections Sections
 	spans    Spans // nil unless the job is traced
 
-	// A value of more than largeBytes is worth cutting up, and a message has at most about pieceBytes of one.
+	// A value of more than largeBytes is worth cutting up, and a message has about pieceBytes of one, or twice that.
 	largeBytes, pieceBytes int
 
 	polled    map[uint64]*meeting // by the name of their round

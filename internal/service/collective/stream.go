@@ -31,6 +31,9 @@ func (t *team) pump() {
 	if out.bag == nil {
 		return
 	}
+	if out.way == toOne || len(t.pes) == 2 { // nobody waits to pass it on, and each letter costs system calls
+		most *= 2
+	}
 	var head []byte
 	if len(out.block) == 0 {
 		head = out.bytes(most)
