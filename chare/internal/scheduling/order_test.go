@@ -126,7 +126,7 @@ func TestAnUrgentReplyOvertakesABacklog(t *testing.T) {
 
 // Each PE has a backlog when its element contributes, and one of them is the root.
 func TestAnUrgentReductionOvertakesABacklog(t *testing.T) {
-	const backlog = 4000
+	const backlog = 40_000 // which outlasts the simulator's longest delays
 	var counted, before int
 	count := entry(func(*actor, *ctx, none) { counted++ })
 	result := entry(func(*actor, *ctx, none) { before = counted })

@@ -119,7 +119,7 @@ var unstarved = map[string]func(c *ctx, a array, done reply){
 }
 
 func TestAnUrgentStreamStarvesNoneOfTheRuntimesWork(t *testing.T) {
-	const mostTurns = 800_000 // a step of the simulator runs up to 8 of them
+	const mostTurns = 4_000_000 // a step of the simulator runs up to 8, and a late message may take thousands of steps
 	var turns int
 	var stop bool
 	var spin func(*actor, *ctx, none)
