@@ -113,6 +113,12 @@ func TestMistakesAreNamed(t *testing.T) {
 			func(c *ctx, key int) { chare.ReduceScatter(c, [][]int{nil, ints(key / 2), nil}, chare.Sum[[]int]()) },
 			`one member's ReduceScatter disagrees with another's ReduceScatter: .* lengths differ`,
 		},
+		"lengths of a large part": {
+			func(c *ctx, key int) {
+				chare.ReduceScatter(c, [][]int{nil, ints(70_000 + key/2), nil}, chare.Sum[[]int]())
+			},
+			`one member's ReduceScatter disagrees with another's ReduceScatter: .* length 7000[01] in one contribution and 7000[01] in another`,
+		},
 		"large lengths that add up alike": {
 			func(c *ctx, key int) {
 				chare.AllreduceInto(c, &rows{ints(1000 + key/2), ints(1000 - key/2)}, chare.Sum[rows]())

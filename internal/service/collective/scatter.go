@@ -122,24 +122,43 @@ func (t *team) keepAcc(b *bag, acc []byte) {
 
 // mergeStream merges the first n of the all that x has kept with those that a PE sends. It ends x, and this PE's stream.
 func (t *team) mergeStream(x scattering, from, all, n, keeps int) scattering {
-	merged, own, others := t.newScattering(x.op, keeps), t.local.open(x.kept), t.stream(toOne, from)
+	merged, ours, others := t.newScattering(x.op, keeps), t.local.open(x.kept), t.stream(toOne, from)
 	for i := range all {
-		acc, owned := own.item()
-		if !owned {
-			acc = append(t.acc[:0], acc...)
-		}
 		if i < n {
-			other, _ := others.item()
-			var err error
-			acc, err = x.op.Merge(acc, other)
-			t.check(err)
+			t.keepAcc(merged.next(), t.mergeItems(x.op, ours, others))
+		} else {
+			t.keepAcc(merged.next(), t.asAcc(ours.item()))
 		}
-		t.keepAcc(merged.next(), acc)
 	}
 	t.flush()
 	t.s.freeBag(x.kept)
 	t.s.freeBag(x.sent)
 	return merged
+}
+
+// mergeItems returns the next accumulator of a bag, merged with the next of a stream.
+func (t *team) mergeItems(op *reducer.Op, ours, others *reader) []byte {
+	size, otherSize := ours.number(), others.number()
+	if size == otherSize && size > 2*t.s.pieceBytes && op.MergesElements() {
+		if elements := ours.lentTail(size); elements != nil { // the other must be put together from its letters anyway
+			acc := t.asAcc(others.next(size))
+			op.MergeElements(acc[size-len(elements):], elements)
+			return acc
+		}
+	}
+	acc := t.asAcc(ours.next(size))
+	other, _ := others.next(otherSize)
+	acc, err := op.Merge(acc, other)
+	t.check(err)
+	return acc
+}
+
+// asAcc returns an item as keepAcc takes it.
+func (t *team) asAcc(wire []byte, owned bool) []byte {
+	if owned {
+		return wire
+	}
+	return append(t.acc[:0], wire...)
 }
 
 // finishParts gives each member here the result of the next accumulator.

@@ -141,6 +141,18 @@ func (r *reader) next(n int) (wire []byte, owned bool) {
 	return wire, true
 }
 
+// lentTail is next for a bag's item that ends in a member's own slice, and returns only that. For any other it
+// reads nothing, and returns nil.
+func (r *reader) lentTail(n int) []byte {
+	ahead := r.cursor
+	tail := ahead.block()
+	if tail == nil || tail.owned || len(r.rest)+len(tail.data) != n {
+		return nil
+	}
+	r.cursor, r.rest = ahead, nil
+	return tail.data
+}
+
 func (r *reader) fill(dst []byte) {
 	for len(dst) > 0 {
 		if len(r.rest) == 0 {
