@@ -12,4 +12,5 @@ var _ = func(c *Ctx, a Array[None], m func(*None, *Ctx, None)) {
 	NewFuture[None](c).Get(c)
 	NewChannel[None](c, a.At(0), 0).Recv(c)
 	NewChannel[None](c, a.At(0), 0).Send(c, None{})
+	Alltoall(c, []None{})
 }

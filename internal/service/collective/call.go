@@ -67,8 +67,13 @@ func (s *Service) refuse(c *object.Context, kind reduction.CallKind, op *reducer
 
 func (s *Service) checkParts(k *call, parts int) {
 	if parts != k.size {
-		s.s.Abortf("%v was given %d parts, but needs one for each of the %d members", k.Kind, parts, k.size)
+		s.refuseParts(k, parts)
 	}
+}
+
+//go:noinline
+func (s *Service) refuseParts(k *call, parts int) {
+	s.s.Abortf("%v was given %d parts, but needs one for each of the %d members", k.Kind, parts, k.size)
 }
 
 func (s *Service) end(k *call) {
