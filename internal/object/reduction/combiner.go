@@ -77,6 +77,7 @@ func (c *Combiner) startLarge(p *partial, value []byte) bool {
 		copy(x.Data, value)
 	}
 	p.parcel = x
+	p.aside = p.value
 	p.value = x.Data
 	return true
 }
@@ -91,7 +92,7 @@ func (c *Combiner) offer(p *partial) {
 func (c *Combiner) recycle(p *partial) {
 	if p.parcel.Data != nil {
 		c.Port.Drop(&p.parcel)
-		p.value = nil
+		p.value = p.aside
 	}
 	if cap(p.value)+cap(p.roll)*raw.SizeOf[Attendee]() <= keptPartialBytes {
 		c.spare.Keep(p, keptPartials)

@@ -17,6 +17,7 @@ type partial struct {
 	round   Round
 	value   []byte       // combined so far
 	parcel  sched.Parcel // where a large value began
+	aside   []byte       // the value's own memory, while it has a parcel
 	weight  reduce.Weight
 	members int
 	roll    []Attendee     // if they wait

@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/charmgo-hpc/charmgo/internal/object"
@@ -32,7 +33,7 @@ func (t *team) allgather() {
 	for _, k := range t.calls {
 		k.values.put(own, 0)
 	}
-	isSmall := t.far.n <= 3 || !t.s.s.InPieces(own.len()*len(t.pes))
+	isSmall := t.far.n <= 3 || !t.s.s.InPieces(int(min(int64(own.len())*int64(len(t.pes)), math.MaxInt)))
 	if sizes := t.pass(own, isSmall); sizes != nil {
 		if t.isEven(sizes) {
 			t.pass(own, !isSmall)
@@ -72,15 +73,15 @@ func (t *team) pass(own *bag, sends bool) (sizes []int) {
 // isEven reports whether no head would send more than one and a half times so many bytes in a pass.
 func (t *team) isEven(sizes []int) bool {
 	n := t.far.n
-	before := make([]int, 2*n+1) // the bytes under the heads before each, going round twice
+	before := make([]int64, 2*n+1) // the bytes under the heads before each, going round twice
 	for i := range 2 * n {
 		before[i+1] = before[i]
 		for _, size := range sizes[t.far.at(i):][:t.positionsUnder(i)] {
-			before[i+1] += size
+			before[i+1] += int64(size)
 		}
 	}
 	for head := range n {
-		sent := 0
+		var sent int64
 		for has := 1; has < n; has *= 2 {
 			sent += before[head+min(has, n-has)] - before[head]
 		}

@@ -45,7 +45,7 @@ var reduceSteadily = threaded(func(_ *cell, c *ctx, all done) {
 	over := chare.Over(chare.Split[cell](c, 0, 0))
 	expectNoAllocations(c, 0.0, chare.Sum[float64]())
 	expectNoAllocations(c, 0.0, chare.ExactSum[float64](), over)
-	for _, n := range []int{1, 1 << 13, 1 << 16} {
+	for _, n := range []int{1, 400, 1 << 10, 1 << 13, 1 << 16} {
 		expectNoAllocations(c, make([]float64, n), chare.Sum[[]float64]())
 		expectNoAllocations(c, make([]float64, n), chare.ExactSum[[]float64]())
 		expectNoAllocations(c, fields{0, make([]float32, n), make([]float32, n)}, chare.Max[fields](), over)

@@ -13,7 +13,7 @@ import (
 // isTiny reports whether so many values are worth that.
 func (s *Service) isTiny(plan *codec.Plan, values int) bool {
 	most := s.largeBytes / 4
-	return plan.Flat && values <= most && values*plan.Size <= most
+	return plan.Flat && values <= most && plan.Size <= most && values*plan.Size <= most
 }
 
 // blankImage returns the call's image, with room for n values of zero bytes.
