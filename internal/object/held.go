@@ -210,10 +210,7 @@ type heldPool struct {
 
 // get returns a copy of the message that s is running.
 func (p *heldPool) get(e *Entry, arg []byte, reply ident.Ref, s *sched.PE) *heldMessage {
-	m := p.free.Take()
-	if m == nil {
-		m = new(heldMessage)
-	}
+	m := p.free.TakeOrNew()
 	*m = heldMessage{Label: e.label, Reply: reply, Priority: s.Priority(), Arg: p.args.Clone(arg), token: s.NewToken()}
 	return m
 }

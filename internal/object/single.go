@@ -71,10 +71,7 @@ func (pe *PE) ExpectAt(r ident.Ref, at int) { pe.router.hints.Put(r, at) }
 // has been released. It must be called outside any method.
 func (pe *PE) StartSingle(r ident.Ref, at location.Version, init *Entry, arg []byte) {
 	s := &pe.singles
-	ch := s.spare.Take()
-	if ch == nil {
-		ch = new(Chare)
-	}
+	ch := s.spare.TakeOrNew()
 	ch.Ref = r
 	ch.flags = unborn
 	s.place(ch, init.Type)
