@@ -42,14 +42,6 @@ func (op *Op) OfPlainSlice() bool {
 	return len(l) == 1 && l[0].Slice && isOneRun(&l[0])
 }
 
-// MergesElements reports whether op is such a one that has [Op.MergeElements].
-func (op *Op) MergesElements() bool { return op.spec.Kind < ExactSum && op.OfPlainSlice() }
-
-// MergeElements folds the memory of a slice's elements into that of another, which has the same length.
-func (op *Op) MergeElements(acc, other []byte) {
-	leaves[op.spec.Layout[0].Runs[0].Kind].kernels[op.spec.Kind](acc, other)
-}
-
 // ElementBytes returns the size of an element of such a slice.
 func (op *Op) ElementBytes() int { return op.spec.Layout[0].Size }
 

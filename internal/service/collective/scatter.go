@@ -139,10 +139,12 @@ func (t *team) mergeStream(x scattering, from, all, n, keeps int) scattering {
 // mergeItems returns the next accumulator of a bag, merged with the next of a stream.
 func (t *team) mergeItems(op *reducer.Op, ours, others *reader) []byte {
 	size, otherSize := ours.number(), others.number()
-	if size == otherSize && size > 2*t.s.pieceBytes && op.MergesElements() {
+	if size == otherSize && size > 2*t.s.pieceBytes && op.KeepsForm() && op.OfPlainSlice() {
 		if elements := ours.lentTail(size); elements != nil { // the other must be put together from its letters anyway
 			acc := t.asAcc(others.next(size))
-			op.MergeElements(acc[size-len(elements):], elements)
+			var v reducer.Vector
+			v.ResetToElements(op, acc[size-len(elements):])
+			v.Merge(0, len(elements), elements)
 			return acc
 		}
 	}
