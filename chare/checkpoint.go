@@ -3,9 +3,10 @@ package chare
 import "github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 
 // Checkpoint waits for quiescence, then saves every chare and root in the
-// folder dir, which all processes must see. Only the body may call it. root is
-// what the body needs to go on: its handles and its place in the run. If
-// something points into root itself, as in a list.List, pass a pointer to it.
+// folder dir, which all processes must see. Only the body may call it, or under
+// [Start] a function of [Client.Do]. root is what the body needs to go on: its
+// handles and its place in the run. If something points into root itself, as in
+// a list.List, pass a pointer to it.
 //
 // Saved are single chares, elements, groups, readonlies, sections, held
 // messages, channel buffers, unfinished reductions, unread futures, and timers
@@ -16,8 +17,10 @@ import "github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 // iterations; if that does not free it, it is a waiting method. Then all go on.
 //
 // The previous checkpoint in dir stays until the new one is whole. After an
-// error, such as a full disk, it is intact and the job may go on. If charmrun
-// has been asked to stop or resize the job, Checkpoint does not return.
+// error, such as a full disk, it is intact and the job may go on. If the job has
+// been asked to stop or to resize, Checkpoint does not return; see [OnStop].
+//
+// Clients' new calls wait until it has written.
 //
 // The job keeps dir until it ends. Another job's Checkpoint there is an error.
 func Checkpoint[S any](c *Ctx, dir string, root S) error {

@@ -1,6 +1,7 @@
 package chare
 
 import (
+	"log/slog"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -14,7 +15,7 @@ import (
 // None is the argument of an entry that needs none.
 type None = struct{}
 
-// Config describes a job for [Run].
+// Config describes a job for [Run] or [Start].
 type Config struct {
 	PEs  int      // 0 for one per usable CPU
 	Args []string // runtime options, such as "+balancer", "refine"
@@ -30,11 +31,14 @@ func Main(body func(c *Ctx) error) { job.Main(app(body)) }
 
 // Run is like [Main], inside this process, for tests and embedding. It never
 // exits the process, and several may run at once. A panic, a Goexit, an abort,
-// a deadlock or a non-zero [Ctx.Exit] becomes its error.
+// a deadlock or a non-zero [Ctx.Exit] becomes its error. errors.Is finds
+// [ErrDeadlock], the body's error and the one given to [Ctx.Abort] in that, and
+// errors.As a [PanicError] or an [ExitError].
 //
-// Run ignores the options on the command line, and does not join a launcher's
-// job. It refuses to be one of charmrun's several processes in a program that
-// has no Main. It works in a bubble of testing/synctest, on the bubble's clock.
+// Run ignores the options on the command line, takes no signals, and does not
+// join a launcher's job. It refuses to be one of charmrun's several processes in
+// a program that has no Main. It works in a bubble of testing/synctest, on the
+// bubble's clock.
 func Run(cfg Config, body func(c *Ctx) error) error { return job.Run(cfg.PEs, cfg.Args, app(body)) }
 
 func app(body func(c *Ctx) error) job.App {
@@ -86,6 +90,9 @@ func (c *Ctx) Abort(err error) { c.core().Abort(err) }
 // it prints.
 func (c *Ctx) Log() *zerolog.Logger { return c.core().Log() }
 
+// Slog is [Ctx.Log] for log/slog.
+func (c *Ctx) Slog() *slog.Logger { return slog.New(job.NewSlogHandler(*c.Log())) }
+
 // Destroy ends the running chare when its method returns, or when the last of
 // its waiting methods does. Its index may be inserted again.
 func (c *Ctx) Destroy() { c.core().Destroy() }
@@ -104,9 +111,9 @@ func (c *Ctx) After(d time.Duration, cb Callback[None]) { c.core().After(d, cb.r
 // transit or runnable, and no method or [Go] function is running. Held
 // messages, waiting methods and timers do not prevent that.
 //
-// Quiescence with no timer and no such callback pending is a deadlock, and
-// aborts with a report of what waits. A wait that lasts for +warn-after gets a
-// warning that names what it waits for.
+// Quiescence with no timer, no open [Client] and no such callback pending is a
+// deadlock, and aborts with a report of what waits. A wait that lasts for
+// +warn-after gets a warning that names what it waits for.
 func OnQuiescence(c *Ctx, cb Callback[None]) { c.core().OnQuiescence(cb.raw) }
 
 // WaitQuiescence returns when the job is next quiescent, as [OnQuiescence]

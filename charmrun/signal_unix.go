@@ -33,6 +33,8 @@ func obeySignals(signals <-chan os.Signal, l *launch.Launch, opts *options.Set) 
 			go l.Dump()
 		case unix.SIGUSR1:
 			l.Stop()
+		case unix.SIGTERM:
+			l.Terminate()
 		case unix.SIGUSR2:
 			if err := resizeFromFile(l, options.ResizeFile.In(opts)); err != nil {
 				fail(1, fmt.Errorf("SIGUSR2: %w; the job goes on", err))

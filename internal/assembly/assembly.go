@@ -10,6 +10,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/internal/service/balancing"
 	"github.com/charmgo-hpc/charmgo/internal/service/channel"
+	"github.com/charmgo-hpc/charmgo/internal/service/client"
 	"github.com/charmgo-hpc/charmgo/internal/service/collective"
 	"github.com/charmgo-hpc/charmgo/internal/service/iterate"
 	"github.com/charmgo-hpc/charmgo/internal/service/offload"
@@ -18,6 +19,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/service/seed"
 	"github.com/charmgo-hpc/charmgo/internal/service/shuffle"
 	"github.com/charmgo-hpc/charmgo/internal/service/snapshot"
+	"github.com/charmgo-hpc/charmgo/internal/service/stopping"
 	"github.com/charmgo-hpc/charmgo/internal/service/tracing"
 	"github.com/charmgo-hpc/charmgo/internal/service/transfer"
 )
@@ -40,6 +42,7 @@ const (
 	kindBalancing
 	kindLoops
 	kindCollectives
+	kindClients
 	kindSnapshots
 	endControlKinds
 )
@@ -62,6 +65,8 @@ type Services struct {
 	Balancing   *balancing.Service
 	Loops       *iterate.Service
 	Collectives *collective.Service
+	Clients     *client.Service
+	Stopping    *stopping.Service
 	Snapshots   *snapshot.Service
 }
 
@@ -74,6 +79,7 @@ type process struct {
 	pool       *offload.Pool
 	readonlies *readonly.Store
 	strategy   *balancing.Strategy
+	clients    *client.Hub
 }
 
 // buildPE makes a PE and lists its services. Every PE adds them in this order, which numbers their
@@ -92,9 +98,11 @@ func (p *process) buildPE(scheduler *sched.PE) (*object.PE, *Services) {
 	s.Balancing = balancing.New(pe, kindBalancing, p.strategy)
 	s.Loops = iterate.New(pe, kindIteration, kindLoops, s.Balancing)
 	s.Collectives = collective.New(pe, kindCollectives, s.Sections, s.Tracing)
+	s.Clients = client.New(pe, kindClients, p.clients)
+	s.Stopping = stopping.New(pe)
 	// New services go here: snapshots come last.
 	s.Snapshots = snapshot.New(pe, kindSnapshots, snapshot.Needs{
-		Offload: s.Offload, Readonlies: p.readonlies, Sections: s.Sections, Loops: s.Loops,
+		Offload: s.Offload, Readonlies: p.readonlies, Sections: s.Sections, Loops: s.Loops, Clients: s.Clients,
 		PauseMoves: s.Balancing.Pause, PauseTimedMoves: s.Balancing.PauseTimed,
 	})
 	return pe, s
@@ -111,7 +119,7 @@ func App(body func(*object.Context) error) job.App {
 			if err != nil {
 				return err
 			}
-			p := process{pool: offload.NewPool(j), core: object.NewProcess(j, program), readonlies: readonlies.NewStore(), strategy: strategy}
+			p := process{pool: offload.NewPool(j), core: object.NewProcess(j, program), readonlies: readonlies.NewStore(), strategy: strategy, clients: new(client.Hub)}
 			for _, scheduler := range j.Node.PEs() {
 				pe, services := p.buildPE(scheduler)
 				if pe.ID() == 0 {

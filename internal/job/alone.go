@@ -10,6 +10,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/launch/affinity"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 	"github.com/charmgo-hpc/charmgo/internal/transport"
 )
@@ -86,15 +87,20 @@ func runAlone(opts *options.Set, pes int, app App) sched.Result {
 		_ = layer.Close() // the job has its result
 		_ = pool.Close()
 	}
-	if r := j.Node.Result(); j.lateErr != nil {
+	r := j.Node.Result()
+	if j.stop.saved.Load() && r == (sched.Result{}) {
+		r.Code = boot.CodeStopped
+	}
+	if j.lateErr != nil {
 		return sched.Result{Code: cmp.Or(r.Code, 1), Err: errors.Join(Err(r), j.lateErr)}
 	}
-	return j.Node.Result()
+	return r
 }
 
 // await waits for the end of the job, and reports whether every PE stopped.
 func (j *Job) await(stopped <-chan struct{}) (ok bool) {
 	<-j.Node.Done()
+	j.stop.cancel(errEnded) // a method may be waiting for that
 	select {
 	case <-stopped:
 		ok = true

@@ -3,6 +3,7 @@
 package job
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -42,6 +43,7 @@ type Job struct {
 	// to move it.
 	Shuffle func() (to int, ok bool)
 
+	stop    stopping
 	atExit  []func(stopped bool)
 	probes  []*Probe // by lane; nil unless something observes the job
 	lateErr error    // of something that AtExit ran
@@ -53,6 +55,7 @@ func (j *Job) AtExit(f func(stopped bool)) { j.atExit = append(j.atExit, f) }
 
 // Finish runs what AtExit was given.
 func (j *Job) Finish(stopped bool) {
+	j.stop.cancel(errEnded)
 	for i := len(j.atExit) - 1; i >= 0; i-- {
 		j.atExit[i](stopped)
 	}
@@ -61,6 +64,7 @@ func (j *Job) Finish(stopped bool) {
 // Assemble makes the PEs that cfg and the options describe, and starts app on
 // them. They do not run yet.
 func (j *Job) Assemble(cfg sched.Config, app App) error {
+	j.stop.context, j.stop.cancel = context.WithCancelCause(context.Background())
 	cfg.Tree = broadcast.KAry(options.FanOut.In(j.Options))
 	if options.Tree.In(j.Options) == "hypercube" {
 		cfg.Tree = broadcast.Hypercube()
@@ -86,16 +90,25 @@ func NewLogger(opts *options.Set, out io.Writer) zerolog.Logger {
 }
 
 // ExitError is the error of a job that was ended with a non-zero code.
-type ExitError int
+type ExitError struct{ Code int }
 
-func (e ExitError) Error() string { return fmt.Sprintf("the job exited with code %d", int(e)) }
+func (e *ExitError) Error() string { return fmt.Sprintf("the job exited with code %d", e.Code) }
 
 // Err returns the error of a job that has ended.
 func Err(r sched.Result) error {
 	if r.Err == nil && r.Code != 0 {
-		return ExitError(r.Code)
+		return &ExitError{r.Code}
 	}
 	return r.Err
+}
+
+// Failure returns the error of a job that has ended, in whichever process that happened.
+func (j *Job) Failure() error {
+	err := Err(j.Node.Result())
+	if err == nil && j.Session != nil {
+		return j.Session.Failure()
+	}
+	return err
 }
 
 // stats returns what +stats prints, once the PEs have stopped.

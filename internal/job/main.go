@@ -48,8 +48,12 @@ func main(app App) int {
 		return complain(2, fmt.Errorf("+p: %w", err))
 	}
 	tuneGo(pes, pes)
-	r := runAlone(opts, pes, app)
-	return complain(exitCode(r), r.Err)
+	r := runAlone(opts, pes, stopOnSignals(app))
+	code := complain(exitCode(r), r.Err)
+	if _, late := errors.AsType[graceOver](r.Err); late {
+		dieOfSIGTERM()
+	}
+	return code
 }
 
 func complain(code int, err error) int {
@@ -114,8 +118,11 @@ func runLaunched(opts *options.Set, s *boot.Session, app App) (report string, er
 
 // obey follows the launcher until the job ends.
 func (j *Job) obey() {
-	for {
+	for stop := j.Session.StopAsked(); ; {
 		select {
+		case <-stop:
+			stop = nil
+			j.AskToStop()
 		case <-j.Session.Commands():
 			go func() { j.Session.Say(j.Dump()) }()
 		case <-j.Session.Ended():

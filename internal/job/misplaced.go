@@ -17,7 +17,7 @@ import (
 // Run takes neither the launcher nor the command line into account. That is right for an inner
 // job, before Main or inside it, and a mistake where Main was meant.
 
-var errNeedsMain = errors.New("charmrun started several processes, but the program calls Run, whose job stays inside one; " +
+var errNeedsMain = errors.New("charmrun started several processes, but the program calls Run or Start, whose job stays inside one; " +
 	"call Main instead (for separate jobs, set CHARMGO_ALONE=1)")
 
 var (

@@ -84,7 +84,7 @@ func (l *launcher) setCurrent(a *attempt) {
 	defer l.mu.Unlock()
 	l.settlePPN()
 	if l.current = a; a != nil {
-		a.hub.StopAtCheckpoint(l.stop)
+		l.passOnRequest()
 	}
 }
 

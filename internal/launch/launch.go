@@ -59,6 +59,8 @@ type launcher struct {
 	current *attempt // nil between attempts
 	stop    bool     // at the next checkpoint
 	next    *plan    // after which to go on like this
+
+	terminated bool // the grace after a SIGTERM has begun
 }
 
 type plan struct {
@@ -153,7 +155,8 @@ func (l *launcher) supervise(ctx context.Context, lay layout) int {
 			o.Gone = []string{o.Host}
 		}
 		l.mu.Lock()
-		if o.Signaled { // as Stop, so it outlives the attempt
+		terminated := l.terminated || o.Terminated
+		if o.Signaled || terminated { // as Stop, so it outlives the attempt
 			l.stop, l.next = true, nil
 		}
 		next := l.next
@@ -173,6 +176,8 @@ func (l *launcher) supervise(ctx context.Context, lay layout) int {
 			l.notef("stopped as asked; go on with +restart %s", l.checkpoint)
 			return o.Code
 		case o.Stopped:
+		case terminated:
+			return l.report(&o)
 		case o.Died && restarts < limit:
 			restarts++
 		case !o.Died && restarts > 0 && len(site.hosts) < hosts: // found gone only on restarting

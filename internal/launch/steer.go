@@ -3,6 +3,9 @@ package launch
 import (
 	"errors"
 	"os"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
 )
 
 // Interrupt ends the job with an exit code and a reason, and does not restart it.
@@ -36,6 +39,22 @@ func (j *Launch) Stop() {
 	j.l.noteStop()
 }
 
+// Terminate is what SIGTERM does. With ++grace it is a Stop, and the job is ended when
+// that time has passed. Without, the job is ended now.
+func (j *Launch) Terminate() {
+	l, grace := j.l, options.Grace.In(j.l.Options)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.terminated: // a batch system may send several
+	case grace == 0 || l.current == nil:
+		j.Interrupt(boot.CodeTerminated, "ended by SIGTERM")
+	default:
+		l.terminated = true
+		l.current.hub.Terminate(grace)
+	}
+}
+
 func (l *launcher) noteStop() { l.notef("stopping at the next checkpoint") }
 
 // Resize has the job go on from its next checkpoint with pes PEs, ppn to a
@@ -46,8 +65,11 @@ func (j *Launch) Resize(pes, ppn int) error {
 	l := j.l
 	l.mu.Lock()
 	l.settlePPN()
-	sh, gone := l.shape, l.gone
+	sh, gone, terminated := l.shape, l.gone, l.terminated
 	l.mu.Unlock()
+	if terminated {
+		return errors.New("the job has had SIGTERM, and is stopping")
+	}
 	if sh.ppn == 0 {
 		return errors.New("the job has not begun")
 	}
@@ -75,6 +97,14 @@ func (l *launcher) ask(next *plan) {
 	defer l.mu.Unlock()
 	l.stop, l.next = true, next
 	if l.current != nil {
-		l.current.hub.StopAtCheckpoint(true)
+		l.passOnRequest()
+	}
+}
+
+// passOnRequest tells the current attempt of a stop or a resize. The caller holds l.mu.
+func (l *launcher) passOnRequest() {
+	l.current.hub.StopAtCheckpoint(l.stop)
+	if l.stop && l.next == nil {
+		l.current.hub.Warn()
 	}
 }

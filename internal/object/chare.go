@@ -239,7 +239,7 @@ func (ch *Chare) mayLeave() bool { return ch.IsSingle() || ch.InArray() }
 func (c *Context) refuseToLeave(verb string) {
 	c.Check()
 	if c.IsBody() {
-		c.s.Abortf("the body cannot be %s", verb)
+		c.s.Abortf("%v cannot be %s", c, verb)
 	}
 	c.s.Abortf("a member of a group cannot be %s", verb)
 }

@@ -35,7 +35,8 @@ type Spec struct {
 type Collection struct {
 	Spec
 	pe          *PE
-	typ         *Type // nil for the body
+	typ         *Type  // nil for the body, and for what runs as it does
+	called      string // in place of that
 	observers   []*Observer
 	passer      *Observer // the only one, if it has Pass
 	countsSends bool      // one has Sent

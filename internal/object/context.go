@@ -70,7 +70,7 @@ func (c *Context) Chare() *Chare { return c.chare }
 // Entry returns the running method.
 func (c *Context) Entry() *Entry { return c.entry }
 
-// IsBody reports whether the running method is the body.
+// IsBody reports whether the running method is the body, or runs as that does, in no chare.
 func (c *Context) IsBody() bool { return c.chare.coll.typ == nil }
 
 // String names the method, as in Cell[3,4].Step.
@@ -100,7 +100,7 @@ func Self[T any](c *Context) (ident.Ref, ident.Shape) {
 
 func (c *Context) refuseType(t reflect.Type) {
 	if c.IsBody() {
-		c.s.Abortf("the body is not a chare, so it is no %s", registry.TypeName(t))
+		c.s.Abortf("%v is not a chare, so it is no %s", c, registry.TypeName(t))
 	}
 	c.s.Abortf("the running chare's type is %s, not %s", c.chare.coll.typ.Name, registry.TypeName(t))
 }

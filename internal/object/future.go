@@ -33,6 +33,7 @@ type future struct {
 	result  Result // in place of wire
 
 	waiter *Context
+	caller Caller       // in place of a waiter
 	timer  *sched.Timer // that limits its wait
 	watch  *watch       // of a method on this PE
 	then   ident.Callback
@@ -62,10 +63,14 @@ func (c *Context) NewFutureOf(typ reflect.Type) ident.Ref {
 	all := &c.Check().futures
 	key, f := all.slots.Add()
 	if f == nil {
-		c.s.Abortf("a PE can have at most %d unread futures", slots.Max)
+		all.refuseMore()
 	}
 	f.typ = typ
 	return ident.Ref{ID: all.id, Key: key}
+}
+
+func (all *futures) refuseMore() {
+	all.pe.s.Abortf("a PE can have at most %d unread futures", slots.Max)
 }
 
 // Reply gives the result of a Callable method to its caller, as urgently as that asked.
@@ -174,6 +179,11 @@ func (all *futures) fill(r ident.Ref, wire []byte, result Result) (waiter *Conte
 }
 
 func (all *futures) fillUnawaited(r ident.Ref, f *future, wire []byte, result Result) (watcher *Context) {
+	if caller := f.caller; caller != nil {
+		all.remove(r)
+		caller.Answer(wire)
+		return nil
+	}
 	if f.sibling && result != nil {
 		all.handOver(f.then.Target, result)
 		all.remove(r)

@@ -3,6 +3,7 @@ package object
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
@@ -22,7 +23,7 @@ type nodeGroups struct {
 
 	// A member may have the handle of any group that a PE of the process has, and Local must then
 	// find that group. So a PE that lacks one does nothing for node groups until it has come.
-	groups    uint64                         // that some PE has installed
+	groups    atomic.Uint64                  // that some PE has installed
 	spreading map[ident.ID]int               // how many have each of those that not all have
 	early     map[ident.ID][]message.Message // from the common inbox, for a group that none has
 
@@ -72,7 +73,7 @@ func (pe *PE) noteGroup(id ident.ID) {
 	g.mu.Lock()
 	pe.sharing.groups++
 	if g.spreading[id] == 0 {
-		g.groups++
+		g.groups.Add(1)
 	}
 	mapx.Put(&g.spreading, id, g.spreading[id]+1)
 	if g.spreading[id] == len(pe.process.pes) {
@@ -89,9 +90,8 @@ func (pe *PE) noteGroup(id ident.ID) {
 	}
 }
 
-// lacksGroups reports whether another PE of the process has a group that this one has not. The
-// caller holds the lock.
-func (pe *PE) lacksGroups() bool { return pe.sharing.groups < pe.process.nodeGroups.groups }
+// LacksGroups reports whether another PE of the process has a group that this one has not.
+func (pe *PE) LacksGroups() bool { return pe.sharing.groups < pe.process.nodeGroups.groups.Load() }
 
 // keepUntilAnyKnows keeps a message from the common inbox until any PE of the process has a group, since
 // a long method could hold it up on this one. If the group has been destroyed, ifEnded gets the message.
@@ -122,10 +122,7 @@ func (pe *PE) keepUntilAnyKnows(id ident.ID, m message.Message, ifEnded func(kep
 // lookForWork takes in the common inbox, and asks for a turn at each member that has work.
 func (pe *PE) lookForWork() {
 	g := &pe.process.nodeGroups
-	g.mu.Lock()
-	lacks := pe.lacksGroups()
-	g.mu.Unlock()
-	if lacks {
+	if pe.LacksGroups() {
 		return
 	}
 	pe.sharing.takingIn = true

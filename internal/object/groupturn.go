@@ -172,7 +172,7 @@ func (s *seat) take() bool {
 		return false
 	}
 	kept := s.promised != nil && s.promised != s && s.pe.s.Now()-s.promisedAt < promiseLife
-	if kept || !s.next().some || s.pe.lacksGroups() {
+	if kept || !s.next().some || s.pe.LacksGroups() {
 		return false
 	}
 	s.promised = nil
@@ -189,7 +189,7 @@ func (s *seat) serve() {
 		s.mu.Lock()
 		work := s.next()
 		switch {
-		case !work.some || scheduler.Outranked(work.priority) || s.pe.lacksGroups():
+		case !work.some || scheduler.Outranked(work.priority) || s.pe.LacksGroups():
 			s.mu.Unlock()
 			return
 		case s.wakes.Len() > 0:

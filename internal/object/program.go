@@ -35,7 +35,7 @@ type Program struct {
 // noEntry is the label of the body. A message that runs no entry has it too.
 const noEntry = 0
 
-// maxEntries is the most that a program may have. The other labels are for the body and the builtins.
+// maxEntries is the most that a program may have. The other labels are for the body, the builtins and clients.
 const maxEntries = math.MaxUint16 - 4
 
 // NewProgram takes a copy of what is registered.
@@ -137,6 +137,9 @@ func (p *Program) HandlerName(k message.Kind, label uint16) string {
 	}
 	return "the runtime"
 }
+
+// Lookup returns the entry of a func value, or nil. Any goroutine may call it.
+func (p *Program) Lookup(key registry.Key) *Entry { return p.byKey.Get(key) }
 
 // Entry returns the entry with a label.
 func (p *Program) Entry(label uint16) *Entry { return p.entries[label] }

@@ -14,7 +14,7 @@ import (
 // Name names one of c's chares, as in Cell[3,4].
 func (c *Collection) Name(r ident.Ref) string {
 	if c.typ == nil {
-		return "the body"
+		return c.called
 	}
 	return string(r.AppendIndex([]byte(c.typ.Name), c.Shape))
 }

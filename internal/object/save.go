@@ -12,10 +12,10 @@ import (
 // This file writes the core's own state as records, and load.go reads them. When, where and on
 // which PE is for a service to say. Saving needs a quiescent job, and only reads the PE's data.
 
-// Unsaved yields what a checkpoint would lose, a line each. The waiting method except is left out.
-func (pe *PE) Unsaved(except *Context, yield func(line string)) {
+// Unsaved yields what a checkpoint would lose, a line each. Methods that lead are left out.
+func (pe *PE) Unsaved(yield func(line string)) {
 	for _, c := range pe.threads.started {
-		if c != except {
+		if !c.thread.leads {
 			yield(c.describeWait())
 		}
 	}

@@ -25,6 +25,7 @@ type thread struct {
 	noWait   string       // why it may not wait again, if it may not
 	woken    bool         // but its node group's member has yet to be free
 	serving  bool         // see Serve
+	leads    bool         // see Lead
 
 	// What ended a wait for a future:
 	result   Result // in place of wire, if the value is not encoded
@@ -126,7 +127,7 @@ func (c *Context) endThread() {
 }
 
 func (c *Context) countTurn() {
-	if c.IsBody() {
+	if c.thread.leads {
 		c.pe.turns.Body++
 	} else {
 		c.pe.turns.Chares++
@@ -203,18 +204,3 @@ func (c *Context) Waker() sched.Task { return (*wakeTask)(c) }
 type wakeTask Context
 
 func (t *wakeTask) Run() { (*Context)(t).Wake(nil) }
-
-// StartBody runs the job's body, as a threaded method, and ends the job when that returns.
-func (pe *PE) StartBody(body func(*Context) error) {
-	e := *pe.program.entries[noEntry]
-	e.Threaded = true
-	e.Invoke = func(c *Context, _ Call) {
-		if err := body(c); err != nil {
-			pe.s.Node().Fail(err)
-		}
-		pe.s.Node().End(sched.Result{})
-	}
-	ch := new(Chare)
-	ch.enrol(pe.standIn(nil))
-	pe.startThread(ch, &e, nil, ident.Ref{}, false)
-}

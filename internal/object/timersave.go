@@ -2,11 +2,13 @@ package object
 
 import (
 	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // A checkpoint needs a quiescent job, which timers that fire often would never allow. But to stop
@@ -21,6 +23,7 @@ type lull struct {
 	heldAt  time.Duration
 	fired   bool        // one has, since they were last held
 	overdue []ident.Ref // those that fell due while they were held
+	events  []func()    // see Interject
 }
 
 type lullPhase uint8
@@ -63,6 +66,22 @@ func (all *timers) release(phase lullPhase) {
 		}
 	}
 	all.lull.overdue = nil
+	for _, event := range all.lull.events {
+		all.pe.s.Defer(sched.Func(func() { all.pe.Interject(event) }))
+	}
+	all.lull.events = nil
+}
+
+// Interject runs an event that no message has caused, and that may send. While a checkpoint holds
+// the timers, the event waits with them.
+func (pe *PE) Interject(event func()) {
+	l := &pe.timers.lull
+	if l.phase == stopped {
+		l.events = append(l.events, event)
+		return
+	}
+	l.fired = true
+	event()
 }
 
 // putOff reports whether a timer that is due must wait for a checkpoint, and if so sees to its turn.
@@ -95,10 +114,9 @@ func restOfLull(elapsed time.Duration) time.Duration {
 	return 2*stretch - elapsed
 }
 
-// chareWaits reports whether a method other than the body has started and not returned.
+// chareWaits reports whether a method that does not lead has started and not returned.
 func (pe *PE) chareWaits() bool {
-	started := pe.threads.started
-	return len(started) > 1 || len(started) == 1 && !started[0].IsBody()
+	return slices.ContainsFunc(pe.threads.started, func(c *Context) bool { return !c.thread.leads })
 }
 
 func (all *timers) save(w *saved.Writer) {

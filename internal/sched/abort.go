@@ -69,9 +69,21 @@ func Cause(recovered any) error {
 		return nil
 	case nil:
 		return errors.New("runtime.Goexit was called, as t.Fatal does\n" + userStack())
-	case error:
-		return fmt.Errorf("panic: %w\n%s", v, userStack())
 	default:
-		return fmt.Errorf("panic: %v\n%s", v, userStack())
+		return &PanicError{v, userStack()}
 	}
+}
+
+// PanicError is the cause of a job that a panic has ended.
+type PanicError struct {
+	Value any
+	Stack string // from the panic down to the program's outermost frame
+}
+
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v\n%s", e.Value, e.Stack) }
+
+// Unwrap returns the value if that is an error.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
 }

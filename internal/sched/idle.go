@@ -37,6 +37,7 @@ type idleState struct {
 	taken [slotBytes]byte // the message that ReceiveDirect took
 
 	spells      uint
+	makeWay     bool // see PE.MakeWay
 	preemptions preemptions
 	woken       chan struct{} // by the inbox
 	alarm       *time.Timer
@@ -143,6 +144,10 @@ func (p *PE) idleAt(now time.Duration) (work bool) {
 
 // wait returns when there is work, or the job has ended.
 func (p *PE) wait() {
+	if p.idle.makeWay {
+		p.idle.makeWay = false
+		runtime.Gosched()
+	}
 	for !p.spin() {
 		p.sleep()
 		if p.CheckClock() {

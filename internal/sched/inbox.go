@@ -49,7 +49,8 @@ type inbox struct {
 	_         padding
 
 	asleep  atomic.Bool
-	spilled atomic.Bool // spill or posts has something
+	spilled atomic.Bool           // spill or posts has something
+	knocks  atomic.Pointer[Knock] // the newest
 	mu      sync.Mutex
 	spill   []bufferedBatch
 	posts   []func()
@@ -198,7 +199,7 @@ func (in *inbox) wakeIfAsleep() {
 // ready reports whether the first unread slot has been written.
 func (in *inbox) ready() bool { return in.slot(in.head).written.Load() == writtenMark(in.head) }
 
-func (in *inbox) waiting() bool { return in.ready() || in.spilled.Load() }
+func (in *inbox) waiting() bool { return in.ready() || in.spilled.Load() || in.knocked() }
 
 // advance passes n slots that have been read. The senders are told only now and then,
 // since that takes a cache line from them.
@@ -246,6 +247,9 @@ func (in *inbox) gather(batch []byte) {
 
 // drain moves what has arrived to q: at most one lap of the ring, then the lists.
 func (in *inbox) drain(q *runQueue) {
+	if in.knocked() {
+		in.drainKnocks(q)
+	}
 	for end := in.head + uint64(len(in.slots)); in.head < end && in.ready(); {
 		s := in.slot(in.head)
 		// A PE with no work takes one batch, unless priorities are in use: looking

@@ -75,6 +75,7 @@ type Node struct {
 	pollsPerClock   int           // an idle PE reads the clock once in this many polls; a power of two
 	ticks           func() uint64 // nil unless the clock is real time
 	shareProcs      bool          // PEs may be waiting for one of Go's processors
+	pinned          bool          // each has a thread of its own
 	bubbled         bool          // they were started in a bubble of testing/synctest
 	ended           atomic.Bool
 	done            chan struct{}
@@ -226,6 +227,7 @@ func (n *Node) Result() Result { return n.result }
 func (n *Node) Start(pin func(lane int) error) <-chan struct{} {
 	var running sync.WaitGroup
 	n.bubbled = InBubble()
+	n.pinned = pin != nil
 	n.lending.allow(firstAudits)
 	n.watch.init(n)
 	running.Go(n.watch.run)

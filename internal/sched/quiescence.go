@@ -22,6 +22,7 @@ const (
 	eagerLongest = time.Millisecond
 	lazyPause    = 20 * time.Millisecond
 	lazyLongest  = 500 * time.Millisecond
+	idleLongest  = 8 * time.Second // while an idle job expects work from outside
 
 	reportLines = 20       // from each PE
 	reportBytes = 16 << 10 // from all
@@ -43,6 +44,8 @@ const (
 	atStandstill
 	atDeadlock
 	numClasses
+
+	lookAgain = numClasses // a kindWant for which no task waits
 )
 
 // tally is an answer to a probe.
@@ -52,10 +55,17 @@ type tally struct {
 	text           string
 	caveat         string // the first that a PE has
 	withheld       bool   // some PE keeps work back
+	expects        bool   // some PE may yet be given work from outside the job
 	own            bool   // it is this PE's, not a child's
 }
 
 const tallyBytes = 5 * wordBytes
+
+// The bits of a tally's last word.
+const (
+	bitWithheld = 1 << iota
+	bitExpects
+)
 
 func mergeTallies(sum *tally, part tally) {
 	if part.own { // it comes last, but its text goes first
@@ -64,6 +74,7 @@ func mergeTallies(sum *tally, part tally) {
 	sum.sent += part.sent
 	sum.received += part.received
 	sum.withheld = sum.withheld || part.withheld
+	sum.expects = sum.expects || part.expects
 	sum.timer = min(sum.timer, part.timer)
 	sum.caveat = cmp.Or(sum.caveat, part.caveat)
 	if len(sum.text) < reportBytes {
@@ -82,9 +93,11 @@ type detector struct {
 	witness  witness
 	caveat   func() string // see WarnAtQuiescence
 	withheld bool          // see Withhold
+	expects  func() bool   // see Expect
 
 	// On PE 0:
 	lastSent   uint64 // in the last wave
+	expected   bool   // in the last wave
 	confirming bool   // that had equal counts, so the running wave may prove quiescence
 	pause      time.Duration
 	nextWave   *Timer
@@ -145,8 +158,10 @@ func (d *detector) want(class uint16, task Task) {
 }
 
 func (d *detector) onWant(class uint16, b []byte) {
-	d.wants[class].PushBack(int(Word(b, 0)))
-	d.vigil.awaited(class)
+	if class != lookAgain {
+		d.wants[class].PushBack(int(Word(b, 0)))
+		d.vigil.awaited(class)
+	}
 	d.pause = eagerPause
 	if d.nextWave.pending() {
 		d.pe.Stop(d.nextWave)
@@ -194,17 +209,21 @@ func (d *detector) onAnswer(gather uint16, b []byte) {
 		return
 	}
 	texts, split := string(b[tallyBytes:]), Word(b, 3)
-	d.answers.Add(tally{sent: Word(b, 0), received: Word(b, 1), timer: time.Duration(Word(b, 2)), text: texts[:split], caveat: texts[split:], withheld: Word(b, 4) != 0})
+	d.answers.Add(tally{
+		sent: Word(b, 0), received: Word(b, 1), timer: time.Duration(Word(b, 2)), text: texts[:split], caveat: texts[split:],
+		withheld: Word(b, 4)&bitWithheld != 0, expects: Word(b, 4)&bitExpects != 0,
+	})
 }
 
 // answerIfIdle adds the PE's own answer, once its children have answered and it has no
 // work. It loops because on a lone PE one wave's end may start the next.
 func (d *detector) answerIfIdle() {
 	p := d.pe
-	for d.probed && d.answers.Missing() == 1 && !p.queue.pending() {
+	for d.probed && d.answers.Missing() == 1 && !p.queue.pending() && !p.inbox.knocked() {
 		d.probed = false
 		own := tally{timer: p.timers.untilForeground(), text: d.ownText(), withheld: d.withheld, own: true}
 		own.sent, own.received = p.totals()
+		own.expects = d.expects != nil && d.expects()
 		if d.caveat != nil {
 			own.caveat = d.caveat()
 		}
@@ -231,10 +250,14 @@ func (d *detector) sendAnswer(parent int, t tally) {
 	PutWord(b, 1, t.received)
 	PutWord(b, 2, uint64(t.timer))
 	PutWord(b, 3, uint64(len(t.text)))
-	PutWord(b, 4, 0)
+	var bits uint64
 	if t.withheld {
-		PutWord(b, 4, 1)
+		bits |= bitWithheld
 	}
+	if t.expects {
+		bits |= bitExpects
+	}
+	PutWord(b, 4, bits)
 	copy(b[tallyBytes:], t.text)
 	copy(b[tallyBytes+len(t.text):], t.caveat)
 	d.pe.Commit()
@@ -247,6 +270,8 @@ func (d *detector) judge(t tally) {
 	quiescent := balanced && d.confirming && t.sent == d.lastSent
 	d.lastSent = t.sent
 	d.confirming = balanced && !d.confirming
+	expects := t.expects || d.expected // what came between the two waves may have passed both by
+	d.expected = t.expects
 	wanted := d.wants[atQuiescence].Len()+d.wants[atStandstill].Len() > 0
 	text := strings.TrimSuffix(t.text, "\n")
 	d.vigil.observe(t, quiescent, wanted)
@@ -265,6 +290,10 @@ func (d *detector) judge(t tally) {
 		d.inquests = 0
 		d.warn(t.caveat)
 		d.announce(t.withheld)
+	case expects:
+		d.inquests = 0
+		d.warn(t.caveat)
+		d.pauseFor(max(d.pe.node.slower(d.pause, idleLongest), lazyPause))
 	case t.timer == never && d.wants[atDeadlock].Len() > 0:
 		d.inquests = 0
 		for wants := &d.wants[atDeadlock]; wants.Len() > 0; {

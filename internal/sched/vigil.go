@@ -59,7 +59,7 @@ func (p *PE) WatchBody(turns func() uint64) { p.quiescence.vigil.bodyTurns = tur
 // awaited is told that a class of task waits for quiescence.
 func (v *vigil) awaited(class uint16) {
 	cfg := &v.pe.node.cfg
-	if cfg.WarnAfter == 0 || v.waits[class] != nil {
+	if cfg.WarnAfter == 0 || v.waits[class] != nil || class == atDeadlock {
 		return
 	}
 	waiter := "WaitQuiescence or OnQuiescence"
@@ -95,6 +95,9 @@ func (v *vigil) observe(t tally, quiescent, wanted bool) {
 	case v.pe.node.cfg.WarnAfter == 0:
 	case wanted:
 		v.stall = spell{}
+	case quiescent && t.expects: // a server may be idle for as long as it likes
+		v.stall = spell{}
+		v.lull = spell{}
 	case quiescent:
 		v.stall = spell{}
 		v.observeLull(t.timer)

@@ -8,6 +8,9 @@ func Claim[T any](s []T) {
 	claim(uintptr(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(s[0])))
 }
 
+// ClaimFirst is Claim for the first n bytes of *v.
+func ClaimFirst[T any](v *T, n int) { claim(uintptr(unsafe.Pointer(v)), n) }
+
 // ClaimAt is Claim for n bytes at any address, even one that no pointer may hold.
 func ClaimAt(at uintptr, n int) { claim(at, n) }
 

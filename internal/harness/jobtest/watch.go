@@ -83,6 +83,11 @@ func (w *Watch) Await(n int, pattern string) [][]string {
 	}
 }
 
+// Count returns how often a regular expression has matched stdout and stderr so far.
+func (w *Watch) Count(pattern string) int {
+	return len(regexp.MustCompile("(?m)"+pattern).FindAllString(w.stdout.String()+"\n"+w.stderr.String(), -1))
+}
+
 type buffer struct {
 	mu   sync.Mutex
 	text strings.Builder

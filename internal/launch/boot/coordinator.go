@@ -186,7 +186,7 @@ type peer struct {
 	queue chan []byte
 }
 
-// A process has at most a welcome, a reply, a ping, an end and a release outstanding.
+// A process has at most a welcome, a reply, a ping, a stop, an end and a release outstanding.
 // Dumps may fill half of the queue, and further ones are dropped.
 const peerQueueLen = 16
 

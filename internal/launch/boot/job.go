@@ -18,6 +18,7 @@ type job struct {
 	cards   int // in this round of Exchange
 	left    int
 	stop    bool // at the next checkpoint
+	warn    bool // the processes are told that the job is asked to stop, once all have joined
 
 	patrol patrol
 
@@ -151,6 +152,9 @@ func (c *Coordinator) welcome() {
 	}
 	w.Count = c.cfg.PPN
 	c.broadcast(w)
+	if c.warn {
+		c.broadcast(message{Kind: kindStop})
+	}
 	c.planPatrol()
 }
 
@@ -166,10 +170,9 @@ func (c *Coordinator) fromProcess(rank int, m message) {
 			c.members[rank].peer.send(message{Kind: kindReply}.frame())
 		}
 	case kindStop:
-		if !c.outcome.Signaled && c.cfg.OnSignal != nil {
-			c.cfg.OnSignal()
-		}
-		c.stop, c.outcome.Signaled = true, true
+		c.signaled()
+	case kindTerminate:
+		c.terminate(time.Duration(m.Hash))
 	case kindPing:
 		c.members[rank].silent = 0
 	case kindClock:
@@ -228,12 +231,6 @@ func (c *Coordinator) Dump() {
 	if waiting != "" {
 		c.cfg.Print(waiting)
 	}
-}
-
-// StopAtCheckpoint sets whether the job ends at its next checkpoint. It replaces
-// what a signal to a process has asked for.
-func (c *Coordinator) StopAtCheckpoint(stop bool) {
-	c.locked(func() { c.stop, c.outcome.Signaled = stop, false })
 }
 
 // PPN returns the PEs per process. If the CPUs decide, it is 0 until all have joined.

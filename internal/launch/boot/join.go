@@ -69,9 +69,9 @@ func join(contact Contact, rank int, opts *options.Set, finish func(code int) in
 		return nil, err
 	}
 	s := &Session{
-		Rank: rank, HostTimeout: contact.HostTimeout, link: l, finish: finish,
+		Rank: rank, HostTimeout: contact.HostTimeout, link: l, finish: finish, grace: options.Grace.In(opts),
 		replies: make(chan message, 1), commands: make(chan Command, 1),
-		ended: make(chan struct{}), released: make(chan struct{}),
+		stopAsked: make(chan struct{}), ended: make(chan struct{}), released: make(chan struct{}),
 	}
 	l.send(message{Kind: kindHello, Rank: rank, Text: hostname(), Hash: binaryID(), Count: runtime.GOMAXPROCS(0)})
 	m, err := l.receive()

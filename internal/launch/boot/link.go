@@ -26,16 +26,17 @@ const (
 	kindSay                        // process: Text
 	kindDump                       // coordinator
 	kindLost                       // process: Text
-	kindEnd                        // process: Code, Text; coordinator: Code, Orderly
+	kindEnd                        // process: Code, Text; coordinator: Code, Orderly, Text
 	kindLeave                      // process: Text
-	kindRelease                    // coordinator: Code, Orderly
-	kindStop                       // process: it got SIGUSR1
+	kindRelease                    // coordinator: Code, Orderly, Text
+	kindStop                       // process: it got SIGUSR1; coordinator: the job is asked to stop
 	kindTrace                      // process: Data
 	kindClock                      // process; the reply has Hash (Unix nanoseconds)
 	kindAgent                      // agent: Rank (the first of its processes)
 	kindExited                     // agent: Rank, Code, Text (signal)
 	kindFailed                     // agent: Text
 	kindPing                       // coordinator, and the process in answer
+	kindTerminate                  // process: it got SIGTERM; Hash (its grace, in nanoseconds)
 )
 
 type message struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -28,6 +29,7 @@ type Outcome struct {
 	Host       string   // of the process whose connection closed, if that is all we know
 	Stopped    bool     // at a checkpoint, as asked
 	Signaled   bool     // a process got SIGUSR1, and no StopAtCheckpoint came later
+	Terminated bool     // the grace after a SIGTERM had begun, so the job must not start again
 	Checkpoint string   // the folder of the last one
 	Gone       []string // hosts that are dead or cut off
 }
@@ -105,7 +107,8 @@ func (c *Coordinator) end(o Outcome) {
 	if o.Code < 0 || o.Code > 255 { // the system keeps one byte, and 256 must not read as success
 		o.Code = max(o.Code&0xff, 1)
 	}
-	o.Checkpoint, o.Gone, o.Signaled = c.outcome.Checkpoint, c.outcome.Gone, c.outcome.Signaled
+	o.Checkpoint, o.Gone = c.outcome.Checkpoint, c.outcome.Gone
+	o.Signaled, o.Terminated = c.outcome.Signaled, c.outcome.Terminated
 	c.outcome = o
 	close(c.ended)
 	if c.cfg.OnEnd != nil {
@@ -119,7 +122,8 @@ func (c *Coordinator) end(o Outcome) {
 }
 
 func (c *Coordinator) farewell(k kind) message {
-	m := message{Kind: k, Orderly: c.outcome.Message == ""}
+	cause, _, _ := strings.Cut(strings.TrimPrefix(c.outcome.Message, prefix), "\n") // a stack or a report is for the user alone
+	m := message{Kind: k, Orderly: c.outcome.Message == "", Text: cause}
 	if !c.cfg.HideCode {
 		m.Code = c.outcome.Code
 	}

@@ -60,9 +60,13 @@ type Session struct {
 	commands chan Command
 	finish   func(code int) int // runs last in Leave, and may change the code
 
+	grace     time.Duration // after SIGTERM
+	stopAsked chan struct{}
+
 	end      sync.Once
 	ended    chan struct{}
 	code     int         // set before ended is closed
+	failure  error       // likewise
 	watchdog *time.Timer // likewise
 	released chan struct{}
 }
@@ -92,6 +96,20 @@ func (s *Session) Lost(msg string) { s.link.send(message{Kind: kindLost, Text: c
 // Ended is closed when the job is ending or the launcher is gone. After a
 // failure, a process that is not through Leave within ExitGrace exits by itself.
 func (s *Session) Ended() <-chan struct{} { return s.ended }
+
+// Failure returns the cause that the launcher gave for the job's end. It is nil
+// after an orderly end, and before Ended is closed.
+func (s *Session) Failure() error {
+	select {
+	case <-s.ended:
+		return s.failure
+	default:
+		return nil
+	}
+}
+
+// StopAsked is closed when the job is asked to stop. A resize is no such request.
+func (s *Session) StopAsked() <-chan struct{} { return s.stopAsked }
 
 // Leave says that this process's PEs have stopped, and waits until all others
 // have said so or run out of time, so that nobody takes a closed connection for
@@ -152,7 +170,9 @@ func (s *Session) ask(m message) (message, error) {
 func (s *Session) listen() {
 	defer close(s.released)
 	// Schedulers announce pre-emption to the tasks, not to charmrun.
-	defer onStopSignal(func() { s.link.send(message{Kind: kindStop}) })()
+	defer OnStopSignals(s.grace,
+		func() { s.link.send(message{Kind: kindStop}) },
+		func() { s.link.send(message{Kind: kindTerminate, Hash: uint64(s.grace)}) })()
 	for {
 		m, err := s.link.receive()
 		if err != nil {
@@ -166,10 +186,12 @@ func (s *Session) listen() {
 			s.link.send(m)
 		case kindDump:
 			offer(s.commands, Dump)
+		case kindStop: // it comes only once
+			close(s.stopAsked)
 		case kindEnd:
-			s.ending(m.Code, m.Orderly)
+			s.ending(m)
 		case kindRelease:
-			s.ending(m.Code, m.Orderly)
+			s.ending(m)
 			return
 		}
 	}
@@ -184,7 +206,7 @@ func (s *Session) orphan(err error) {
 		return
 	default:
 	}
-	s.ending(1, false)
+	s.ending(message{Code: 1, Text: "lost the launcher: " + err.Error()})
 	switch {
 	case s.Rank == 0:
 		fmt.Fprintf(os.Stderr, "charmgo: lost the launcher: %v\n", err)
@@ -193,14 +215,16 @@ func (s *Session) orphan(err error) {
 	}
 }
 
-func (s *Session) ending(code int, orderly bool) {
+func (s *Session) ending(farewell message) {
 	s.end.Do(func() {
 		grace := ExitGrace
-		if orderly {
+		if farewell.Orderly {
 			grace += cleanStopGrace
+		} else {
+			s.failure = errors.New(farewell.Text)
 		}
-		s.code = code
-		s.watchdog = time.AfterFunc(grace, func() { os.Exit(code) })
+		s.code = farewell.Code
+		s.watchdog = time.AfterFunc(grace, func() { os.Exit(s.code) })
 		close(s.ended)
 	})
 }

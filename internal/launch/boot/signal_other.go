@@ -2,4 +2,6 @@
 
 package boot
 
-func onStopSignal(func()) (stop func()) { return func() {} }
+import "os"
+
+func notifyOfStop(chan<- os.Signal) {}

@@ -8,17 +8,4 @@ import (
 	"syscall"
 )
 
-// onStopSignal calls f at each SIGUSR1, until the result is called.
-func onStopSignal(f func()) (stop func()) {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGUSR1)
-	go func() {
-		for range signals {
-			f()
-		}
-	}()
-	return func() {
-		signal.Stop(signals)
-		close(signals)
-	}
-}
+func notifyOfStop(signals chan<- os.Signal) { signal.Notify(signals, syscall.SIGUSR1) }

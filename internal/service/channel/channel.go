@@ -72,7 +72,7 @@ func (s *Service) listBuffered(visit func(h sched.Header, bytes int)) {
 func (s *Service) Open(c *object.Context, peer ident.Ref, tag int) End {
 	switch {
 	case c.IsBody():
-		s.pe.Sched().Abortf("a Channel joins two chares, and the body is not one")
+		s.pe.Sched().Abortf("a Channel joins two chares, and %v is not one", c)
 	case peer.ID == 0:
 		s.pe.Sched().Abort(ident.ErrZero("Proxy"))
 	}

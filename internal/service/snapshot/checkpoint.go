@@ -23,7 +23,7 @@ import (
 
 // Checkpoint saves the job and root in dir.
 func (s *Service) Checkpoint(c *object.Context, dir string, root checkpoint.Value) error {
-	s.asBody(c, "Checkpoint")
+	done := s.takeTurn(c, "Checkpoint")
 	err := s.restored.unclaimed()
 	if err == nil {
 		s.root = root
@@ -31,6 +31,7 @@ func (s *Service) Checkpoint(c *object.Context, dir string, root checkpoint.Valu
 		err = s.save(dir)
 		s.root = checkpoint.Value{}
 	}
+	done()
 	if err != nil {
 		return fmt.Errorf("checkpoint in %s: %w", dir, err)
 	}
@@ -41,7 +42,7 @@ func (s *Service) save(dir string) error {
 	resumeTimedMoves := s.PauseTimedMoves()
 	defer resumeTimedMoves()
 	defer s.Loops.Resume()
-	s.slowTimers()
+	s.calm()
 	haltNote, err := s.Loops.Halt(s.body) // after the balancing steps that the elements have asked for
 	if err != nil {
 		s.everywhere(stepThaw, request{})
@@ -54,12 +55,12 @@ func (s *Service) save(dir string) error {
 		err = s.writeClaimed(dir, census)
 	}
 	stop := false
-	if session := s.pe.Job().Session; err == nil && session != nil {
-		s.await(func() { stop = session.Checkpointed(dir) })
+	if j := s.pe.Job(); err == nil && !j.Simulated {
+		s.await(func() { stop = j.Checkpointed(dir) })
 	}
 	if stop {
 		s.pe.Sched().Hold()
-		s.body.Wait("the launcher to end the job")
+		s.body.Wait("the end of the job")
 	}
 	s.everywhere(stepThaw, request{})
 	return err
@@ -79,14 +80,19 @@ func (s *Service) freeze(note string) (answer, error) {
 		if !census.Active {
 			return census, nil
 		}
-		s.slowTimers()
+		s.calm()
 		s.awaitStandstill()
 	}
 }
 
-// slowTimers comes before a standstill, which timers that fire often would never allow.
-func (s *Service) slowTimers() {
-	s.pe.Port().SendBytes(s.envelope(message.EveryPE, labelSlowTimers), nil)
+// calm comes before a standstill, which timers that fire often and clients that keep calling would never allow.
+func (s *Service) calm() {
+	s.pe.Port().SendBytes(s.envelope(message.EveryPE, labelCalm), nil)
+}
+
+func (s *Service) onCalm(message.Message) {
+	s.pe.SlowTimers()
+	s.Clients.Hold()
 }
 
 func (s *Service) census(*request) {
@@ -98,7 +104,7 @@ func (s *Service) census(*request) {
 	a.Run.LastSection = s.Sections.Serial()
 	s.frozen = true
 	s.turns = pe.Turns().Chares
-	pe.Unsaved(s.body, func(line string) {
+	pe.Unsaved(func(line string) {
 		if len(a.Obstacles) <= shownObstacles {
 			a.Obstacles = append(a.Obstacles, fmt.Sprintf("PE %d: %s", pe.ID(), line))
 		}
@@ -114,6 +120,7 @@ func (s *Service) census(*request) {
 func (s *Service) thaw(*request) {
 	s.frozen = false
 	s.pe.ResumeTimers()
+	s.Clients.Resume()
 	s.answers.Add(answer{})
 }
 

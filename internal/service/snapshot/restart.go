@@ -99,9 +99,9 @@ func refusal(dir string, m *checkpoint.Manifest, err error) error {
 
 // Restored reports whether the job was restarted, and if so fills the zero value that root returns.
 func (s *Service) Restored(c *object.Context, root func() checkpoint.Value) bool {
-	s.asBody(c, "Restored")
-	r := &s.restored
+	done, r := s.takeTurn(c, "Restored"), &s.restored
 	if r.manifest == nil {
+		done()
 		return false
 	}
 	r.claimed = true
@@ -109,6 +109,7 @@ func (s *Service) Restored(c *object.Context, root func() checkpoint.Value) bool
 		s.pe.Sched().Abort(refusal(r.dir, r.manifest, err))
 	}
 	s.Loops.Resume()
+	done()
 	return true
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 	"github.com/charmgo-hpc/charmgo/internal/protocol/wave"
+	"github.com/charmgo-hpc/charmgo/internal/service/client"
 	"github.com/charmgo-hpc/charmgo/internal/service/iterate"
 	"github.com/charmgo-hpc/charmgo/internal/service/offload"
 	"github.com/charmgo-hpc/charmgo/internal/service/readonly"
@@ -35,7 +36,7 @@ const (
 	stepWake
 
 	labelAnswer
-	labelSlowTimers
+	labelCalm
 	labelWanted // a part has something for this PE
 	labelAway   // a chare is not at this PE, its home
 )
@@ -47,6 +48,7 @@ type Needs struct {
 	Readonlies *readonly.Store
 	Sections   *section.Service
 	Loops      *iterate.Service
+	Clients    *client.Service
 	// PauseMoves, on PE 0, keeps the runtime from moving chares of its own accord. PauseTimedMoves
 	// still lets it take the steps that elements wait for.
 	PauseMoves, PauseTimedMoves func() (resume func())
@@ -64,7 +66,8 @@ type Service struct {
 	loader *loader // during a restart
 
 	// On PE 0:
-	body     *object.Context
+	body     *object.Context // or the client's function that has its turn
+	turn     turn
 	answer   answer // to the body's last step
 	root     checkpoint.Value
 	restored restored
@@ -145,7 +148,7 @@ func New(pe *object.PE, kind message.Kind, needs Needs) *Service {
 		stepWakeNodeGroups: step(s.wakeNodeGroups),
 		stepWake:           step(s.wake),
 		labelAnswer:        func(m message.Message) { s.answers.Add(message.Unpack[answer](port, m.Body)) },
-		labelSlowTimers:    func(message.Message) { pe.SlowTimers() },
+		labelCalm:          s.onCalm,
 		labelWanted:        s.onWanted,
 		labelAway:          s.onAway,
 	}))
@@ -181,12 +184,4 @@ func (s *Service) answerBody(a answer) {
 func (s *Service) awaitStandstill() {
 	s.pe.Sched().OnStandstill(s.body.Waker())
 	s.body.Wait("quiescence")
-}
-
-// asBody aborts unless c is the body, which then leads the steps.
-func (s *Service) asBody(c *object.Context, call string) {
-	if !c.IsBody() {
-		s.pe.Sched().Abortf("%s can be called only from the body", call)
-	}
-	s.body = c
 }

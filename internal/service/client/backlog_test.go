@@ -1,0 +1,198 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/internal/harness/heaptest"
+)
+
+// sloth takes 10 ms of the bubble's time for each message.
+type sloth struct{}
+
+var slothsWork atomic.Int64
+
+func init() {
+	chare.Entry((*sloth).Init)
+	chare.Entry((*sloth).Work)
+	chare.Callable((*sloth).Answer)
+}
+
+func (*sloth) Init(*ctx, none) {}
+
+func (*sloth) Work(*ctx, []byte) {
+	time.Sleep(10 * time.Millisecond)
+	slothsWork.Add(1)
+}
+
+func (s *sloth) Answer(c *ctx, b []byte) int64 {
+	s.Work(c, b)
+	return slothsWork.Load()
+}
+
+func startSloth(t *testing.T, pe int) (cl *chare.Client, s chare.Proxy[sloth]) {
+	slothsWork.Store(0)
+	cl = start(t, 2, "+warn-after", "0")
+	do(t, cl, func(c *ctx) { s = chare.New(c, (*sloth).Init, none{}, chare.OnPE(pe)) })
+	return cl, s
+}
+
+func briefly(d time.Duration, call func(context.Context) error) error {
+	brief, cancel := context.WithTimeout(background, d)
+	defer cancel()
+	if err := call(brief); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return nil
+}
+
+// backlog returns the work that is left when the callers stop.
+func backlog(t *testing.T, cl *chare.Client) int64 {
+	before := slothsWork.Load()
+	time.Sleep(time.Hour)
+	must(t, cl.Close())
+	return slothsWork.Load() - before
+}
+
+func TestCallersCannotOutrunTheJob(t *testing.T) {
+	const calls = 3000
+	inBubble(t, "by sending", func(t *testing.T) {
+		cl, s := startSloth(t, 0)
+		for range calls {
+			do(t, cl, func(c *ctx) {
+				chare.Send(c, s, (*sloth).Work, nil)
+				chare.Send(c, s, (*sloth).Work, nil)
+			})
+		}
+		if left := backlog(t, cl); left > 100 || slothsWork.Load() != 2*calls {
+			t.Errorf("%d messages were left, and %d ran", left, slothsWork.Load())
+		}
+	})
+	for name, priority := range map[string]int64{"urgent": -3, "default": 0, "lazy": 3} {
+		inBubble(t, "by giving up asks/"+name, func(t *testing.T) {
+			cl, s := startSloth(t, 1)
+			_, err := chare.Ask(background, cl, s, (*sloth).Answer, nil) // so that the client learns its PE
+			must(t, err)
+			var all sync.WaitGroup
+			for range 20 {
+				all.Go(func() {
+					for range calls / 20 {
+						if err := briefly(25*time.Millisecond, func(brief context.Context) error {
+							_, err := chare.Ask(brief, cl, s, (*sloth).Answer, nil, chare.Priority(priority))
+							return err
+						}); err != nil {
+							t.Error(err)
+						}
+					}
+				})
+			}
+			all.Wait()
+			if left := backlog(t, cl); left > 100 {
+				t.Errorf("%d calls were left", left)
+			}
+		})
+	}
+	inBubble(t, "by giving up functions", func(t *testing.T) {
+		cl, s := startSloth(t, 1)
+		for range calls {
+			must(t, briefly(time.Microsecond, func(brief context.Context) error {
+				return cl.Do(brief, func(c *ctx) error { chare.Call(c, s, (*sloth).Answer, nil).Get(c); return nil })
+			}))
+		}
+		if left := backlog(t, cl); left > 1100 {
+			t.Errorf("%d functions were left", left)
+		}
+	})
+}
+
+func TestStuckFunctionsDoNotShutCallersOut(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		cl := start(t, 1)
+		for range 1100 {
+			must(t, briefly(time.Microsecond, func(brief context.Context) error {
+				return cl.Do(brief, func(c *ctx) error { return chare.NewFuture[error](c).Get(c) })
+			}))
+		}
+		must(t, errors.Join(cl.Do(background, nothing), cl.Close()))
+	})
+}
+
+func TestAnUrgentAskOvertakes(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		cl, s := startSloth(t, 0)
+		do(t, cl, func(c *ctx) {
+			for range 1000 {
+				chare.Send(c, s, (*sloth).Work, nil)
+			}
+		})
+		var all sync.WaitGroup
+		for range 100 { // they fill the line of default priority
+			all.Go(func() { _, _ = chare.Ask(background, cl, s, (*sloth).Answer, nil) })
+		}
+		time.Sleep(100 * time.Millisecond)
+		if place, err := chare.Ask(background, cl, s, (*sloth).Answer, nil, chare.Priority(-1)); err != nil || place > 50 {
+			t.Errorf("it ran as number %d: %v", place, err)
+		}
+		all.Wait()
+	})
+}
+
+func TestCallsRunInFlatMemory(t *testing.T) {
+	const slack = 3 << 20
+	grows := func(t *testing.T, calls int, call func()) {
+		t.Helper()
+		for range calls / 10 {
+			call()
+		}
+		before := heaptest.Live()
+		for range calls {
+			call()
+		}
+		if grown := heaptest.Live() - before; grown > slack {
+			t.Errorf("%d calls left %d bytes", calls, grown)
+		}
+	}
+	t.Run("answered", func(t *testing.T) {
+		cl, counters := startCounters(t, 1)
+		grows(t, 50_000, func() {
+			_, err := chare.Ask(background, cl, counters.At(0), (*counter).Add, 1)
+			must(t, err)
+		})
+	})
+	t.Run("each by a client of its own", func(t *testing.T) {
+		cl := start(t, 1)
+		grows(t, 30_000, func() {
+			var own *chare.Client
+			do(t, cl, func(c *ctx) { own = chare.NewClient(c) })
+			must(t, own.Close())
+		})
+	})
+	inBubble(t, "given up at a PE that is stuck", func(t *testing.T) {
+		cl, s := startSloth(t, 0)
+		_, err := chare.Ask(background, cl, s, (*sloth).Answer, nil)
+		must(t, err)
+		stuck := later(func() error { return cl.Do(background, func(*ctx) error { time.Sleep(time.Hour); return nil }) })
+		time.Sleep(time.Second)
+		arg := make([]byte, 500)
+		grows(t, 15_000, func() {
+			must(t, briefly(time.Microsecond, func(brief context.Context) error {
+				_, err := chare.Ask(brief, cl, s, (*sloth).Answer, arg)
+				return err
+			}))
+		})
+		after := askSloth(cl, s)
+		must(t, errors.Join(<-stuck, <-after))
+	})
+}
+
+func askSloth(cl *chare.Client, s chare.Proxy[sloth]) <-chan error {
+	return later(func() error {
+		_, err := chare.Ask(background, cl, s, (*sloth).Answer, nil)
+		return err
+	})
+}
