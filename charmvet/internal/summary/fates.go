@@ -1,0 +1,235 @@
+package summary
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/ssa"
+)
+
+// A deposit is a store, by an instruction or by something that it calls.
+type deposit struct {
+	store
+	root  ssa.Value
+	trail []Site // within the callee
+}
+
+// findFates notes what the unit's functions do with the perishables in their parameters.
+func (u *unit) findFates(thing *perishable) {
+	t := &tracker{unit: u, thing: thing, contents: map[ssa.Value][]store{}, given: map[*ssa.Parameter][]ssa.Value{}}
+	var deposits []deposit
+	for instr := range instructions(u.funcs...) {
+		deposits = append(deposits, t.depositsOf(instr)...)
+		t.noteArguments(instr)
+	}
+	for _, d := range deposits {
+		t.contents[d.root] = append(t.contents[d.root], d.store)
+	}
+	for _, d := range deposits {
+		t.judgeDeposit(d)
+	}
+	for instr := range instructions(u.funcs...) {
+		for _, p := range t.usedBy(instr) {
+			t.fateOf(p).Used = true
+		}
+		t.judge(instr)
+	}
+}
+
+func (t *tracker) fateOf(p *ssa.Parameter) *Fate {
+	return t.thing.fate(&t.summaryOf(p.Parent()).Params[paramIndex(p)])
+}
+
+func (t *tracker) noteArguments(instr ssa.Instruction) {
+	called, ok := instr.(ssa.CallInstruction)
+	if !ok {
+		return
+	}
+	c := t.callOf(called)
+	for _, f := range t.funcs {
+		if f.Parent() != nil && funcKey(f) == c.key {
+			for i, p := range f.Params {
+				t.given[p] = append(t.given[p], c.args[i])
+			}
+		}
+	}
+}
+
+func (t *tracker) depositsOf(instr ssa.Instruction) (all []deposit) {
+	add := func(v, to ssa.Value, path string, trail []Site) {
+		p := t.placeOf(to).then(path)
+		all = append(all, deposit{store{instr, p.path, v}, p.root, trail})
+	}
+	switch instr := instr.(type) {
+	case *ssa.Store:
+		add(instr.Val, instr.Addr, "", nil)
+	case *ssa.MapUpdate:
+		add(instr.Key, instr.Map, "[]", nil)
+		add(instr.Value, instr.Map, "[]", nil)
+	case ssa.CallInstruction:
+		c := t.callOf(instr)
+		if slices.Contains(containers, c.name) {
+			add(c.args[len(c.args)-1], c.args[0], "[]", nil)
+		}
+		t.eachKeep(c, func(arg ssa.Value, k Keep) {
+			if k.Where == InParam {
+				add(arg, c.args[k.Param], k.What, k.Trail)
+			}
+		})
+	}
+	return all
+}
+
+// eachKeep visits the keeps of a call's callee. Where that takes any value, as a func that starts a
+// goroutine does, the fault is the caller's and the trail ends there.
+func (t *tracker) eachKeep(c call, visit func(arg ssa.Value, k Keep)) {
+	params := t.paramsOf(c)
+	for i := range params {
+		for _, k := range t.thing.fate(&params[i]).Keeps {
+			if t.thing == ctxs && !params[i].IsCtx || t.thing == borrowable && !params[i].HasSlice {
+				k.Trail = nil
+			}
+			visit(c.args[i], k)
+		}
+	}
+}
+
+func (t *tracker) judgeDeposit(d deposit) {
+	if _, basic := d.value.Type().Underlying().(*types.Basic); basic {
+		return
+	}
+	for _, p := range t.sources(d.value) {
+		k := Keep{Trail: d.trail}
+		switch root := d.root.(type) {
+		case *ssa.Global:
+			k.What = "the package variable " + globalName(root)
+		case *ssa.Call:
+			if name := t.callOf(root).name; name != "chare.Group.Local" && name != "chare.Proxy.Local" {
+				continue
+			}
+			k.What = "another chare"
+		default:
+			param, isParam := root.(*ssa.Parameter)
+			switch owner := root.Parent(); {
+			case isParam && owner == p.Parent() && param != p:
+				k.Where, k.Param, k.What = InParam, paramIndex(param), d.path
+			case owner != nil && owner != p.Parent() && isInside(p.Parent(), owner):
+				k.Where, k.What = InOuter, "a variable of the function around it"
+			default:
+				continue
+			}
+		}
+		if !t.isUndone(d, p) {
+			t.keep(p, d.at, k)
+		}
+	}
+}
+
+// isUndone reports whether the unit goes on to put something else in the place of a deposit, as a
+// method does that sets a field for the sake of its helpers and clears it at the end.
+func (t *tracker) isUndone(d deposit, p *ssa.Parameter) bool {
+	return slices.ContainsFunc(t.contents[d.root], func(later store) bool {
+		if _, plain := later.at.(*ssa.Store); !plain || !within(later.path, d.path) && !within(d.path, later.path) {
+			return false
+		}
+		if !t.thing.mayBeIn(later.value.Type()) || slices.Contains(t.sources(later.value), p) {
+			return false
+		}
+		if strings.Contains(later.path, "[]") && !dominates(d.at, later.at) {
+			return false // it may be another element
+		}
+		return t.isDeferred(later.at.Parent()) || t.precedes(d.at, later.at) && !dominates(later.at, d.at)
+	})
+}
+
+func (t *tracker) isDeferred(f *ssa.Function) bool {
+	closure := t.closures[f]
+	return closure != nil && slices.ContainsFunc(*closure.Referrers(), func(instr ssa.Instruction) bool {
+		_, ok := instr.(*ssa.Defer)
+		return ok
+	})
+}
+
+func (t *tracker) judge(instr ssa.Instruction) {
+	onChannel := Keep{What: "a Go channel"}
+	switch instr := instr.(type) {
+	case *ssa.Return:
+		for _, v := range instr.Results {
+			for _, p := range t.sources(v) {
+				fate := t.fateOf(p)
+				fate.Returned = fate.Returned || p.Parent() == instr.Parent()
+			}
+		}
+	case *ssa.Send:
+		t.keepAll(t.sources(instr.X), instr, onChannel)
+	case *ssa.Select:
+		for _, s := range instr.States {
+			if s.Send != nil {
+				t.keepAll(t.sources(s.Send), instr, onChannel)
+			}
+		}
+	case *ssa.Go:
+		t.spawn(t.usedBy(instr), instr, aGoroutine)
+	case ssa.CallInstruction:
+		t.judgeCall(instr)
+	}
+}
+
+func (t *tracker) judgeCall(instr ssa.CallInstruction) {
+	c := t.callOf(instr)
+	for _, arg := range c.args {
+		switch {
+		case spawners[c.name] != "" && is[*types.Signature](arg.Type()):
+			if t.thing == ctxs || c.name != "chare.ParallelFor" { // which ends before the method does
+				t.spawn(t.sources(arg), instr, spawners[c.name])
+			}
+		case verbs[c.name] == RunsForClient && is[*types.Signature](arg.Type()) && t.thing == ctxs:
+			t.spawn(t.sources(arg), instr, "a function given to Client.Do, which has its own")
+		case slices.Contains(lenders, c.name) && t.thing == borrowable && t.thing.is(arg.Type()):
+			t.keepAll(t.sources(arg), instr, Keep{What: c.name})
+		}
+	}
+	t.eachKeep(c, func(arg ssa.Value, k Keep) {
+		if k.Where == ForGood || k.Where == OnGoroutine {
+			t.keepAll(t.sources(arg), instr, k)
+		}
+	})
+}
+
+func (t *tracker) spawn(params []*ssa.Parameter, at ssa.Instruction, what string) {
+	if t.thing == ctxs || what != aGoroutine || !t.joins() {
+		t.keepAll(params, at, Keep{Where: OnGoroutine, What: what})
+	}
+}
+
+// joins reports whether the unit seems to wait for its goroutines, which may then read what it has borrowed.
+func (t *tracker) joins() bool {
+	for instr := range instructions(t.funcs...) {
+		if called, ok := instr.(ssa.CallInstruction); ok && slices.Contains(joiners, t.callOf(called).name) {
+			return true
+		}
+	}
+	top := t.summaryOf(t.funcs[len(t.funcs)-1])
+	return slices.ContainsFunc(top.Steps, func(s Step) bool { return s.Kind == Block })
+}
+
+func (t *tracker) keepAll(params []*ssa.Parameter, at ssa.Instruction, k Keep) {
+	for _, p := range params {
+		t.keep(p, at, k)
+	}
+}
+
+func (t *tracker) keep(p *ssa.Parameter, at ssa.Instruction, k Keep) {
+	k.Trail = slices.Concat([]Site{t.siteOf(at)}, k.Trail)
+	if slices.ContainsFunc(k.Trail, func(s Site) bool { return s.Ignored }) {
+		return
+	}
+	fate, end := t.fateOf(p), k.Trail[len(k.Trail)-1]
+	known := slices.ContainsFunc(fate.Keeps, func(other Keep) bool {
+		return other.Where == k.Where && other.Param == k.Param && other.Trail[len(other.Trail)-1] == end
+	})
+	if !known {
+		fate.Keeps = append(fate.Keeps, k)
+	}
+}

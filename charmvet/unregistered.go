@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/charmgo-hpc/charmgo/charmvet/internal/summary"
+)
+
+func checkUnregistered(p *program) (found []finding) {
+	// A library may offer more than this program uses, so there only the uses that are called for count.
+	called := p.reachable(func(f *summary.Func) bool { return f.Starts || f.Package == p.pass.Pkg.Path() })
+	// A method may be called through an interface.
+	mayRun := p.reachable(func(f *summary.Func) bool { return f.Starts || f.Method || !p.whole })
+	registered, dormant := entrySet{}, map[string]string{}
+	for _, m := range p.mentions {
+		if m.Verb == summary.Registers && mayRun[m.In] {
+			registered.add(p.possibly(m)...)
+		} else if m.Verb == summary.Registers {
+			for _, ref := range p.surely(m) {
+				dormant[ref.Key] = p.funcs[p.funcs[m.In].Top].Name
+			}
+		}
+	}
+	for _, m := range p.mentions {
+		if m.Verb != summary.Uses || !called[m.In] {
+			continue
+		}
+		for _, ref := range p.surely(m) {
+			f := p.funcs[ref.Key]
+			if f == nil || !called[f.Key] || registered.has(ref) || !p.lacksForGood(f, ref) || dormant[ref.Key] != "" && !mayRun[m.In] {
+				continue
+			}
+			found = append(found, finding{
+				key:    m.Site.ID() + ref.Key,
+				sites:  []summary.Site{m.Site},
+				fault:  fmt.Sprintf("the entry %s is used but not registered", f.Name),
+				remedy: howToRegister(ref, dormant[ref.Key]),
+			})
+		}
+	}
+	return found
+}
+
+// lacksForGood reports whether no package that is out of view could register an entry.
+func (p *program) lacksForGood(f *summary.Func, ref summary.Ref) bool {
+	return p.whole || !p.mayBeChanged(ref) && (!f.Public || ref.Made != "")
+}
+
+func howToRegister(ref summary.Ref, dormant string) string {
+	switch {
+	case dormant != "":
+		return fmt.Sprintf("call %s, which registers it, before chare.Main", dormant)
+	case ref.Made != "":
+		return "in generic code a method expression is a new value each time, so keep it in a table, and use that both to register and to send"
+	case ref.Expr == "":
+		return "keep the func in a package variable, and register that in an init function"
+	}
+	return fmt.Sprintf("add %s to an init function", registration(ref))
+}
+
+// registration spells the call that registers an entry.
+func registration(ref summary.Ref) string {
+	call, expr := "Entry", ref.Expr
+	if ref.Result {
+		call = "Callable"
+	}
+	if expr == "" || ref.Made != "" {
+		expr = "..."
+	}
+	return fmt.Sprintf("chare.%s(%s)", call, expr)
+}
