@@ -24,7 +24,7 @@ func checkMutexes(p *program) (found []finding) {
 			found = append(found, finding{
 				key:    t[at].Site.ID(),
 				sites:  innermostFirst(t.sites()[:at+1]),
-				fault:  fmt.Sprintf("%s is held across a wait in %s%s, so a method that locks it meanwhile blocks the PE for ever", list(held), t.end().What, t.via(at)),
+				fault:  fmt.Sprintf("%s is held across a wait in %s%s, so a method that locks it meanwhile can block the PE for ever", held[0], t.end().What, t.via(at)),
 				remedy: "unlock it before the wait",
 			})
 		}

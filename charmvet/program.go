@@ -18,6 +18,7 @@ type program struct {
 	funcs    map[string]*summary.Func
 	ordered  []*summary.Func
 	inflows  map[string][]summary.Value // by cell
+	asValue  map[string]bool            // the keys of the functions that are put in some cell
 	mentions []summary.Mention
 	cargo    []summary.Cargo
 	codecs   []summary.Codec
@@ -28,7 +29,7 @@ type program struct {
 func newProgram(pass *analysis.Pass, packages map[string]*summary.Package) *program {
 	p := &program{
 		pass: pass, packages: packages, funcs: map[string]*summary.Func{}, inflows: map[string][]summary.Value{},
-		whole: pass.Pkg.Name() == "main" || strings.HasSuffix(pass.Pkg.Name(), "_test"),
+		asValue: map[string]bool{}, whole: pass.Pkg.Name() == "main" || strings.HasSuffix(pass.Pkg.Name(), "_test"),
 	}
 	for _, path := range slices.Sorted(maps.Keys(packages)) {
 		pkg := packages[path]
@@ -38,51 +39,59 @@ func newProgram(pass *analysis.Pass, packages map[string]*summary.Package) *prog
 		p.codecs = append(p.codecs, pkg.Codecs...)
 		for _, flow := range pkg.Flows {
 			p.inflows[flow.To] = append(p.inflows[flow.To], flow.From)
+			for _, ref := range flow.From.Refs {
+				p.asValue[ref.Key] = true
+			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.funcs)) {
 		p.ordered = append(p.ordered, p.funcs[key])
 	}
-	p.escaped, _ = p.resolve(summary.Value{Cells: []string{summary.Escaped}})
+	p.escaped = p.resolve(summary.Value{Cells: []string{summary.Escaped}}).refs
 	p.escaped = slices.DeleteFunc(p.escaped, func(r summary.Ref) bool { return !r.IsEntry })
 	p.findRoots()
 	return p
 }
 
-// resolve returns the functions that are seen to reach a value, and whether those are all.
-func (p *program) resolve(v summary.Value) (refs []summary.Ref, all bool) {
-	all = true
+// An origin is all that is seen to reach a value.
+type origin struct {
+	refs    []summary.Ref
+	cells   []string
+	unknown bool
+}
+
+func (p *program) resolve(v summary.Value) (o origin) {
 	seen, found := map[string]bool{}, map[summary.Ref]bool{}
 	for next := []summary.Value{v}; len(next) > 0; next = next[1:] {
-		all = all && !next[0].Unknown
+		o.unknown = o.unknown || next[0].Unknown
 		for _, ref := range next[0].Refs {
 			if !found[ref] {
 				found[ref] = true
-				refs = append(refs, ref)
+				o.refs = append(o.refs, ref)
 			}
 		}
 		for _, cell := range next[0].Cells {
 			if !seen[cell] {
 				seen[cell] = true
+				o.cells = append(o.cells, cell)
 				next = append(next, p.inflows[cell]...)
 			}
 		}
 	}
-	return refs, all
+	return o
 }
 
 // surely returns the functions that are seen to reach a mention.
 func (p *program) surely(m summary.Mention) []summary.Ref {
-	refs, _ := p.resolve(m.Value)
-	return slices.DeleteFunc(refs, func(r summary.Ref) bool { return !compatible(r.Types, m.Types) })
+	return slices.DeleteFunc(p.resolve(m.Value).refs, func(r summary.Ref) bool { return !r.Types.Fit(m.Types) })
 }
 
 // possibly adds those that may reach it unseen.
 func (p *program) possibly(m summary.Mention) []summary.Ref {
 	refs := p.surely(m)
-	if m.Value.Unknown || len(m.Value.Cells) > 0 {
+	if o := p.resolve(m.Value); o.unknown || slices.ContainsFunc(o.cells, p.isOpen) {
 		for _, r := range p.escaped {
-			if compatible(r.Types, m.Types) {
+			if r.Types.Fit(m.Types) {
 				refs = append(refs, r)
 			}
 		}
@@ -90,8 +99,11 @@ func (p *program) possibly(m summary.Mention) []summary.Ref {
 	return refs
 }
 
-// compatible compares the types of entries, which are empty in generic code.
-func compatible(a, b string) bool { return a == b || a == "" || b == "" }
+// isOpen reports whether a cell may be set unseen: through a pointer, an interface or a func value.
+func (p *program) isOpen(cell string) bool {
+	key, isParam := summary.ParamOwner(cell)
+	return !isParam || p.funcs[key].Method || p.asValue[key]
+}
 
 // An entrySet answers whether an entry may be one of those in it.
 type entrySet map[string][]summary.Ref
@@ -103,7 +115,7 @@ func (s entrySet) add(refs ...summary.Ref) {
 }
 
 func (s entrySet) has(r summary.Ref) bool {
-	return slices.ContainsFunc(s[r.Key], func(other summary.Ref) bool { return other.Made == r.Made && compatible(other.Types, r.Types) })
+	return slices.ContainsFunc(s[r.Key], func(other summary.Ref) bool { return other.Made == r.Made && other.Types.Fit(r.Types) })
 }
 
 // mayBeChanged reports whether a package that is not in view could get hold of an entry's value or handle.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/charmgo-hpc/charmgo/charmvet/internal/summary"
 )
@@ -13,7 +14,9 @@ func checkReceivers(p *program) (found []finding) {
 			roots[r.Key] = r
 		}
 	}
-	onPE := p.reachable(func(f *summary.Func) bool { return roots[f.Key].Func != nil })
+	onPE := p.reachable(func(f *summary.Func) bool {
+		return slices.ContainsFunc(f.Params, func(param summary.Param) bool { return param.IsCtx })
+	})
 	for _, f := range p.ordered {
 		r, isRoot := roots[f.Key]
 		for _, w := range f.CopyWrites {

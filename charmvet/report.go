@@ -5,7 +5,6 @@ import (
 	"go/token"
 	"regexp"
 	"slices"
-	"strings"
 
 	"golang.org/x/tools/go/analysis"
 
@@ -22,15 +21,18 @@ type finding struct {
 func (p *program) report(c check, reported map[string]bool) (all []analysis.Diagnostic) {
 	for _, f := range c.run(p) {
 		key := c.name + " " + f.key
-		if reported[key] || slices.ContainsFunc(f.sites, func(s summary.Site) bool { return s.Ignored }) {
+		if reported[key] {
 			continue
 		}
 		reported[key] = true
+		if f.sites[0].Ignored || p.place(f).Ignored {
+			continue
+		}
 		message := f.fault + "; " + f.remedy
 		if !p.isHere(f.sites[0]) {
 			message = f.sites[0].Line + ": " + message
 		}
-		all = append(all, analysis.Diagnostic{Pos: p.position(f.sites), Message: p.unqualify(message)})
+		all = append(all, analysis.Diagnostic{Pos: p.position(p.place(f)), Message: p.unqualify(message)})
 	}
 	slices.SortStableFunc(all, func(a, b analysis.Diagnostic) int { return cmp.Compare(a.Pos, b.Pos) })
 	return all
@@ -38,10 +40,15 @@ func (p *program) report(c check, reported map[string]bool) (all []analysis.Diag
 
 func (p *program) isHere(s summary.Site) bool { return s.Package == p.pass.Pkg.Path() }
 
-// position is that of the first site in this package or, if there is none, of the import that leads to one.
-func (p *program) position(sites []summary.Site) token.Pos {
-	if i := slices.IndexFunc(sites, p.isHere); i >= 0 {
-		return sites[i].Pos()
+// place returns the first site in this package or, if there is none, the best.
+func (p *program) place(f finding) summary.Site {
+	return f.sites[max(slices.IndexFunc(f.sites, p.isHere), 0)]
+}
+
+// position is that of a site or, for one in another package, of the import that leads there.
+func (p *program) position(s summary.Site) token.Pos {
+	if p.isHere(s) {
+		return s.Pos()
 	}
 	for _, file := range p.pass.Files {
 		for _, spec := range file.Imports {
@@ -49,7 +56,7 @@ func (p *program) position(sites []summary.Site) token.Pos {
 			if name := p.pass.TypesInfo.PkgNameOf(spec); name != nil {
 				p.pass.ImportPackageFact(name.Imported(), &below)
 			}
-			if below.Packages[sites[0].Package] != nil {
+			if below.Packages[s.Package] != nil {
 				return spec.Pos()
 			}
 		}
@@ -69,5 +76,3 @@ func innermostFirst(trail []summary.Site, others ...summary.Site) []summary.Site
 	slices.Reverse(sites)
 	return append(sites, others...)
 }
-
-func list(names []string) string { return strings.Join(names, " and ") }

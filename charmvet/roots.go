@@ -95,7 +95,7 @@ func (p *program) findRoots() {
 // given returns the functions of a mention. A registration from a slice or a map is taken to be of
 // all that have gone into one and have exactly its types.
 func (p *program) given(m summary.Mention) []summary.Ref {
-	if _, all := p.resolve(m.Value); all || m.Verb != summary.Registers || m.Types == "" {
+	if m.Verb != summary.Registers || m.Types.Exact == "" || !p.resolve(m.Value).unknown {
 		return p.surely(m)
 	}
 	return slices.DeleteFunc(p.possibly(m), func(r summary.Ref) bool { return r.Types != m.Types })

@@ -31,6 +31,9 @@ func checkTravel(p *program) (found []finding) {
 				f.fault = fmt.Sprintf("the %s %s (%s) cannot travel", c.Role, root.Name, c.Site.Line)
 				f.remedy = "skip the field with the tag `chare:\"-\"`, give its type MarshalBinary and UnmarshalBinary, or call chare.RegisterCodec"
 			}
+			if c.Role == summary.State && root.Origin != "" { // each of its entries leads here, from any package
+				f.key = root.ID + bad.path
+			}
 			if bad.path != "" {
 				f.fault += fmt.Sprintf(": its part %s is a %s", strings.TrimPrefix(bad.path, "."), bad.name)
 			}

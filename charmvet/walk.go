@@ -137,8 +137,8 @@ func (w *walker) callees(v summary.Value, bound bindings) []summary.Ref {
 	for _, cell := range v.Cells {
 		if summary.IsParam(cell) {
 			refs = append(refs, bound[cell].funcs...)
-		} else if held, all := w.resolve(summary.Value{Cells: []string{cell}}); all && len(held) == 1 {
-			refs = append(refs, held[0])
+		} else if held := w.resolve(summary.Value{Cells: []string{cell}}); !held.unknown && len(held.refs) == 1 {
+			refs = append(refs, held.refs[0])
 		}
 	}
 	slices.SortFunc(refs, func(a, b summary.Ref) int { return strings.Compare(a.Key, b.Key) })

@@ -65,8 +65,8 @@ func returnsEntry(name string) bool {
 
 // roles has those of the type parameters of a function, or of a method's receiver.
 var roles = map[string]map[int]Role{
-	"chare.Entry":         {0: state, 1: argument},
-	"chare.Callable":      {0: state, 1: argument, 2: result},
+	"chare.Entry":         {0: State, 1: argument},
+	"chare.Callable":      {0: State, 1: argument, 2: result},
 	"task.Register":       {0: argument, 1: result},
 	"chare.Allgather":     {0: value},
 	"chare.Allreduce":     {0: value},

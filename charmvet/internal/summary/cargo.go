@@ -157,7 +157,7 @@ func (s *survey) addMethods() {
 		shape := &s.shapes[i]
 		for m := range types.NewMethodSet(types.NewPointer(t)).Methods() {
 			shape.Methods = append(shape.Methods, methodID(m))
-			if len(m.Index()) == 1 {
+			if len(m.Index()) == 1 && m.Obj().Exported() { // reflection shows the runtime no others
 				shape.Declared = append(shape.Declared, methodID(m))
 			}
 		}

@@ -38,7 +38,7 @@ func (u *unit) mention(instr ssa.CallInstruction, c call) {
 		}
 		u.out.Mentions = append(u.out.Mentions, Mention{
 			Site: u.siteOf(instr), In: funcKey(instr.Parent()), Verb: verb,
-			Value: u.valueOf(arg), Types: entryID(arg.Type()), Chained: u.isChained(instr, arg),
+			Value: u.valueOf(arg), Types: typesOf(arg.Type()), Chained: u.isChained(instr, arg),
 		})
 	}
 }

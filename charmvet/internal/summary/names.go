@@ -87,17 +87,16 @@ func methodIDs(t types.Type) (ids []string) {
 
 func methodID(m *types.Selection) string { return m.Obj().Id() + typeID(m.Obj().Type()) }
 
-// entryID is the Types of a Ref or a Mention.
-func entryID(t types.Type) string {
-	chare, arg := entryTypes(t)
+func typesOf(entry types.Type) (t Types) {
+	chare, arg := entryTypes(entry)
 	if chare == nil {
-		return ""
+		return t
 	}
-	id := typeID(chare) + ", " + typeID(arg)
-	if strings.Contains(id, unknownType) {
-		return ""
+	t.Chare = originID(chare)
+	if id := typeID(chare) + ", " + typeID(arg); !strings.Contains(id, unknownType) {
+		t.Exact = id
 	}
-	return id
+	return t
 }
 
 func typeName(t types.Type) string { return types.TypeString(t, (*types.Package).Name) }
@@ -138,6 +137,12 @@ func (b *builder) funcName(f *ssa.Function) string {
 
 // ParamCell is the cell of a function's parameter. A receiver is the first.
 func ParamCell(key string, i int) string { return fmt.Sprint(key, paramMark, i) }
+
+// ParamOwner returns the key of the function whose parameter a cell is, if it is one.
+func ParamOwner(cell string) (string, bool) {
+	key, _, ok := strings.Cut(cell, paramMark)
+	return key, ok
+}
 
 // IsParam reports whether a cell is a parameter.
 func IsParam(cell string) bool { return strings.Contains(cell, paramMark) }

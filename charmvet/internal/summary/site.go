@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"go/ast"
 	"go/token"
-	"path"
 	"path/filepath"
 	"strings"
 )
@@ -39,7 +38,7 @@ func (b *builder) site(pos token.Pos) Site {
 	at := b.pass.Fset.Position(pos)
 	return Site{
 		Package: b.out.Path,
-		Line:    fmt.Sprintf("%s/%s:%d", path.Base(b.out.Path), filepath.Base(at.Filename), at.Line),
+		Line:    fmt.Sprintf("%s/%s:%d", filepath.Base(filepath.Dir(at.Filename)), filepath.Base(at.Filename), at.Line),
 		Column:  at.Column,
 		Ignored: b.ignored[line{at.Filename, at.Line}],
 		pos:     pos,

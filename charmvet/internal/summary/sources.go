@@ -49,8 +49,9 @@ type tracker struct {
 // A search is one question to a tracker.
 type search struct {
 	*tracker
-	seen  map[ssa.Value]bool
-	found []*ssa.Parameter
+	seen    map[ssa.Value]bool
+	found   []*ssa.Parameter
+	entered []*ssa.Function // closures, which do not hold what they are called with
 }
 
 func (t *tracker) sources(v ssa.Value) []*ssa.Parameter {
@@ -76,7 +77,9 @@ func (s *search) visit(v ssa.Value) {
 	case *ssa.Parameter:
 		if s.thing.mayBeIn(v.Type()) {
 			s.found = append(s.found, v)
-			s.visitAll(s.given[v])
+			if !slices.Contains(s.entered, v.Parent()) {
+				s.visitAll(s.given[v])
+			}
 		}
 	case *ssa.Alloc, *ssa.MakeSlice, *ssa.MakeMap:
 		s.visitContents(place{root: v}, v.Type(), nil)
@@ -165,6 +168,7 @@ func (s *search) visitClosure(closure *ssa.MakeClosure) {
 		}
 		return
 	}
+	s.entered = append(s.entered, f)
 	before := len(s.found)
 	for instr := range instructions(f) {
 		s.visitUses(instr)

@@ -44,12 +44,24 @@ type Ref struct {
 
 	// The rest is set if it has the signature of an entry.
 	IsEntry bool
-	Types   string // its chare's and its argument's; empty in generic code
+	Types   Types
 	Made    string // tells apart the method expressions of generic code, each of which is a new value
 	Expr    string // how Go spells it
 	Result  bool
 	Arrived string // the keys of these methods of its chare
 	Regroup string
+}
+
+// Types are those of an entry's chare and argument, as far as generic code shows them.
+type Types struct {
+	Chare string // without type arguments; empty for a type parameter
+	Exact string // empty if either has a type parameter in it
+}
+
+// Fit reports whether two entries may have the same types.
+func (t Types) Fit(other Types) bool {
+	fit := func(a, b string) bool { return a == b || a == "" || b == "" }
+	return fit(t.Chare, other.Chare) && fit(t.Exact, other.Exact)
 }
 
 // A Value says where a func value comes from. The result of chare.Entry stands for its argument.
@@ -90,8 +102,8 @@ type Mention struct {
 	In      string // the key of the caller
 	Verb    Verb
 	Value   Value
-	Types   string // as in Ref
-	Chained bool   // a modifier that is called right on a registration
+	Types   Types
+	Chained bool // a modifier that is called right on a registration
 }
 
 // A Kind is a kind of Step.
@@ -173,13 +185,14 @@ type CopyWrite struct {
 // A Role is why a type matters to the runtime's copying.
 type Role string
 
-// The roles. All but the last are words for messages.
+// State is the role of a chare's type.
+const State Role = "state"
+
 const (
-	state    Role = "state"
 	argument Role = "argument"
 	result   Role = "result"
 	value    Role = "value"
-	hasCodec Role = "codec"
+	hasCodec Role = "codec" // the one role that is not of Cargo
 )
 
 // Cargo is a type that must travel, and cannot unless codecs cover its faults.
@@ -197,7 +210,7 @@ type Shape struct {
 	Refused  bool
 	Parts    []Part
 
-	// These are the methods of a pointer to it: all, those that it declares, and those of each
+	// These are the methods of a pointer to it: all, the exported ones that it declares, and those of each
 	// embedded field.
 	Methods, Declared []string
 	Embedded          [][]string

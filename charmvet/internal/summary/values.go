@@ -25,6 +25,10 @@ func (u *unit) gather(v ssa.Value, out *Value, seen map[ssa.Value]bool) {
 		return
 	}
 	seen[v] = true
+	if !isFollowed(v.Type()) { // a type parameter hides it
+		out.Unknown = true
+		return
+	}
 	switch v := v.(type) {
 	case *ssa.Const:
 	case *ssa.Function:
@@ -124,14 +128,14 @@ func (b *builder) refTo(f *ssa.Function) Ref {
 	ref := Ref{Key: funcKey(f)}
 	if chare, _ := entryTypes(f.Signature); chare != nil {
 		ref.IsEntry = true
-		ref.Types = entryID(f.Signature)
+		ref.Types = typesOf(f.Signature)
 		ref.Result = f.Signature.Results().Len() > 0
 		ref.Arrived = hook(chare, "Arrived", 1)
 		ref.Regroup = hook(chare, "Regroup", 2)
 		switch object := f.Object(); {
 		case strings.HasSuffix(f.Name(), "$thunk"):
 			ref.Expr = fmt.Sprintf("(*%s).%s", typeName(chare), object.Name())
-			if ref.Types == "" {
+			if ref.Types.Exact == "" {
 				ref.Made = fmt.Sprint(b.out.Path, len(b.refs))
 			}
 		case object != nil:
