@@ -8,6 +8,7 @@ package main
 
 import (
 	"maps"
+	"os"
 	"reflect"
 	"slices"
 
@@ -48,6 +49,7 @@ func main() {
 			},
 		})
 	}
+	os.Args = reportOnImports(os.Args)
 	unitchecker.Main(analyzers...)
 }
 

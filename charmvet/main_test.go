@@ -167,3 +167,27 @@ func TestAFindingFailsGoVet(t *testing.T) {
 		t.Errorf("got %v:\n%s", err, out)
 	}
 }
+
+func TestALibraryFailsAfterItsProgramWasVetted(t *testing.T) {
+	root, err := filepath.Abs("..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := t.TempDir() // which is new to go vet's cache
+	if err := os.CopyFS(dir, os.DirFS("testdata")); err != nil {
+		t.Fatal(err)
+	}
+	run := func(args ...string) ([]byte, error) {
+		cmd := exec.Command("go", args...)
+		cmd.Dir = dir
+		return cmd.CombinedOutput()
+	}
+	if out, err := run("mod", "edit", "-replace", "github.com/charmgo-hpc/charmgo="+root); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	for _, pkg := range []string{"./across/good", "./across/table"} {
+		if out, err := run("vet", "-vettool="+tool, pkg); err == nil || !bytes.Contains(out, []byte("part.Stall")) {
+			t.Errorf("%s: got %v:\n%s", pkg, err, out)
+		}
+	}
+}

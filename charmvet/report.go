@@ -28,6 +28,10 @@ func (p *program) report(c check, reported map[string]bool) (all []analysis.Diag
 		if f.sites[0].Ignored || p.place(f).Ignored {
 			continue
 		}
+		// A call into another package is one thing to mend, however much lies behind it.
+		if at := p.place(f); p.isHere(at) && at != f.sites[0] && isTaken(all, at.Pos()) {
+			continue
+		}
 		message := f.fault + "; " + f.remedy
 		if !p.isHere(f.sites[0]) {
 			message = f.sites[0].Line + ": " + message
@@ -36,6 +40,10 @@ func (p *program) report(c check, reported map[string]bool) (all []analysis.Diag
 	}
 	slices.SortStableFunc(all, func(a, b analysis.Diagnostic) int { return cmp.Compare(a.Pos, b.Pos) })
 	return all
+}
+
+func isTaken(all []analysis.Diagnostic, pos token.Pos) bool {
+	return slices.ContainsFunc(all, func(d analysis.Diagnostic) bool { return d.Pos == pos })
 }
 
 func (p *program) isHere(s summary.Site) bool { return s.Package == p.pass.Pkg.Path() }

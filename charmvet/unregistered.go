@@ -34,7 +34,7 @@ func checkUnregistered(p *program) (found []finding) {
 				key:    m.Site.ID() + ref.Key,
 				sites:  []summary.Site{m.Site},
 				fault:  fmt.Sprintf("the entry %s is used but not registered", f.Name),
-				remedy: howToRegister(ref, dormant[ref.Key]),
+				remedy: howToRegister(m, ref, dormant[ref.Key]),
 			})
 		}
 	}
@@ -46,10 +46,12 @@ func (p *program) lacksForGood(f *summary.Func, ref summary.Ref) bool {
 	return p.whole || !p.mayBeChanged(ref) && (!f.Public || ref.Made != "")
 }
 
-func howToRegister(ref summary.Ref, dormant string) string {
+func howToRegister(use summary.Mention, ref summary.Ref, dormant string) string {
 	switch {
 	case dormant != "":
 		return fmt.Sprintf("call %s, which registers it, before chare.Main", dormant)
+	case ref.Made != "" && len(use.Value.Refs) == 0:
+		return "register it from the table that it is sent from"
 	case ref.Made != "":
 		return "in generic code a method expression is a new value each time, so keep it in a table, and use that both to register and to send"
 	case ref.Expr == "":

@@ -14,7 +14,10 @@ type Note struct{ state chan int }
 
 func (*Note) Reset() {}
 
-func Pause() { time.Sleep(1) }
+func Pause() {
+	time.Sleep(1)
+	time.Sleep(2)
+}
 
 var (
 	mu    sync.Mutex

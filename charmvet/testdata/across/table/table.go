@@ -27,5 +27,5 @@ func (m *Methods[E]) Use(c *chare.Ctx) {
 	p := chare.New(c, m.add, nil)
 	chare.Send(c, p, m.sync, 0)
 	chare.Send(c, p, m.stall, 0)
-	chare.Send(c, p, m.lost, 0) // want unregistered `part.Lost`
+	chare.Send(c, p, m.lost, 0) // want unregistered `part.Lost .* from the table`
 }
