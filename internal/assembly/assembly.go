@@ -20,6 +20,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/service/shuffle"
 	"github.com/charmgo-hpc/charmgo/internal/service/snapshot"
 	"github.com/charmgo-hpc/charmgo/internal/service/stopping"
+	"github.com/charmgo-hpc/charmgo/internal/service/tasks"
 	"github.com/charmgo-hpc/charmgo/internal/service/tracing"
 	"github.com/charmgo-hpc/charmgo/internal/service/transfer"
 )
@@ -43,6 +44,7 @@ const (
 	kindLoops
 	kindCollectives
 	kindClients
+	kindTasks
 	kindSnapshots
 	endControlKinds
 )
@@ -67,6 +69,7 @@ type Services struct {
 	Collectives *collective.Service
 	Clients     *client.Service
 	Stopping    *stopping.Service
+	Tasks       *tasks.Service // nil if the program has no task
 	Snapshots   *snapshot.Service
 }
 
@@ -80,6 +83,7 @@ type process struct {
 	readonlies *readonly.Store
 	strategy   *balancing.Strategy
 	clients    *client.Hub
+	funcs      tasks.Declared
 }
 
 // buildPE makes a PE and lists its services. Every PE adds them in this order, which numbers their
@@ -100,6 +104,7 @@ func (p *process) buildPE(scheduler *sched.PE) (*object.PE, *Services) {
 	s.Collectives = collective.New(pe, kindCollectives, s.Sections, s.Tracing)
 	s.Clients = client.New(pe, kindClients, p.clients)
 	s.Stopping = stopping.New(pe)
+	s.Tasks = tasks.New(pe, kindTasks, p.funcs)
 	// New services go here: snapshots come last.
 	s.Snapshots = snapshot.New(pe, kindSnapshots, snapshot.Needs{
 		Offload: s.Offload, Readonlies: p.readonlies, Sections: s.Sections, Loops: s.Loops, Clients: s.Clients,
@@ -110,16 +115,22 @@ func (p *process) buildPE(scheduler *sched.PE) (*object.PE, *Services) {
 
 // App returns the job that runs the registered entries, and body on PE 0.
 func App(body func(*object.Context) error) job.App {
-	program, readonlies := object.NewProgram(), readonly.Registered()
+	program, readonlies, funcs := object.NewProgram(), readonly.Registered(), tasks.Registered()
 	return job.App{
-		Fingerprint: program.Fingerprint() ^ readonlies.Fingerprint(),
+		Fingerprint: program.Fingerprint() ^ readonlies.Fingerprint() ^ funcs.Fingerprint(),
 		Name:        program.HandlerName,
 		Start: func(j *job.Job) error {
+			if err := funcs.Check(); err != nil {
+				return err
+			}
 			strategy, err := balancing.Choose(options.Balancer.In(j.Options))
 			if err != nil {
 				return err
 			}
-			p := process{pool: offload.NewPool(j), core: object.NewProcess(j, program), readonlies: readonlies.NewStore(), strategy: strategy, clients: new(client.Hub)}
+			p := process{
+				pool: offload.NewPool(j), core: object.NewProcess(j, program), readonlies: readonlies.NewStore(),
+				strategy: strategy, clients: new(client.Hub), funcs: funcs,
+			}
 			for _, scheduler := range j.Node.PEs() {
 				pe, services := p.buildPE(scheduler)
 				if pe.ID() == 0 {

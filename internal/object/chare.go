@@ -241,6 +241,7 @@ func (c *Context) refuseToLeave(verb string) {
 	if c.IsBody() {
 		c.s.Abortf("%v cannot be %s", c, verb)
 	}
+	c.RefuseRoutine("cannot be " + verb)
 	c.s.Abortf("a member of a group cannot be %s", verb)
 }
 

@@ -102,6 +102,7 @@ func (c *Context) refuseType(t reflect.Type) {
 	if c.IsBody() {
 		c.s.Abortf("%v is not a chare, so it is no %s", c, registry.TypeName(t))
 	}
+	c.RefuseRoutine("is no " + registry.TypeName(t))
 	c.s.Abortf("the running chare's type is %s, not %s", c.chare.coll.typ.Name, registry.TypeName(t))
 }
 

@@ -93,8 +93,11 @@ func (r Ref) Compare(other Ref) int {
 }
 
 // AppendIndex appends what follows the type in a chare's name: [3,4] for an element
-// of that shape, and (maker.place) for a single chare.
+// of that shape, and (maker.place) for a single chare. The zero Ref has nothing.
 func (r Ref) AppendIndex(b []byte, shape Shape) []byte {
+	if r.ID == 0 {
+		return b
+	}
 	if r.IsSingle() {
 		b = strconv.AppendInt(append(b, '('), int64(r.ID.Creator()), 10)
 		b = strconv.AppendUint(append(b, '.'), slots.Place(r.Key), 10)

@@ -70,6 +70,7 @@ func (s *Service) listBuffered(visit func(h sched.Header, bytes int)) {
 
 // Open returns the running chare's end of a channel.
 func (s *Service) Open(c *object.Context, peer ident.Ref, tag int) End {
+	c.RefuseRoutine("cannot open a Channel")
 	switch {
 	case c.IsBody():
 		s.pe.Sched().Abortf("a Channel joins two chares, and %v is not one", c)

@@ -1,0 +1,145 @@
+package tasks
+
+import (
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
+	"github.com/charmgo-hpc/charmgo/internal/object/message"
+)
+
+// A gift is a lotHeader, and then for each task a taskHeader and the input, padded to whole words.
+type taskHeader struct {
+	Index uint64
+	Bytes int64
+}
+
+// want is a helper's request for more tasks of a call, while it still has some.
+type want struct {
+	Serial   uint64
+	PE, Left int64
+}
+
+// give sends n of a lot's tasks to another PE.
+func (s *Service) give(l *lot, n, to int) {
+	stride := min(l.tasks.Len()/n, s.pe.NumPEs())
+	s.sendTasks(l, l.tasks.deal(n, stride), s.to(to, labelGift))
+	if l.own != nil {
+		l.own.review()
+	}
+}
+
+// giveBack is for a lot whose results have turned out larger than the window had allowed for. Its
+// owner admits the tasks again as it has room.
+func (s *Service) giveBack(l *lot) {
+	tasks := l.tasks.deal(l.tasks.Len()-firstShare, 1)
+	if l.own == nil {
+		s.sendTasks(l, tasks, s.to(int(l.Call.Owner), labelReturn))
+		return
+	}
+	l.own.reserve.merge(tasks)
+	s.removed(l, len(tasks))
+}
+
+// sendTasks sends what has been dealt from a lot.
+func (s *Service) sendTasks(l *lot, tasks []task, to message.Envelope) {
+	size := raw.SizeOf[lotHeader]()
+	for _, t := range tasks {
+		size += raw.SizeOf[taskHeader]() + message.Padded(len(t.input))
+	}
+	s.within(l, func() {
+		b := s.pe.Port().Reserve(to, size)
+		raw.Store(b, l.lotHeader)
+		b = b[raw.SizeOf[lotHeader]():]
+		for _, t := range tasks {
+			raw.Store(b, taskHeader{t.index, int64(len(t.input))})
+			b = b[raw.SizeOf[taskHeader]():]
+			b = b[message.Padded(copy(b, t.input)):]
+		}
+		s.s.Commit()
+	})
+	s.turn.mustFlush = true
+	s.removed(l, len(tasks))
+}
+
+func (s *Service) openTasks(body []byte) []task {
+	var tasks []task
+	for len(body) > 0 {
+		h, rest := raw.Open[taskHeader](body)
+		input, rest := message.CutPart(rest, int(h.Bytes))
+		tasks = append(tasks, task{h.Index, s.slab.clone(input)})
+		body = rest
+	}
+	return tasks
+}
+
+func (s *Service) onGift(m message.Message) {
+	h, body := raw.Open[lotHeader](m.Body)
+	s.sayFed() // even if they are dropped, since the giver waits to be asked again
+	l := s.lotOf(h)
+	if l == nil {
+		return
+	}
+	tasks := s.openTasks(body)
+	l.tasks.merge(tasks)
+	l.lowMark = l.tasks.Len() * 3 / 4
+	s.added(l, len(tasks))
+}
+
+// lotOf returns the lot for some tasks, or nil if their loop has been left.
+func (s *Service) lotOf(h lotHeader) *lot {
+	if s.owns(h.Call) {
+		if m := s.calls[h.Call.Serial]; m != nil {
+			return &m.lot
+		}
+		return nil
+	}
+	if l := s.stock.foreign[h.Call]; l != nil {
+		return l
+	}
+	if s.wasDropped(h.Call) {
+		return nil
+	}
+	return &lot{lotHeader: h}
+}
+
+func (s *Service) onReturn(msg message.Message) {
+	h, body := raw.Open[lotHeader](msg.Body)
+	if m := s.calls[h.Call.Serial]; m != nil {
+		m.reserve.merge(s.openTasks(body))
+		m.review()
+	}
+}
+
+// wantIfLow asks early, since the owner may be in a long task.
+func (s *Service) wantIfLow(l *lot) {
+	if left := l.tasks.Len(); left > 0 && left <= l.lowMark {
+		l.lowMark = 0
+		signal(s, s.to(int(l.Call.Owner), labelWant), want{l.Call.Serial, int64(s.pe.ID()), int64(left)})
+	}
+}
+
+func (s *Service) onWant(msg message.Message) {
+	w := raw.Load[want](msg.Body)
+	if m := s.calls[w.Serial]; m != nil {
+		s.wants = append(s.wants, w)
+		m.wanting++
+		m.review()
+		s.planTurn()
+	}
+}
+
+// feedHelpers fills each up to its share, or to an even part of what there is. One that gets nothing
+// is forgotten: by the time that there is more, it may have turned to other work.
+func (s *Service) feedHelpers() {
+	for _, w := range s.wants {
+		m := s.calls[w.Serial]
+		if m == nil {
+			continue
+		}
+		left := int(w.Left)
+		even := (m.lot.tasks.Len() + left*m.wanting) / (1 + m.wanting + s.thieves.count[offered])
+		m.wanting--
+		if n := min(m.share, even) - left; n > 0 {
+			s.give(&m.lot, n, int(w.PE))
+		}
+	}
+	s.wants = s.wants[:0]
+}

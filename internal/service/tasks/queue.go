@@ -1,0 +1,52 @@
+package tasks
+
+import (
+	"slices"
+
+	"github.com/charmgo-hpc/charmgo/internal/base/deque"
+)
+
+// task is one input of a call.
+type task struct {
+	index uint64
+	input []byte
+}
+
+// queue is tasks in the order of their indices.
+type queue struct{ deque.Deque[task] }
+
+// merge adds tasks that are in order. It moves only those that come after the first of them.
+func (q *queue) merge(tasks []task) {
+	old := q.Len() - 1
+	for range tasks {
+		q.PushBack(task{})
+	}
+	for at, next := q.Len()-1, len(tasks)-1; next >= 0; at-- {
+		if old >= 0 && q.Ref(old).index > tasks[next].index {
+			*q.Ref(at) = q.At(old)
+			old--
+		} else {
+			*q.Ref(at) = tasks[next]
+			next--
+		}
+	}
+}
+
+// deal removes n tasks: the last, and each stride-th before it. Neighbours often take equally long,
+// so that splits a run of long tasks evenly. It returns them in order.
+func (q *queue) deal(n, stride int) []task {
+	dealt := slices.Grow([]task(nil), n)
+	first := q.Len() - 1 - (n-1)*stride
+	for at, next := first, first; at < q.Len(); at++ {
+		if at == next {
+			dealt = append(dealt, q.At(at))
+			next += stride
+		} else {
+			*q.Ref(at - len(dealt)) = q.At(at)
+		}
+	}
+	for range n {
+		q.PopBack()
+	}
+	return dealt
+}
