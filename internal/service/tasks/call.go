@@ -18,6 +18,7 @@ type call struct {
 	results   deque.Deque[result] // AsDrawn, one for each task that has not been yielded
 	exhausted bool                // the inputs have ended
 	wanting   int                 // its helpers in Service.wants
+	lastGifts int                 // those made since the inputs ended
 	window
 
 	waiting    bool          // for results, so the caller has nothing else to do
@@ -47,11 +48,14 @@ func (m *call) end() {
 		return
 	}
 	delete(s.calls, m.lot.Call.Serial)
-	if m.unfinished() > m.lot.tasks.Len()+m.reserve.Len() {
+	if m.elsewhere() > 0 {
 		s.dropEverywhere(m.lot.Call)
 	}
 	s.discard(&m.lot)
 }
+
+// elsewhere returns how many tasks are on other PEs, or have begun and not ended.
+func (m *call) elsewhere() int { return m.unfinished() - m.lot.tasks.Len() - m.reserve.Len() }
 
 // add makes a task of an input.
 func (m *call) add(input []byte) {

@@ -21,13 +21,20 @@ type want struct {
 func (s *Service) give(l *lot, n, to int) {
 	stride := min(l.tasks.Len()/n, s.pe.NumPEs())
 	s.sendTasks(l, l.tasks.deal(n, stride), s.to(to, labelGift))
-	if l.own != nil {
-		l.own.review()
+	if m := l.own; m != nil {
+		if m.exhausted {
+			m.lastGifts++
+		}
+		m.review()
 	}
 }
 
-// giveBack is for a lot whose results have turned out larger than the window had allowed for. Its
-// owner admits the tasks again as it has room.
+// overflows reports whether a lot's results have turned out larger than the window had allowed for.
+func (s *Service) overflows(l *lot) bool {
+	return l.produced*2*int64(s.pe.NumPEs()) > mostBytes && l.tasks.Len() > firstShare
+}
+
+// giveBack is for a lot that overflows. Its owner admits the tasks again as it has room.
 func (s *Service) giveBack(l *lot) {
 	tasks := l.tasks.deal(l.tasks.Len()-firstShare, 1)
 	if l.own == nil {
@@ -126,20 +133,31 @@ func (s *Service) onWant(msg message.Message) {
 	}
 }
 
-// feedHelpers fills each up to its share, or to an even part of what there is. One that gets nothing
-// is forgotten: by the time that there is more, it may have turned to other work.
+// feedHelpers forgets one that gets nothing: by the time that there is more, it may have turned to other work.
 func (s *Service) feedHelpers() {
 	for _, w := range s.wants {
 		m := s.calls[w.Serial]
 		if m == nil {
 			continue
 		}
-		left := int(w.Left)
-		even := (m.lot.tasks.Len() + left*m.wanting) / (1 + m.wanting + s.thieves.count[offered])
+		n := m.portion(int(w.Left))
 		m.wanting--
-		if n := min(m.share, even) - left; n > 0 {
+		if n > 0 {
 			s.give(&m.lot, n, int(w.PE))
 		}
 	}
 	s.wants = s.wants[:0]
+}
+
+// portion returns how many tasks bring a helper up to its share, or to an even part of what there is.
+// The last tasks are dealt only once, since to even out the counts again would spoil their interleaving.
+func (m *call) portion(left int) int {
+	even := (m.lot.tasks.Len() + left*m.wanting) / (1 + m.wanting + m.s.thieves.count[offered])
+	switch {
+	case !m.exhausted:
+		return min(m.share, even) - left
+	case m.lastGifts < m.pes-1:
+		return even - left
+	}
+	return 0
 }

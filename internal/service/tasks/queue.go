@@ -1,10 +1,6 @@
 package tasks
 
-import (
-	"slices"
-
-	"github.com/charmgo-hpc/charmgo/internal/base/deque"
-)
+import "github.com/charmgo-hpc/charmgo/internal/base/deque"
 
 // task is one input of a call.
 type task struct {
@@ -32,13 +28,14 @@ func (q *queue) merge(tasks []task) {
 	}
 }
 
-// deal removes n tasks: the last, and each stride-th before it. Neighbours often take equally long,
-// so that splits a run of long tasks evenly. It returns them in order.
+// deal removes each stride-th of the last tasks, n in all, and returns them in order. Neighbours often
+// take equally long, so that splits a run of long tasks evenly. With a stride above 1 the very last
+// stays, or one deal after another would move all of a short run.
 func (q *queue) deal(n, stride int) []task {
-	dealt := slices.Grow([]task(nil), n)
-	first := q.Len() - 1 - (n-1)*stride
+	dealt := make([]task, 0, n)
+	first := q.Len() - min(stride, 2) - (n-1)*stride
 	for at, next := first, first; at < q.Len(); at++ {
-		if at == next {
+		if at == next && len(dealt) < n {
 			dealt = append(dealt, q.At(at))
 			next += stride
 		} else {

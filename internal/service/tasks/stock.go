@@ -34,9 +34,9 @@ type lot struct {
 	family *family
 	token  sched.Token
 
-	ran      int // tasks
-	lowMark  int // a helper wants more when it is down to so many; 0 once it has said so
-	produced int // bytes of results, since it last got tasks
+	ran      int   // tasks
+	lowMark  int   // a helper wants more when it is down to so many; 0 once it has said so
+	produced int64 // bytes of results, since it last got tasks
 }
 
 // lotHeader says what some tasks belong to.

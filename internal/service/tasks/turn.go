@@ -12,6 +12,8 @@ import (
 const (
 	// slice is how long tasks, or a caller, keep the PE from its messages.
 	slice = 250 * time.Microsecond
+	// shortestTurn is worth a poll of the network.
+	shortestTurn = 20 * time.Microsecond
 
 	// Beside urgent messages, tasks run in one of so many turns. The scheduler gives a turn after 8
 	// such messages, so they rank as chares from New do.
@@ -22,7 +24,7 @@ const (
 type turn struct {
 	planned bool
 	enqueue sched.Func
-	ends    time.Duration
+	began   time.Duration
 
 	outranked int  // turns in a row
 	owesRun   bool // callers took all of the last one
@@ -45,7 +47,7 @@ func (s *Service) planTurn() {
 }
 
 func (s *Service) onTurn(message.Message) {
-	s.turn.ends = s.s.BusyTime() + slice
+	s.turn.began = s.s.BusyTime()
 	for again := true; again; {
 		s.wakeCallers()
 		s.feedHelpers()
@@ -81,7 +83,7 @@ func (s *Service) mayRun() bool {
 			return false
 		}
 	}
-	if !t.owesRun && s.s.BusyTime() > t.ends {
+	if !t.owesRun && s.s.BusyTime()-t.began > slice {
 		t.owesRun = true
 		return false
 	}
@@ -90,7 +92,7 @@ func (s *Service) mayRun() bool {
 	return true
 }
 
-// run starts a thread on one lot, and reports whether the turn has time left when that ends or waits.
+// run starts a thread on one lot, and reports whether the turn goes on when that ends or waits.
 func (s *Service) run() bool {
 	t, l := &s.turn, s.stock.nextToRun()
 	if t.host == nil {
@@ -100,7 +102,7 @@ func (s *Service) run() bool {
 	s.within(l, func() { t.host.Invoke(s.funcs[l.Func].entry, nil) })
 	t.running = nil
 	t.runs++
-	if l.produced > mostBytes/(2*s.pe.NumPEs()) && l.tasks.Len() > firstShare {
+	if s.overflows(l) {
 		s.giveBack(l)
 	}
 	if l.own != nil {
@@ -108,29 +110,34 @@ func (s *Service) run() bool {
 	} else {
 		s.wantIfLow(l)
 	}
-	return s.s.BusyTime() < t.ends
+	helped := l.own != nil && l.tasks.Len() == 0 && l.own.elsewhere() > 0 // its helpers should share the next draw
+	return !helped && s.s.BusyTime()-t.began < shortestTurn
 }
 
 // runTasks is the thread of a run. It ends after a task that has waited, since another has then
-// taken over. A lot's first runs are short, so that their results are not held up by a long task.
+// taken over.
 func (s *Service) runTasks(c *object.Context) {
 	t := &s.turn
 	l, run := t.running, t.runs
-	f, most := &s.funcs[l.Func], max(l.ran, 1)
+	f := &s.funcs[l.Func]
 	mapx.Put(&t.roots, c, l.Root)
 	began := s.s.BusyTime()
-	for range most {
+	for range l.runLength() {
 		next := l.tasks.PopFront()
 		l.ran++
 		s.removed(l, 1)
 		wire, failed := f.run(c, next.input)
 		now := s.s.BusyTime()
-		l.produced += len(wire)
+		l.produced += int64(len(wire))
 		s.sendResult(l.Call, next, now-began, wire, failed)
-		if t.runs != run || now > t.ends || l.tasks.Len() == 0 {
+		if t.runs != run || now-t.began > slice || s.overflows(l) {
 			break
 		}
 		began = now
 	}
 	delete(t.roots, c)
 }
+
+// runLength is short at first, so that early results are not held up by a long task. It leaves most
+// of the lot, so that a request for tasks is heard in time.
+func (l *lot) runLength() int { return max(min(l.ran, l.tasks.Len()/4), 1) }

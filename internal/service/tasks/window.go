@@ -65,7 +65,8 @@ func (w *window) noteFinished(took time.Duration, inputBytes int64, resultBytes 
 	}
 	byTime := int64(shareLasts * w.longest / w.shortest)
 	bySize := mostBytes / (4 * int64(w.pes) * (w.inputBytes + w.resultBytes + taskBytes))
-	w.share = int(max(min(byTime, bySize, mostShare), leastShare))
+	byProgress := firstShare + int64(w.finished) // so a loop that is left early has drawn little
+	w.share = int(max(min(byTime, bySize, byProgress, mostShare), leastShare))
 }
 
 func (w *window) noteYielded(resultBytes int) {
