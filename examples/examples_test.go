@@ -25,6 +25,7 @@ var examples = []struct {
 	stdout     string // a regular expression
 }{
 	{"hello", "-n 3", `^hello from chare 0 on PE 0\nhello from chare 1 on PE \d\nhello from chare 2 on PE \d\n$`},
+	{"primes", "-n 12", `^2\^2 - 1\n2\^3 - 1\n(2\^\d+ - 1\n){8}2\^107 - 1\n2\^127 - 1\n$`},
 	{"ring", "-cells 10 -steps 50", `^total 45\.000 on \d PEs\n$`},
 	{"area", "-rounds 2 -samples 50", `^round 1: area 1\.\d+\nround 2: area 1\.[456]\d+\n$`},
 	{"cg", "-blocks 5", `^256 rows, \d+ nonzeros, .*\n(?s:.*)converged in \d\d iterations: residual \d\.\d+e-09`},

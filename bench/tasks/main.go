@@ -133,13 +133,20 @@ func measure(c *chare.Ctx, l load, total time.Duration, passes int) (shares [2][
 	return shares, nil
 }
 
+// overhead returns the time of a task that does nothing.
+func overhead(c *chare.Ctx) time.Duration {
+	const tasks = 1_000_000
+	seconds, _ := loop(churner.Map).time(c, make([]int, tasks))
+	return time.Duration(seconds / tasks * float64(time.Second))
+}
+
 func summary(shares []float64) string {
 	slices.Sort(shares)
 	return fmt.Sprintf("%3.0f%% (%3.0f to %3.0f)", 100*shares[len(shares)/2], 100*shares[0], 100*shares[len(shares)-1])
 }
 
 func main() {
-	total := flag.Duration("work", 600*time.Millisecond, "how long the plain loop takes")
+	total := flag.Duration("work", time.Second, "how long the plain loop takes")
 	passes := flag.Int("passes", 5, "how many times to run each loop")
 	only := flag.String("only", "", "a regular expression that picks loads")
 	flag.Parse()
@@ -163,6 +170,7 @@ func main() {
 			}
 			fmt.Printf("%-32s %s  %s\n", l.name, summary(shares[0]), summary(shares[1]))
 		}
+		fmt.Println("an empty task takes", overhead(c))
 		return nil
 	})
 }

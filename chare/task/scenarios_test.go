@@ -31,6 +31,7 @@ var scenarios = []struct {
 	{"tasks that wait for each other", tasksWaitForEachOther},
 	{"callers that move", elementsMapAtOnceAndMove},
 	{"new group", aTaskSeesANewGroup},
+	{"tasks that use chares", tasksMakeAndEndArrays},
 	{"node group", aNodeGroupMaps},
 	{"finish", finishCoversTasks},
 	{"leaving", leavingLeavesNothing},
@@ -232,6 +233,7 @@ func init() {
 	chare.Entry((*desk).Init)
 	chare.Entry((*desk).Note)
 	chare.Entry((*desk).Unlock)
+	chare.Entry((*desk).Report)
 	chare.Callable((*desk).Count)
 	chare.Callable((*desk).Double).When(func(d *desk, _ int) bool { return d.Open })
 	chare.Callable((*desk).MapAndMove).Threaded()
@@ -272,6 +274,23 @@ func aTaskSeesANewGroup(c *ctx) {
 		}
 	}
 	expectEqual(c, collect(c, hasMember.Map(c, groups)), slices.Repeat([]bool{true}, 8))
+}
+
+func (d *desk) Report(c *ctx, to chare.Callback[int]) {
+	chare.Contribute(c, d.Notes, chare.Sum[int](), to)
+}
+
+var countDesks = task.Register(func(c *ctx, n int) (int, error) {
+	desks := chare.NewArray(c, chare.Shape{chare.Go(c, func() int { return n + 1 }).Get(c)}, (*desk).Init, none{})
+	defer desks.Destroy(c)
+	chare.Finish(c, func() { chare.Broadcast(c, desks, (*desk).Note, none{}) })
+	notes := chare.NewFuture[int](c)
+	chare.Broadcast(c, desks, (*desk).Report, notes.Callback())
+	return notes.Get(c), nil
+})
+
+func tasksMakeAndEndArrays(c *ctx) {
+	expectEqual(c, collect(c, countDesks.Map(c, upTo(5))), []int{1, 2, 3, 4, 5})
 }
 
 func aNodeGroupMaps(c *ctx) {

@@ -36,6 +36,9 @@ func Register[A, R any](f func(*chare.Ctx, A) (R, error)) *Func[A, R] {
 // it is drawn a bounded way ahead of the loop, so an input must not depend on an
 // earlier result. Each input is copied as it is drawn.
 //
+// Range over the sequence in the calling method. iter.Pull would run it on
+// another goroutine, where c is not valid.
+//
 // Leaving the loop drops the tasks that have not begun, and does not wait for
 // the others. [chare.Finish] around the loop does.
 func (f *Func[A, R]) Map(c *chare.Ctx, inputs iter.Seq[A]) iter.Seq2[R, error] {

@@ -1,5 +1,5 @@
-// Primes finds Mersenne primes, which are one less than a power of two. It tests
-// one exponent after another on all PEs, and stops when it has enough.
+// Primes finds Mersenne primes. It tests one exponent after another on all PEs,
+// and stops when it has enough.
 //
 //	go run ./charmrun +p2 ./examples/primes -n 18
 package main
@@ -13,33 +13,32 @@ import (
 	"github.com/charmgo-hpc/charmgo/chare/task"
 )
 
-// mersenne returns 2^p - 1 if that is prime, and otherwise nil.
-var mersenne = task.Register(func(_ *chare.Ctx, p uint) (*big.Int, error) {
+var isMersenne = task.Register(func(_ *chare.Ctx, p uint) (bool, error) {
 	one := big.NewInt(1)
-	if m := new(big.Int).Lsh(one, p); m.Sub(m, one).ProbablyPrime(0) {
-		return m, nil
-	}
-	return nil, nil
+	m := new(big.Int).Lsh(one, p)
+	return m.Sub(m, one).ProbablyPrime(0), nil
 })
 
-func exponents(yield func(uint) bool) {
-	for p := uint(2); yield(p); p++ {
+func naturals(yield func(uint) bool) {
+	for p := uint(0); yield(p); p++ {
 	}
 }
 
 func main() {
-	n := flag.Uint("n", 17, "how many to find")
+	wanted := flag.Uint("n", 17, "how many to find")
 	flag.Parse()
 
 	chare.Main(func(c *chare.Ctx) error {
-		for prime, err := range mersenne.Map(c, exponents) {
-			if err != nil || *n == 0 {
+		var p, found uint
+		for prime, err := range isMersenne.Map(c, naturals) {
+			if err != nil || found == *wanted {
 				return err
 			}
-			if prime != nil {
-				fmt.Printf("2^%d - 1 is prime\n", prime.BitLen())
-				*n--
+			if prime {
+				fmt.Printf("2^%d - 1\n", p)
+				found++
 			}
+			p++
 		}
 		return nil
 	})

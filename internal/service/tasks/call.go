@@ -35,7 +35,7 @@ func (s *Service) begin(c *object.Context, f *function, order Order) *call {
 		root = id
 		s.adoptEveryPE()
 	}
-	m := &call{s: s, caller: c, order: order, since: s.s.BusyTime(), window: newWindow(s.pe.NumPEs())}
+	m := &call{s: s, caller: c, order: order, since: s.s.BusyTime(), window: newWindow(s.pe.NumPEs(), s.turn.slice)}
 	m.lot = lot{lotHeader: lotHeader{Call: id, Root: root, Func: f.number}, own: m}
 	s.calls[id.Serial] = m
 	return m
@@ -70,7 +70,7 @@ func (m *call) add(input []byte) {
 
 // next waits for a result to yield. It reports false if it is time to draw an input, or if all is done.
 func (m *call) next() (result, bool) {
-	if m.s.s.BusyTime()-m.since > slice {
+	if m.s.s.BusyTime()-m.since > m.s.turn.slice {
 		m.giveWay()
 	}
 	for {

@@ -34,7 +34,7 @@ func (s *Service) overflows(l *lot) bool {
 	return l.produced*2*int64(s.pe.NumPEs()) > mostBytes && l.tasks.Len() > firstShare
 }
 
-// giveBack is for a lot that overflows. Its owner admits the tasks again as it has room.
+// giveBack moves all but a few of a lot's tasks to their owner's reserve, until its window has room.
 func (s *Service) giveBack(l *lot) {
 	tasks := l.tasks.deal(l.tasks.Len()-firstShare, 1)
 	if l.own == nil {

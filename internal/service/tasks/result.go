@@ -47,5 +47,8 @@ func (s *Service) takeResult(h resultHeader, wire []byte) {
 		m.results.PushBack(r)
 	}
 	m.noteFinished(h.Took, h.InputBytes, len(wire))
+	if m.lot.tasks.Len() > firstShare && m.tooLarge(m.lot.tasks.Len()) {
+		s.giveBack(&m.lot) // or thieves would take them
+	}
 	m.review()
 }

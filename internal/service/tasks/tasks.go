@@ -79,6 +79,7 @@ func New(pe *object.PE, kind message.Kind, funcs Declared) *Service {
 	}
 	s.turn.enqueue = func() { s.pe.Port().SendBytes(s.to(pe.ID(), labelTurn), nil) }
 	s.joinLifelines()
+	s.turn.slice = s.fitSlice()
 	pe.Port().Handle(kind, message.ByLabel([]message.Handler{
 		labelTurn:   s.onTurn,
 		labelHunger: s.onHunger,

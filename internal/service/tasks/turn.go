@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// slice is how long tasks, or a caller, keep the PE from its messages.
-	slice = 250 * time.Microsecond
+	// A slice is how long tasks, or a caller, keep the PE from its messages. Each ends with a send.
+	leastSlice, mostSlice = 250 * time.Microsecond, time.Millisecond
+	sendsPerSlice         = 128
+
 	// shortestTurn is worth a poll of the network.
 	shortestTurn = 20 * time.Microsecond
 
@@ -25,6 +27,7 @@ type turn struct {
 	planned bool
 	enqueue sched.Func
 	began   time.Duration
+	slice   time.Duration
 
 	outranked int  // turns in a row
 	owesRun   bool // callers took all of the last one
@@ -34,6 +37,17 @@ type turn struct {
 	running *lot                       // for the thread that is about to start
 	runs    uint64                     // changes when a run's thread waits
 	roots   map[*object.Context]callID // of the tasks that have begun
+}
+
+// fitSlice returns one beside which the dearest send to a donor costs little.
+func (s *Service) fitSlice() time.Duration {
+	cfg, slice := s.s.Node().Config(), leastSlice
+	for _, donor := range s.hunger.donors {
+		if s.s.Remote(donor) {
+			slice = max(slice, sendsPerSlice*cfg.Network.SendCost(donor/cfg.PPN))
+		}
+	}
+	return min(slice, mostSlice)
 }
 
 // planTurn has the PE poll first, so that the turn comes after the requests that have arrived. The
@@ -83,7 +97,7 @@ func (s *Service) mayRun() bool {
 			return false
 		}
 	}
-	if !t.owesRun && s.s.BusyTime()-t.began > slice {
+	if !t.owesRun && s.s.BusyTime()-t.began > t.slice {
 		t.owesRun = true
 		return false
 	}
@@ -130,7 +144,7 @@ func (s *Service) runTasks(c *object.Context) {
 		now := s.s.BusyTime()
 		l.produced += int64(len(wire))
 		s.sendResult(l.Call, next, now-began, wire, failed)
-		if t.runs != run || now-t.began > slice || s.overflows(l) {
+		if t.runs != run || now-t.began > t.slice || l.tasks.Len() == 0 || s.overflows(l) {
 			break
 		}
 		began = now

@@ -7,7 +7,7 @@ const (
 	// A PE's share lasts for so many of the longest task, even if all its own are the shortest. For that
 	// long the owner may be unable to give it more.
 	shareLasts   = 4
-	leastLongest = time.Millisecond
+	leastLongest = 4 // slices
 	firstShare   = 4
 	leastShare   = 2
 	mostShare    = 4096
@@ -32,7 +32,9 @@ type window struct {
 	shortest, longest       time.Duration
 }
 
-func newWindow(pes int) window { return window{pes: pes, share: firstShare, longest: leastLongest} }
+func newWindow(pes int, slice time.Duration) window {
+	return window{pes: pes, share: firstShare, longest: leastLongest * slice}
+}
 
 func (w *window) outstanding() int { return int(w.drawn - w.yielded) }
 func (w *window) unfinished() int  { return int(w.drawn - w.finished) }
@@ -48,6 +50,9 @@ func (w *window) hasRoom(admitted, underWay int, ready bool) bool {
 	}
 	return w.bytes+int64(underWay)*w.resultBytes < mostBytes
 }
+
+// tooLarge reports whether the results of so many tasks would fill the window by themselves.
+func (w *window) tooLarge(tasks int) bool { return int64(tasks)*w.resultBytes > mostBytes }
 
 func (w *window) noteDrawn(inputBytes int) {
 	w.drawn++
