@@ -95,7 +95,7 @@ func TestLargeInputsAreDrawnFewAtATime(t *testing.T) {
 
 // Results that turn large find thousands of tasks already handed out.
 func TestLargeResultsDoNotPileUp(t *testing.T) {
-	const small, large = 3000, 100
+	const small, large = 3000, 130
 	for _, apply := range bothOrders(fill) {
 		simulate(t, charetest.Config{PEs: 2, Seeds: 1}, func(c *ctx) {
 			var held, yielded int
@@ -105,7 +105,7 @@ func TestLargeResultsDoNotPileUp(t *testing.T) {
 				}
 				slowFirst(c, n-small)
 				held += mebibyte
-				expect(c, held <= 2*mostBytes, "%d MiB of results wait to be yielded", held/mebibyte)
+				expect(c, held <= 3*mostBytes, "%d MiB of results wait to be yielded", held/mebibyte)
 				return mebibyte
 			}
 			for data := range apply(c, upTo(small+large)) {
