@@ -197,6 +197,9 @@ func (b *churnBody) broadcast(c *ctx, n int) {
 
 func (b *churnBody) finish(c *ctx) error {
 	s := &b.script
+	if s.Uses[churnStops] {
+		chare.NewNodeGroup(c, (*churnStopper).Stop, none{})
+	}
 	chare.WaitQuiescence(c)
 	chare.Broadcast(c, b.Cells, (*churnCell).Close, none{})
 	chare.Broadcast(c, b.Shadows, (*churnShadow).Close, none{})

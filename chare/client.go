@@ -3,8 +3,6 @@ package chare
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync"
 
 	"github.com/charmgo-hpc/charmgo/internal/data/registry"
 	"github.com/charmgo-hpc/charmgo/internal/job"
@@ -18,7 +16,6 @@ import (
 // [Client.Do], [Ask] and [Client.Close] block their goroutine, so a method calls
 // them only inside [Go]. Callers that outrun the job wait.
 type Client struct {
-	wait  func() error // under Start, for the job's end
 	inner *client.Client
 }
 
@@ -37,22 +34,16 @@ func NewClient(c *Ctx) *Client { return &Client{inner: c.services().Clients.Open
 // functions given to [Client.Do] may call [Checkpoint] and [Restored] as a body
 // would. Checkpoints take turns.
 func Start(cfg Config) (*Client, error) {
-	opened, ended := make(chan *client.Client, 1), make(chan error, 1)
-	go func() {
-		ended <- job.Run(cfg.PEs, cfg.Args, app(func(c *Ctx) error {
-			c.services().Clients.StandInForBody(c.core(), opened)
+	inner, err := client.Start(func(s *client.Started) error {
+		return job.Run(cfg.PEs, cfg.Args, app(func(c *Ctx) error {
+			c.services().Clients.StandInForBody(c.core(), s)
 			return nil
 		}))
-	}()
-	select {
-	case inner := <-opened:
-		return &Client{sync.OnceValue(func() error { return <-ended }), inner}, nil
-	case err := <-ended:
-		if err == nil {
-			err = errors.New("the job ended while it was starting")
-		}
+	})
+	if err != nil {
 		return nil, err
 	}
+	return &Client{inner}, nil
 }
 
 // Do runs f, threaded, on a PE of this process, and returns its error. Like the
@@ -91,17 +82,11 @@ func Ask[T, A, R any](ctx context.Context, cl *Client, to Proxy[T], m func(*T, *
 // Close waits for the calls whose callers still wait, and returns the job's error
 // if it has one. It may be called twice. Closing the client of [Start] also ends
 // the job, and leaves no goroutine.
-func (cl *Client) Close() error {
-	err := cl.open().Close()
-	if cl.wait != nil {
-		return cl.wait()
-	}
-	return err
-}
+func (cl *Client) Close() error { return cl.open().Close() }
 
 func (cl *Client) open() *client.Client {
 	if cl == nil || cl.inner == nil {
-		panic(fmt.Errorf("chare: a Client must come from NewClient or Start"))
+		panic(errors.New("chare: a Client must come from NewClient or Start"))
 	}
 	return cl.inner
 }

@@ -59,12 +59,15 @@ func (p *PE) Expect(expects func() bool) { p.quiescence.expects = expects }
 func (p *PE) LookAgain() { p.SendWords(0, Head(kindWant, lookAgain), uint64(p.id)) }
 
 // InMethod reports whether the caller runs on a PE, of any job.
-func InMethod() bool {
+func InMethod() bool { return OnStack(guardPC) }
+
+// OnStack reports whether pc, from [runtime.Callers], is among the caller's callers.
+func OnStack(pc uintptr) bool {
 	var near [64]uintptr
 	pcs := near[:]
 	for skip := 2; ; skip += len(pcs) {
 		n := runtime.Callers(skip, pcs)
-		if slices.Contains(pcs[:n], guardPC) {
+		if slices.Contains(pcs[:n], pc) {
 			return true
 		}
 		if n < len(pcs) {

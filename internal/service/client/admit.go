@@ -24,13 +24,22 @@ const (
 
 // admission is what decides when a PE lets a call in.
 type admission struct {
-	held  bool    // for a checkpoint or a restart
+	door  door
 	lines [3]line // for the calls of negative, default and positive priority
 
 	overdue  int
 	forgiven uint64 // how often those have ceased to count
 	patience *sched.Timer
 }
+
+// door says whom a checkpoint or a restart lets in.
+type door uint8
+
+const (
+	open door = iota
+	ajar      // Go functions, since the checkpoint waits for them to return
+	shut
+)
 
 // line is the calls of one class of priority.
 type line struct {
@@ -56,12 +65,15 @@ func (c *call) Run() {
 		s.admit(class, c)
 	} else if c.state.Load() != givenUp {
 		l.waiting.add(c)
+		if c.inGo.Load() {
+			s.admitSoon()
+		}
 	}
 }
 
 // mayAdmit also waits for groups, since a caller may have the handle of any that its process has.
 func (s *Service) mayAdmit(l *line) bool {
-	return l.admitted < batchCalls && !s.held && s.overdue < mostOverdue && !s.pe.LacksGroups()
+	return l.admitted < batchCalls && s.door == open && s.overdue < mostOverdue && !s.pe.LacksGroups()
 }
 
 func (s *Service) admit(class uint16, c *call) {
@@ -107,15 +119,32 @@ func (t *admitTask) Run() {
 			l.waiting.remove(c)
 			s.admit(uint16(class), c)
 		}
+		if s.door == ajar {
+			s.admitGoFunctions(&s.lines[class].waiting)
+		}
 	}
 }
 
-// Hold lets no call in until Resume.
-func (s *Service) Hold() { s.held = true }
+func (s *Service) admitGoFunctions(waiting *list) {
+	for c := range waiting.all {
+		if c.inGo.Load() && !s.pe.LacksGroups() && !s.hub.node.Ended() {
+			waiting.remove(c)
+			s.begin(c)
+		}
+	}
+}
 
-// Resume undoes Hold.
-func (s *Service) Resume() {
-	s.held = false
+// Hold lets in only the calls of Go functions, until Freeze or Resume.
+func (s *Service) Hold() { s.setDoor(ajar) }
+
+// Freeze lets no call in, until Hold or Resume.
+func (s *Service) Freeze() { s.setDoor(shut) }
+
+// Resume lets all calls in again.
+func (s *Service) Resume() { s.setDoor(open) }
+
+func (s *Service) setDoor(to door) {
+	s.door = to
 	s.admitSoon()
 }
 

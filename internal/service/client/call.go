@@ -28,7 +28,8 @@ type call struct {
 	f    func(*object.Context) error // nil in an Ask
 	err  error                       // what that has returned
 	wake chan struct{}               // gets one value if the caller is asleep at the answer
-	_    [32]byte
+	inGo atomic.Bool                 // the sleeping caller is a Go function, for which a checkpoint waits
+	_    [28]byte
 
 	// Only the PE uses the rest.
 	in         *list // the calls that wait with it, or that have begun; nil before and after

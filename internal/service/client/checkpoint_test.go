@@ -102,7 +102,7 @@ func (*slowState) UnmarshalBinary([]byte) error { return nil }
 
 func TestCheckpoint(t *testing.T) {
 	inBubble(t, "holds new calls back", func(t *testing.T) {
-		cl, counters := startCounters(t, 2)
+		cl, counters := startCounters(t, 2, "+warn-after", "0")
 		saved := later(func() error {
 			return cl.Do(background, func(c *ctx) error { return chare.Checkpoint(c, t.TempDir(), &slowState{}) })
 		})
@@ -114,6 +114,33 @@ func TestCheckpoint(t *testing.T) {
 			t.Errorf("Ask waited only %v", waited)
 		}
 		must(t, errors.Join(err, <-function, <-saved))
+	})
+	inBubble(t, "lets a Go function that it waits for call, and no other", func(t *testing.T) {
+		cl, counters := startCounters(t, 2, "+warn-after", "0")
+		dir, proceed := t.TempDir(), make(chan none)
+		function := later(func() error {
+			return cl.Do(background, func(c *ctx) error {
+				return chare.Go(c, func() error {
+					<-proceed
+					_, err := chare.Ask(background, cl, counters.At(7), (*counter).Add, 1)
+					return errors.Join(err, cl.Do(background, nothing))
+				}).Get(c)
+			})
+		})
+		mustWait(t, "the Go function", function)
+		saved := later(func() error { return save(cl, dir, counters) })
+		mustWait(t, "Checkpoint", saved)
+		ask := later(func() error {
+			_, err := chare.Ask(background, cl, counters.At(7), (*counter).Add, 10)
+			return err
+		})
+		mustWait(t, "Ask", ask)
+		close(proceed)
+		must(t, errors.Join(<-function, <-saved, <-ask, cl.Close()))
+		cl, counters = restore(t, 1, dir)
+		if all := values(t, cl, counters); all[7] != 1 {
+			t.Errorf("the checkpoint has %v, want only the Go function's call", all)
+		}
 	})
 	inBubble(t, "refuses a waiting Ask, and not one that was given up", func(t *testing.T) {
 		cl, counters := startCounters(t, 2)

@@ -32,7 +32,7 @@ type Client struct {
 	endless atomic.Int64  // those of them that sleep, and whose context cannot end
 	drained chan struct{} // closed once the client is, and no caller waits
 	drain   sync.Once
-	body    *object.Context // stands in for the job's until then, under Start
+	started *Started // nil unless the job ends then
 }
 
 const closed = 1 << 62
@@ -125,15 +125,18 @@ func (cl *Client) onDrained() {
 
 // Close refuses later calls, waits for those whose callers wait, and returns the job's error.
 func (cl *Client) Close() error {
+	defer cl.hub.watchMethod("Close")()
 	switch cl.calls.Or(closed) {
 	case 0:
 		cl.drain.Do(cl.onDrained)
 	case closed:
 	default:
 		cl.maker.sched.Post(cl.maker.sched.LookAgain) // they may wait for what can no longer come
-		defer cl.hub.watchMethod("Close")()
 	}
 	<-cl.drained
+	if cl.started != nil {
+		return cl.started.wait()
+	}
 	if !cl.hub.node.Ended() {
 		return nil
 	}

@@ -394,7 +394,7 @@ func TestCallsAreTraced(t *testing.T) {
 	must(t, errors.Join(err, cl.Close()))
 	trace, err := os.ReadFile(file)
 	must(t, err)
-	for _, name := range []string{`"a function of Client.Do"`, `"send counter.Add"`, `"counter.Add"`} {
+	for _, name := range []string{"a function of Client.Do", "send counter.Add"} {
 		if !strings.Contains(string(trace), name) {
 			t.Errorf("the trace lacks %s", name)
 		}

@@ -37,7 +37,9 @@ func New(pe *object.PE, kind message.Kind, hub *Hub) *Service {
 	hub.job, hub.node, hub.program = pe.Job(), pe.Sched().Node(), pe.Program()
 	hub.lanes = append(hub.lanes, s)
 	s.start = pe.AddFunction("a function of Client.Do", s.run)
-	s.held = options.Restart.Given(pe.Job().Options)
+	if options.Restart.Given(pe.Job().Options) {
+		s.Freeze()
+	}
 	pe.Port().Handle(kind, s.onCaughtUp)
 	pe.AddHooks(object.Hooks{Collection: s.onCollection, Restarted: s.Resume, Report: s.report, Unsaved: s.unsaved})
 	pe.Sched().Expect(s.expects)
@@ -58,23 +60,11 @@ func (s *Service) Open() *Client {
 	return cl
 }
 
-// StandInForBody is the body of a job that has none. It gives out a client, and returns when that is closed.
-func (s *Service) StandInForBody(body *object.Context, opened chan<- *Client) {
-	s.hub.bodyless.Store(true)
-	cl := s.Open()
-	cl.body = body
-	opened <- cl
-	body.Wait("the end of Client.Close, since the job is one of Start")
-}
-
-// Bodyless reports whether StandInForBody has been called.
-func (s *Service) Bodyless() bool { return s.hub.bodyless.Load() }
-
 // forget is told that a client is closed, and that no caller waits.
 func (s *Service) forget(cl *Client) {
 	delete(s.clients, cl)
-	if cl.body != nil {
-		cl.body.Wake(nil)
+	if cl.started != nil {
+		cl.started.body.Wake(nil)
 	} else if len(s.clients) == 0 {
 		s.sched.LookAgain()
 	}
@@ -111,7 +101,9 @@ func (s *Service) run(ctx *object.Context) {
 	c.err = c.f(ctx)
 	s.functions.remove(c)
 	s.endOverdue(c)
-	c.tell()
+	if !s.hub.node.Ended() { // or else the caller learns why
+		c.tell()
+	}
 }
 
 // Answer implements [object.Caller].
@@ -161,6 +153,14 @@ func (s *Service) describe(c *call) string {
 func (s *Service) report(r *object.Report) {
 	for c := range s.unanswered {
 		r.Add("calls of Ask", func() string { return s.describe(c) })
+	}
+	if s.door == open {
+		return
+	}
+	for class := range s.lines {
+		for c := range s.lines[class].waiting.all {
+			r.Add("calls that are held back", func() string { return "a client's " + c.name() + " is held back until the checkpoint is over" })
+		}
 	}
 }
 

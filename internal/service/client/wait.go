@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/spin"
+	"github.com/charmgo-hpc/charmgo/internal/service/offload"
 )
 
 // This file has how a caller waits.
@@ -42,6 +43,12 @@ func (cl *Client) sleep(ctx context.Context, c *call) (err error) {
 	if !c.state.CompareAndSwap(awaited, asleep) {
 		return nil
 	}
+	s := c.service
+	if offload.InGo() {
+		c.inGo.Store(true)
+		defer c.inGo.Store(false)
+		s.sched.Post(s.admitSoon)
+	}
 	if ctx.Done() == nil {
 		cl.endless.Add(1)
 		defer cl.endless.Add(-1)
@@ -58,7 +65,6 @@ func (cl *Client) sleep(ctx context.Context, c *call) (err error) {
 		<-c.wake
 		return nil
 	}
-	s := c.service
 	s.strays.count.Add(1)
 	s.sched.Post(func() {
 		s.drop(c)

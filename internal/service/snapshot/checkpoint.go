@@ -103,6 +103,7 @@ func (s *Service) census(*request) {
 	a.Active = a.Active || a.Rung
 	a.Run.LastSection = s.Sections.Serial()
 	s.frozen = true
+	s.Clients.Freeze()
 	s.turns = pe.Turns().Chares
 	pe.Unsaved(func(line string) {
 		if len(a.Obstacles) <= shownObstacles {
