@@ -41,6 +41,11 @@
 // The members of an array, a group or a section reduce values with [Contribute],
 // or wait for each other in the collectives that MPI has; see [Barrier].
 //
+// # Goroutines
+//
+// A goroutine outside the job, such as an HTTP handler, calls in through a
+// [Client]. [Start] runs a job for a program that is mainly something else.
+//
 // # Errors
 //
 // A mistake, such as an index out of range or a wait in a method that is not

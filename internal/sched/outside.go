@@ -59,10 +59,24 @@ func (p *PE) Expect(expects func() bool) { p.quiescence.expects = expects }
 func (p *PE) LookAgain() { p.SendWords(0, Head(kindWant, lookAgain), uint64(p.id)) }
 
 // InMethod reports whether the caller runs on a PE, of any job.
-func InMethod() bool { return OnStack(guardPC) }
+func InMethod() bool { return onStack(guardPC) }
 
-// OnStack reports whether pc, from [runtime.Callers], is among the caller's callers.
-func OnStack(pc uintptr) bool {
+// InGo reports whether the caller runs under RunGo, of any job.
+func InGo() bool { return onStack(goPC) }
+
+// RunGo calls a function that the program has given to Go.
+//
+//go:noinline
+func RunGo(f func()) { f() }
+
+// goPC is where RunGo calls it.
+var goPC = func() uintptr {
+	var pc [1]uintptr
+	RunGo(func() { runtime.Callers(2, pc[:]) })
+	return pc[0]
+}()
+
+func onStack(pc uintptr) bool {
 	var near [64]uintptr
 	pcs := near[:]
 	for skip := 2; ; skip += len(pcs) {

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/spin"
-	"github.com/charmgo-hpc/charmgo/internal/service/offload"
+	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
 // This file has how a caller waits.
@@ -44,7 +44,7 @@ func (cl *Client) sleep(ctx context.Context, c *call) (err error) {
 		return nil
 	}
 	s := c.service
-	if offload.InGo() {
+	if sched.InGo() {
 		c.inGo.Store(true)
 		defer c.inGo.Store(false)
 		s.sched.Post(s.admitSoon)

@@ -100,29 +100,13 @@ func (s *Service) Go(c *object.Context, future ident.Ref, work func() object.Res
 	ch.Pin()
 	s.start(&task{where: where, method: c.Entry()}, func() {
 		labels.Apply()
-		result = runGo(work)
+		sched.RunGo(func() { result = work() })
 	}, func() {
 		ch.Unpin()
 		s.pe.FillWith(future, result)
 		ch.FollowUp()
 	})
 }
-
-//go:noinline
-func runGo(work func() object.Result) object.Result { return work() }
-
-// goPC is where runGo calls its function.
-var goPC = func() uintptr {
-	var pc [1]uintptr
-	runGo(func() (none object.Result) {
-		runtime.Callers(2, pc[:])
-		return none
-	})
-	return pc[0]
-}()
-
-// InGo reports whether the caller is on the goroutine of a Go function, of any job.
-func InGo() bool { return sched.OnStack(goPC) }
 
 // ParallelFor shares a loop among the PE and the idle cores of its process.
 func (s *Service) ParallelFor(c *object.Context, n int, body func(lo, hi int)) {
