@@ -103,8 +103,12 @@ func (p *program) given(m summary.Mention) []summary.Ref {
 
 // placeOf describes where the function keeps something, and reports whether that outlives the call.
 func (r root) placeOf(k summary.Keep) (string, bool) {
-	if k.Where == summary.InParam {
-		return "the chare's state (" + strings.TrimPrefix(k.What, ".") + ")", r.hasState() && k.Param == 0
+	if k.Where != summary.InParam {
+		return k.What, true
 	}
-	return k.What, true
+	part := " (" + strings.TrimPrefix(k.What, ".") + ")"
+	if r.kind == request || r.kind == task {
+		return "the method's receiver" + part, r.ref.Bound && k.Param == 0
+	}
+	return "the chare's state" + part, r.hasState() && k.Param == 0
 }

@@ -15,6 +15,13 @@ type fault struct {
 	field summary.Site // the outermost field on the path that is in the cargo's package, or zero
 }
 
+// insteadOf has the remedies for the runtime's own types, which no marshaler or codec would help.
+var insteadOf = map[string]string{
+	"chare.Client": "call chare.NewClient where it is needed",
+	"chare.Ctx":    "use each method's own Ctx",
+	"task.Func":    "keep the result of task.Register in a package variable",
+}
+
 func checkTravel(p *program) (found []finding) {
 	for _, c := range p.cargo {
 		root := c.Shapes[0]
@@ -30,6 +37,12 @@ func checkTravel(p *program) (found []finding) {
 				f.sites = []summary.Site{bad.field, c.Site}
 				f.fault = fmt.Sprintf("the %s %s (%s) cannot travel", c.Role, root.Name, c.Site.Line)
 				f.remedy = "skip the field with the tag `chare:\"-\"`, give its type MarshalBinary and UnmarshalBinary, or call chare.RegisterCodec"
+			}
+			if instead := insteadOf[strings.Split(bad.name, "[")[0]]; instead != "" {
+				f.remedy = instead
+				if bad.field.Line != "" {
+					f.remedy = "skip the field with the tag `chare:\"-\"`, and " + instead
+				}
 			}
 			if c.Role == summary.State && root.Origin != "" { // each of its entries leads here, from any package
 				f.key = root.ID + bad.path
@@ -82,7 +95,7 @@ func (p *program) faults(c summary.Cargo, i int, at fault, seen map[int]bool) (a
 // A library answers for its own types, and for those of the standard library and the runtime.
 func (p *program) mayGetCodec(c summary.Cargo, shape summary.Shape) bool {
 	return !p.whole && shape.Package != "" && shape.Package != c.Site.Package &&
-		!p.isStandard(shape.Package) && shape.Package != summary.CharePath
+		!p.isStandard(shape.Package) && !strings.HasPrefix(shape.Package+"/", summary.CharePath+"/")
 }
 
 func (p *program) isStandard(path string) bool {

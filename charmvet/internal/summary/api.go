@@ -108,13 +108,19 @@ var spawners = map[string]string{
 	"context.AfterFunc":                      aGoroutine,
 	"golang.org/x/sync/errgroup.Group.Go":    aGoroutine,
 	"golang.org/x/sync/errgroup.Group.TryGo": aGoroutine,
-	"net/http.HandleFunc":                    aGoroutine,
-	"net/http.ServeMux.HandleFunc":           aGoroutine,
+	"net/http.HandleFunc":                    aHandler,
+	"net/http.ServeMux.HandleFunc":           aHandler,
 	"sync.WaitGroup.Go":                      aGoroutine,
 	"time.AfterFunc":                         aGoroutine,
 }
 
-const aGoroutine = "a goroutine"
+const (
+	aGoroutine = "a goroutine"
+	aHandler   = "an HTTP handler"
+)
+
+// InDo is the What of a Keep by a function that has a Ctx of its own.
+const InDo = "a function given to Client.Do"
 
 // joiners wait for goroutines.
 var joiners = []string{"sync.WaitGroup.Wait", "golang.org/x/sync/errgroup.Group.Wait"}

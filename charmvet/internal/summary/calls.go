@@ -1,8 +1,6 @@
 package summary
 
 import (
-	"go/types"
-
 	"golang.org/x/tools/go/ssa"
 )
 
@@ -20,9 +18,8 @@ func (u *unit) callOf(instr ssa.CallInstruction) call {
 		c.key = objectKey(common.Method)
 		c.args = append([]ssa.Value{common.Value}, common.Args...)
 		if boxed, ok := u.settled(common.Value).(*ssa.MakeInterface); ok {
-			if m := types.NewMethodSet(boxed.X.Type()).Lookup(common.Method.Pkg(), common.Method.Name()); m != nil {
-				c.key = objectKey(m.Obj().(*types.Func))
-				c.args[0] = boxed.X
+			if key := methodKey(boxed.X.Type(), common.Method.Pkg(), common.Method.Name()); key != "" {
+				c.key, c.args[0] = key, boxed.X
 			}
 		}
 		c.name = apiName(c.key)

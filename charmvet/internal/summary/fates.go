@@ -171,9 +171,27 @@ func (t *tracker) judge(instr ssa.Instruction) {
 		}
 	case *ssa.Go:
 		t.spawn(t.usedBy(instr), instr, aGoroutine)
+	case *ssa.MakeInterface:
+		if originID(instr.Type()) == "net/http.Handler" && t.servesWith(instr.X.Type()) {
+			t.spawn(t.sources(instr.X), userOf(instr), aHandler)
+		}
 	case ssa.CallInstruction:
 		t.judgeCall(instr)
 	}
+}
+
+// servesWith reports whether an HTTP handler uses the perishables that it holds.
+func (t *tracker) servesWith(handler types.Type) bool {
+	serve := t.lookup(methodKey(handler, nil, "ServeHTTP"))
+	return is[*types.Signature](handler) || serve != nil && t.thing.fate(&serve.Params[0]).Used
+}
+
+// userOf returns what an implicit conversion is for, since it has no position of its own.
+func userOf(conversion *ssa.MakeInterface) ssa.Instruction {
+	if users := *conversion.Referrers(); len(users) > 0 && users[0].Pos().IsValid() {
+		return users[0]
+	}
+	return conversion
 }
 
 func (t *tracker) judgeCall(instr ssa.CallInstruction) {
@@ -185,7 +203,7 @@ func (t *tracker) judgeCall(instr ssa.CallInstruction) {
 				t.spawn(t.sources(arg), instr, spawners[c.name])
 			}
 		case verbs[c.name] == RunsForClient && is[*types.Signature](arg.Type()) && t.thing == ctxs:
-			t.spawn(t.sources(arg), instr, "a function given to Client.Do, which has its own")
+			t.spawn(t.sources(arg), instr, InDo)
 		case slices.Contains(lenders, c.name) && t.thing == borrowable && t.thing.is(arg.Type()):
 			t.keepAll(t.sources(arg), instr, Keep{What: c.name})
 		}

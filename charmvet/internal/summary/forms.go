@@ -22,7 +22,7 @@ func formOf(t types.Type) form {
 	id := originID(t)
 	marshalsPoorly := id == "net/url.URL" || strings.HasPrefix(id, "crypto/") && strings.Contains(id, "/sha3.")
 	switch {
-	case id == CharePath+".Ctx", id == CharePath+".Client":
+	case id == CharePath+".Ctx", id == CharePath+".Client", id == CharePath+"/task.Func":
 		return refused
 	case !marshalsPoorly && marshals(t):
 		return whole

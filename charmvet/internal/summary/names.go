@@ -109,6 +109,14 @@ func objectKey(f *types.Func) string {
 	return f.Pkg().Path() + "." + f.Name()
 }
 
+// methodKey returns the key of a type's method, or "" if it has none of that name.
+func methodKey(t types.Type, pkg *types.Package, name string) string {
+	if m := types.NewMethodSet(t).Lookup(pkg, name); m != nil {
+		return objectKey(m.Obj().(*types.Func))
+	}
+	return ""
+}
+
 // funcKey gives a wrapper or an instance the key of the function that it stands for.
 func funcKey(f *ssa.Function) string {
 	if f.Origin() != nil {
