@@ -14,9 +14,12 @@ func checkCtx(p *program) (found []finding) {
 			f.fault = "a Ctx is used in " + place + ", but is valid only on its method's goroutine"
 			f.remedy = "read what is needed of it beforehand, and send from the method, or through a chare.Client"
 		}
-		if k.What == summary.InDo {
+		switch {
+		case k.What == summary.InDo:
 			f.remedy = "use the Ctx that Do passes to that function"
-		} else if kind == request && k.Where != summary.OnGoroutine {
+		case k.What == summary.InPull:
+			f.remedy = "range over the sequence in the method"
+		case kind == request && k.Where != summary.OnGoroutine:
 			f.remedy = "call Client.Do each time that one is needed"
 		}
 		found = append(found, f)

@@ -122,7 +122,8 @@ func (s entrySet) has(r summary.Ref) bool {
 func (p *program) mayBeChanged(r summary.Ref) bool { return !p.whole && slices.Contains(p.escaped, r) }
 
 // reachable returns the keys of the functions that are named, directly or not, by those that start holds for.
-func (p *program) reachable(start func(*summary.Func) bool) map[string]bool {
+// It does not enter those that avoid holds for, which may be nil.
+func (p *program) reachable(start, avoid func(*summary.Func) bool) map[string]bool {
 	reached := map[string]bool{}
 	var next []string
 	for _, f := range p.ordered {
@@ -131,12 +132,17 @@ func (p *program) reachable(start func(*summary.Func) bool) map[string]bool {
 		}
 	}
 	for ; len(next) > 0; next = next[1:] {
-		if f := p.funcs[next[0]]; f != nil && !reached[f.Key] {
+		if f := p.funcs[next[0]]; f != nil && !reached[f.Key] && (avoid == nil || !avoid(f)) {
 			reached[f.Key] = true
 			next = append(next, f.Names...)
 		}
 	}
 	return reached
+}
+
+// takesCtx reports whether a function can run only in a job.
+func takesCtx(f *summary.Func) bool {
+	return slices.ContainsFunc(f.Params, func(param summary.Param) bool { return param.IsCtx })
 }
 
 // canEdit reports whether a site is in code that the program's author can change.

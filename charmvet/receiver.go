@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/charmgo-hpc/charmgo/charmvet/internal/summary"
 )
@@ -14,9 +13,7 @@ func checkReceivers(p *program) (found []finding) {
 			roots[r.Key] = r
 		}
 	}
-	onPE := p.reachable(func(f *summary.Func) bool {
-		return slices.ContainsFunc(f.Params, func(param summary.Param) bool { return param.IsCtx })
-	})
+	onPE := p.reachable(takesCtx, nil)
 	for _, f := range p.ordered {
 		r, isRoot := roots[f.Key]
 		for _, w := range f.CopyWrites {

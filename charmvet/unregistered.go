@@ -8,14 +8,19 @@ import (
 
 func checkUnregistered(p *program) (found []finding) {
 	// A library may offer more than this program uses, so there only the uses that are called for count.
-	called := p.reachable(func(f *summary.Func) bool { return f.Starts || f.Package == p.pass.Pkg.Path() })
+	called := p.reachable(func(f *summary.Func) bool { return f.Starts || f.Package == p.pass.Pkg.Path() }, nil)
 	// A method may be called through an interface.
-	mayRun := p.reachable(func(f *summary.Func) bool { return f.Starts || f.Method || !p.whole })
-	registered, dormant := entrySet{}, map[string]string{}
+	mayStart := func(f *summary.Func) bool { return f.Starts || f.Method || !p.whole }
+	mayRun, inTime := p.reachable(mayStart, nil), p.reachable(mayStart, takesCtx)
+	registered, late, dormant := entrySet{}, entrySet{}, map[string]string{}
 	for _, m := range p.mentions {
-		if m.Verb == summary.Registers && mayRun[m.In] {
+		switch {
+		case m.Verb != summary.Registers:
+		case inTime[m.In]:
 			registered.add(p.possibly(m)...)
-		} else if m.Verb == summary.Registers {
+		case mayRun[m.In]:
+			late.add(p.surely(m)...)
+		default:
 			for _, ref := range p.surely(m) {
 				dormant[ref.Key] = p.funcs[p.funcs[m.In].Top].Name
 			}
@@ -30,12 +35,47 @@ func checkUnregistered(p *program) (found []finding) {
 			if f == nil || !called[f.Key] || registered.has(ref) || !p.lacksForGood(f, ref) || dormant[ref.Key] != "" && !mayRun[m.In] {
 				continue
 			}
+			fault := "is used but not registered"
+			if late.has(ref) {
+				fault = tooLate
+			}
 			found = append(found, finding{
 				key:    m.Site.ID() + ref.Key,
 				sites:  []summary.Site{m.Site},
-				fault:  fmt.Sprintf("the entry %s is used but not registered", f.Name),
+				fault:  fmt.Sprintf("the entry %s %s", f.Name, fault),
 				remedy: howToRegister(m, ref, dormant[ref.Key]),
 			})
+		}
+	}
+	return append(found, p.lateTasks(mayRun, inTime)...)
+}
+
+const tooLate = "is registered after the job has started"
+
+// lateTasks finds the tasks that are registered only by functions that run in a job.
+func (p *program) lateTasks(mayRun, inTime map[string]bool) (found []finding) {
+	registered := entrySet{}
+	for _, m := range p.mentions {
+		if m.Verb == summary.RunsTask && inTime[m.In] {
+			if p.resolve(m.Value).unknown {
+				return nil
+			}
+			registered.add(p.surely(m)...)
+		}
+	}
+	for _, m := range p.mentions {
+		if m.Verb != summary.RunsTask || !mayRun[m.In] {
+			continue
+		}
+		for _, ref := range p.surely(m) {
+			if f := p.funcs[ref.Key]; f != nil && !registered.has(ref) && p.lacksForGood(f, ref) {
+				found = append(found, finding{
+					key:    m.Site.ID() + ref.Key,
+					sites:  []summary.Site{m.Site},
+					fault:  fmt.Sprintf("the task %s %s", f.Name, tooLate),
+					remedy: "call task.Register at package level or in an init function",
+				})
+			}
 		}
 	}
 	return found

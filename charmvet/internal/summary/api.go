@@ -36,8 +36,11 @@ var waits = []string{
 	"chare.Barrier", "chare.Channel.Recv", "chare.Channel.RecvInto", "chare.Checkpoint", "chare.Exscan",
 	"chare.Finish", "chare.First", "chare.Future.Get", "chare.Future.GetWithin", "chare.Readonly.Set",
 	"chare.ReduceScatter", "chare.Scan", "chare.Share", "chare.Split", "chare.WaitQuiescence",
-	"task.Func.Map", "task.Func.MapUnordered",
+	"fileio.ReadSplit", "fileio.WriteOrdered", "task.Func.Map", "task.Func.MapUnordered",
 }
+
+// mappers return a sequence that holds their Ctx, and waits while it is ranged over.
+var mappers = []string{"task.Func.Map", "task.Func.MapUnordered"}
 
 var blockers = []string{"time.Sleep", "chare.Ask", "chare.Client.Close", "chare.Client.Do"}
 
@@ -108,6 +111,8 @@ var spawners = map[string]string{
 	"context.AfterFunc":                      aGoroutine,
 	"golang.org/x/sync/errgroup.Group.Go":    aGoroutine,
 	"golang.org/x/sync/errgroup.Group.TryGo": aGoroutine,
+	"iter.Pull":                              InPull,
+	"iter.Pull2":                             InPull,
 	"net/http.HandleFunc":                    aHandler,
 	"net/http.ServeMux.HandleFunc":           aHandler,
 	"sync.WaitGroup.Go":                      aGoroutine,
@@ -119,8 +124,11 @@ const (
 	aHandler   = "an HTTP handler"
 )
 
-// InDo is the What of a Keep by a function that has a Ctx of its own.
-const InDo = "a function given to Client.Do"
+// These are the Whats of the Keeps that have remedies of their own.
+const (
+	InDo   = "a function given to Client.Do"
+	InPull = "a sequence given to iter.Pull"
+)
 
 // joiners wait for goroutines.
 var joiners = []string{"sync.WaitGroup.Wait", "golang.org/x/sync/errgroup.Group.Wait"}

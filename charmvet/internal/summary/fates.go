@@ -199,7 +199,7 @@ func (t *tracker) judgeCall(instr ssa.CallInstruction) {
 	for _, arg := range c.args {
 		switch {
 		case spawners[c.name] != "" && is[*types.Signature](arg.Type()):
-			if t.thing == ctxs || c.name != "chare.ParallelFor" { // which ends before the method does
+			if t.thing == ctxs || c.name != "chare.ParallelFor" && spawners[c.name] != InPull { // which end before the method does
 				t.spawn(t.sources(arg), instr, spawners[c.name])
 			}
 		case verbs[c.name] == RunsForClient && is[*types.Signature](arg.Type()) && t.thing == ctxs:

@@ -212,7 +212,7 @@ func (s *search) visitResult(instr *ssa.Call) {
 		}
 	case slices.Contains(views, c.name):
 		s.visit(c.args[0])
-	case c.name == "context.WithValue":
+	case c.name == "context.WithValue", slices.Contains(mappers, c.name):
 		s.visitAll(c.args)
 	default:
 		params := s.paramsOf(c)

@@ -89,7 +89,10 @@ func (u *unit) stepsOf(instr ssa.Instruction) []Step {
 
 func (u *unit) stepsOfCall(instr ssa.CallInstruction) (steps []Step) {
 	c := u.callOf(instr)
-	switch {
+	switch mapper := u.mapperOf(instr.Common().Value); {
+	case mapper != "":
+		steps = append(steps, Step{Kind: Wait, What: mapper})
+	case slices.Contains(mappers, c.name) && isCalled(instr.Value()): // the wait is there
 	case slices.Contains(waits, c.name):
 		steps = append(steps, Step{Kind: Wait, What: c.name})
 	case c.name == "chare.Rank" && u.hasOver(c.args[1]):
@@ -108,6 +111,22 @@ func (u *unit) stepsOfCall(instr ssa.CallInstruction) (steps []Step) {
 		}
 	}
 	return steps
+}
+
+// mapperOf returns the name of the mapper whose result v is, or "".
+func (u *unit) mapperOf(v ssa.Value) string {
+	if made, ok := v.(*ssa.Call); ok && slices.Contains(mappers, u.callOf(made).name) {
+		return u.callOf(made).name
+	}
+	return ""
+}
+
+// isCalled reports whether the result of a call is itself called, as a sequence is by a range.
+func isCalled(result *ssa.Call) bool {
+	return result != nil && slices.ContainsFunc(*result.Referrers(), func(instr ssa.Instruction) bool {
+		user, ok := instr.(*ssa.Call)
+		return ok && user.Call.Value == result
+	})
 }
 
 func (u *unit) callStep(callee Value, args []ssa.Value) Step {

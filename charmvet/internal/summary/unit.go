@@ -218,6 +218,9 @@ func dominates(a, b ssa.Instruction) bool {
 // siteOf returns the site of an instruction or, if it has none, of something near.
 func (u *unit) siteOf(instr ssa.Instruction) Site {
 	pos := instr.Pos()
+	if i := slices.IndexFunc(operands(instr), isLoopBody); i >= 0 && !pos.IsValid() {
+		pos = operands(instr)[i].(*ssa.MakeClosure).Fn.Pos()
+	}
 	for _, operand := range operands(instr) {
 		if _, computed := operand.(ssa.Instruction); computed && !pos.IsValid() {
 			pos = operand.Pos()

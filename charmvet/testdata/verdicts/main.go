@@ -35,6 +35,7 @@ import (
 	"weak"
 
 	"github.com/charmgo-hpc/charmgo/chare"
+	"github.com/charmgo-hpc/charmgo/chare/task"
 )
 
 func try[V any](v V) {
@@ -226,6 +227,8 @@ func main() {
 	try(zero[*io.PipeReader]())
 	try(zero[*log.Logger]())
 	try(zero[*slog.Logger]())
+	try(zero[*chare.Client]())
+	try(zero[*task.Func[int, int]]())
 	try(zero[*exec.Cmd]())
 	try(zero[*template.Template]())
 	try(zero[*http.Client]())

@@ -68,7 +68,7 @@ func (cell *Cell) Every(c *chare.Ctx, n int) {
 	chare.Split[Cell](c, 0, 0)                            // want wait `Split`
 	chare.Rank(c, chare.Tag(1), chare.Over(cell.section)) // want wait `Rank with Over`
 	_ = chare.Checkpoint(c, "", n)                        // want wait `only the body may call that`
-	_ = fileio.WriteOrdered(c, "", nil)                   // want wait `through fileio.WriteOrdered`
+	_ = fileio.WriteOrdered(c, "", nil)                   // want wait `fileio.WriteOrdered`
 }
 
 func (cell *Cell) get(c *chare.Ctx) int { return cell.f.Get(c) }
