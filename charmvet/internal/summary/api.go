@@ -134,7 +134,10 @@ const (
 var joiners = []string{"sync.WaitGroup.Wait", "golang.org/x/sync/errgroup.Group.Wait"}
 
 // lenders go on using a slice after they have returned.
-var lenders = []string{"chare.Direct.From", "chare.Expose", "chare.Lend", "chare.Region.Put"}
+var lenders = []string{"chare.Direct.From", "chare.Expose", "chare.Lend", "chare.Loan.Take", "chare.Region.Get", "chare.Region.Put"}
+
+// enders leave nobody to read the chare's state.
+var enders = []string{"chare.Ctx.Abort", "chare.Ctx.Destroy", "chare.Ctx.Exit"}
 
 // containers store their other arguments in their receiver.
 var containers = []string{
@@ -146,7 +149,11 @@ var containers = []string{
 var views = []string{
 	"bytes.Cut", "bytes.Fields", "bytes.NewBuffer", "bytes.NewReader", "bytes.Split", "bytes.SplitN", "bytes.Trim",
 	"bytes.TrimLeft", "bytes.TrimPrefix", "bytes.TrimRight", "bytes.TrimSpace", "bytes.TrimSuffix", "slices.Clip",
+	"slices.Compact", "slices.CompactFunc", "slices.Delete", "slices.DeleteFunc", "slices.Grow",
 }
+
+// splitters return a sequence of views of their first argument.
+var splitters = []string{"bytes.FieldsSeq", "bytes.Lines", "bytes.SplitSeq", "slices.Chunk"}
 
 var (
 	lockers   = []string{"sync.Mutex.Lock", "sync.RWMutex.Lock", "sync.RWMutex.RLock", "sync.Locker.Lock"}

@@ -47,6 +47,10 @@ func (t *tracker) noteArguments(instr ssa.Instruction) {
 		return
 	}
 	c := t.callOf(called)
+	if seq, ok := called.Common().Value.(*ssa.Call); ok && slices.Contains(splitters, t.callOf(seq).name) && isLoopBody(c.args[0]) {
+		piece := c.args[0].(*ssa.MakeClosure).Fn.(*ssa.Function).Params[0]
+		t.given[piece] = append(t.given[piece], seq.Call.Args[0])
+	}
 	for _, f := range t.funcs {
 		if f.Parent() != nil && funcKey(f) == c.key {
 			for i, p := range f.Params {
@@ -129,18 +133,65 @@ func (t *tracker) judgeDeposit(d deposit) {
 // isUndone reports whether the unit goes on to put something else in the place of a deposit, as a
 // method does that sets a field for the sake of its helpers and clears it at the end.
 func (t *tracker) isUndone(d deposit, p *ssa.Parameter) bool {
-	return slices.ContainsFunc(t.contents[d.root], func(later store) bool {
-		if _, plain := later.at.(*ssa.Store); !plain || !within(later.path, d.path) && !within(d.path, later.path) {
-			return false
+	var undoers []ssa.Instruction
+	for _, later := range t.contents[d.root] {
+		if !t.replaces(later, d, p) {
+			continue
 		}
-		if !t.thing.mayBeIn(later.value.Type()) || slices.Contains(t.sources(later.value), p) {
-			return false
+		if t.isDeferred(later.at.Parent()) {
+			return true
 		}
-		if strings.Contains(later.path, "[]") && !dominates(d.at, later.at) {
-			return false // it may be another element
+		if !t.precedes(d.at, later.at) || dominates(later.at, d.at) {
+			continue
 		}
-		return t.isDeferred(later.at.Parent()) || t.precedes(d.at, later.at) && !dominates(later.at, d.at)
-	})
+		// A copy may be made only if there is something to copy, and it is not known when a literal runs.
+		if t.isMadeFrom(later.value, p) || later.at.Parent() != d.at.Parent() {
+			return true
+		}
+		undoers = append(undoers, later.at)
+	}
+	return undoers != nil && !t.returnsWithout(d.at, undoers)
+}
+
+func (t *tracker) replaces(later store, d deposit, p *ssa.Parameter) bool {
+	if _, plain := later.at.(*ssa.Store); !plain || !within(later.path, d.path) && !within(d.path, later.path) {
+		return false
+	}
+	if strings.Contains(later.path, "[]") && !dominates(d.at, later.at) {
+		return false // it may be another element
+	}
+	return t.thing.mayBeIn(later.value.Type()) && !slices.Contains(t.sources(later.value), p)
+}
+
+func (t *tracker) isMadeFrom(v ssa.Value, p *ssa.Parameter) bool {
+	made, ok := v.(*ssa.Call)
+	return ok && slices.Contains(t.usedBy(made), p)
+}
+
+// returnsWithout reports whether a method can go from an instruction to its end past all of some
+// others, and leave its chare alive.
+func (u *unit) returnsWithout(from ssa.Instruction, others []ssa.Instruction) bool {
+	stops := func(instr ssa.Instruction) bool {
+		called, ok := instr.(*ssa.Call)
+		return slices.Contains(others, instr) || ok && slices.Contains(enders, u.callOf(called).name)
+	}
+	seen, first := map[*ssa.BasicBlock]bool{}, from.Block().Instrs
+	for next := [][]ssa.Instruction{first[slices.Index(first, from):]}; len(next) > 0; next = next[1:] {
+		if slices.ContainsFunc(next[0], stops) {
+			continue
+		}
+		last := next[0][len(next[0])-1]
+		if _, ok := last.(*ssa.Return); ok {
+			return true
+		}
+		for _, block := range last.Block().Succs {
+			if !seen[block] {
+				seen[block] = true
+				next = append(next, block.Instrs)
+			}
+		}
+	}
+	return false
 }
 
 func (t *tracker) isDeferred(f *ssa.Function) bool {

@@ -204,11 +204,11 @@ func (s *search) visitUses(instr ssa.Instruction) {
 func (s *search) visitResult(instr *ssa.Call) {
 	c := s.callOf(instr)
 	switch {
-	case c.name == "append":
+	case c.name == "append", c.name == "slices.Insert":
 		s.visit(c.args[0])
 		elements, ok := instr.Type().Underlying().(*types.Slice)
-		if ok && (s.thing.isIn(elements.Elem()) || s.placeOf(c.args[1]).isVariable()) {
-			s.visit(c.args[1])
+		if added := c.args[len(c.args)-1]; ok && (s.thing.isIn(elements.Elem()) || s.placeOf(added).isVariable()) {
+			s.visit(added)
 		}
 	case slices.Contains(views, c.name):
 		s.visit(c.args[0])

@@ -112,6 +112,55 @@ func (cell *Cell) Mended(_ *chare.Ctx, e Edge) {
 	cell.a = nil
 }
 
+func (cell *Cell) Ghost(_ *chare.Ctx, e Edge) {
+	if e.Step == 0 {
+		cell.a = e.Cells // want borrowed `\(a\)`
+	} else {
+		cell.b = e.Cells // want borrowed `\(b\)`
+	}
+	if cell.a != nil && cell.b != nil {
+		cell.a, cell.b = nil, nil
+	}
+}
+
+func (cell *Cell) Queued(_ *chare.Ctx, e Edge) {
+	cell.held = append(cell.held, e) // want borrowed `\(held\)`
+	if len(cell.held) < 4 {
+		return
+	}
+	cell.held = nil
+}
+
+func (cell *Cell) Cleared(c *chare.Ctx, e Edge) {
+	cell.last = e
+	if e.Cells != nil {
+		cell.last.Cells = slices.Clone(e.Cells)
+	}
+	cell.a = e.Cells
+	switch e.Step {
+	case 0:
+		cell.a = nil
+		return
+	case 1:
+		c.Destroy()
+		return
+	case 2:
+		panic(e.Name)
+	}
+	cell.a = nil
+}
+
+func (cell *Cell) Pieces(c *chare.Ctx, cells []float64) {
+	cell.a = slices.Compact(cells) // want borrowed `\(a\)`
+	cell.b = slices.Insert(cell.b, 0, cells...)
+	cell.held = slices.Insert(cell.held, 0, Edge{Cells: cells}) // want borrowed `\(held\)`
+	for row := range slices.Chunk(cells, 4) {
+		cell.rows = append(cell.rows, row) // want borrowed `\(rows\)`
+		cell.c = append(cell.c, row...)
+	}
+	chare.Region[float64]{}.Get(c, 0, cells, chare.Callback[error]{}) // want borrowed `chare.Region.Get`
+}
+
 func (cell *Cell) Joined(_ *chare.Ctx, cells []float64) {
 	var all sync.WaitGroup
 	all.Go(func() { sum(cells) })
@@ -129,6 +178,10 @@ func main() {
 	chare.Entry((*Cell).Copies).Borrowed()
 	chare.Entry((*Cell).Replaced).Borrowed()
 	chare.Entry((*Cell).Mended).Borrowed()
+	chare.Entry((*Cell).Ghost).Borrowed()
+	chare.Entry((*Cell).Queued).Borrowed()
+	chare.Entry((*Cell).Cleared).Borrowed()
+	chare.Entry((*Cell).Pieces).Borrowed()
 	chare.Entry((*Cell).Joined).Borrowed()
 	chare.Entry((*Cell).Owned)
 }

@@ -116,7 +116,15 @@ func (cell *Cell) Cleared(c *chare.Ctx, _ int) {
 	defer func() { cell.c = nil }()
 }
 
+func (cell *Cell) Sometimes(c *chare.Ctx, n int) {
+	cell.c = c // want ctx `\(c\)`
+	if n > 0 {
+		cell.c = nil
+	}
+}
+
 func main() {
+	chare.Entry((*Cell).Sometimes)
 	chare.Entry((*Cell).Field)
 	chare.Entry((*Cell).Helper)
 	chare.Entry((*Cell).Away)
