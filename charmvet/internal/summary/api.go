@@ -152,6 +152,17 @@ var views = []string{
 	"slices.Compact", "slices.CompactFunc", "slices.Delete", "slices.DeleteFunc", "slices.Grow",
 }
 
+// fillers write to what their argument of this index leads to. A receiver is the first.
+var fillers = map[string]int{
+	"chare.AllreduceInto": 1, "chare.Channel.RecvInto": 2, "chare.Loan.Take": 2, "chare.Region.Get": 3, "chare.Share": 2,
+	"clear": 0, "copy": 0, "delete": 0, "encoding/json.Unmarshal": 1, "maps.Copy": 0, "maps.DeleteFunc": 0,
+	"slices.Reverse": 0, "slices.Sort": 0, "slices.SortFunc": 0, "slices.SortStableFunc": 0,
+	"sort.Float64s": 0, "sort.Ints": 0, "sort.Slice": 0, "sort.SliceStable": 0, "sort.Strings": 0,
+}
+
+// printers are the packages whose functions only show what they are given.
+var printers = []string{"fmt", "github.com/rs/zerolog", "log", "log/slog"}
+
 // splitters return a sequence of views of their first argument.
 var splitters = []string{"bytes.FieldsSeq", "bytes.Lines", "bytes.SplitSeq", "slices.Chunk"}
 

@@ -5,6 +5,8 @@ import (
 	"go/token"
 	"go/types"
 	"slices"
+
+	"golang.org/x/tools/go/types/typeutil"
 )
 
 // This file works on syntax, since a variable that is only written is gone from the SSA form.
@@ -84,17 +86,45 @@ func (b *builder) accessAt(name *ast.Ident, stack []ast.Node) access {
 	case *ast.AssignStmt:
 		a.writes = slices.Contains(parent.Lhs, a.expr)
 		a.handedOn = !a.writes && a.path == ""
+	case *ast.RangeStmt:
+		a.writes = parent.X != a.expr
 	case *ast.UnaryExpr:
-		a.handedOn = parent.Op == token.AND
+		// A slice or a map that is filled may be filled in place, where the chare sees it.
+		a.writes = parent.Op == token.AND && !borrowable.isIn(b.pass.TypesInfo.TypeOf(a.expr)) &&
+			!is[*types.Map](b.pass.TypesInfo.TypeOf(a.expr)) && b.isFilled(parent, stack[len(stack)-2])
+		a.handedOn = parent.Op == token.AND && !a.writes
+	case *ast.SliceExpr:
+		a.writes = is[*types.Array](b.pass.TypesInfo.TypeOf(a.expr)) && b.isFilled(parent, stack[len(stack)-2])
 	case *ast.SelectorExpr:
 		_, forEffect := stack[max(len(stack)-3, 0)].(*ast.ExprStmt)
 		a.writes = forEffect && b.writesReceiver(a.expr, parent)
 	case *ast.CallExpr:
-		a.handedOn = a.path == "" && !b.pass.TypesInfo.Types[parent.Fun].IsBuiltin()
+		callee := typeutil.Callee(b.pass.TypesInfo, parent)
+		a.handedOn = a.path == "" && (callee == nil || callee.Pkg() != nil && !slices.Contains(printers, callee.Pkg().Path()))
 	case *ast.ReturnStmt, *ast.CompositeLit, *ast.KeyValueExpr, *ast.SendStmt, *ast.ValueSpec:
 		a.handedOn = a.path == ""
 	}
 	return a
+}
+
+// isFilled reports whether an expression is the argument that a filler writes through.
+func (b *builder) isFilled(arg ast.Expr, parent ast.Node) bool {
+	called, ok := parent.(*ast.CallExpr)
+	if !ok {
+		return false
+	}
+	name, at := "", slices.Index(called.Args, arg)
+	switch callee := typeutil.Callee(b.pass.TypesInfo, called).(type) {
+	case *types.Builtin:
+		name = callee.Name()
+	case *types.Func:
+		name = apiName(objectKey(callee))
+		if callee.Signature().Recv() != nil {
+			at++
+		}
+	}
+	i, ok := fillers[name]
+	return ok && i == at
 }
 
 // stepInto returns the step from e to its parent, if that is a part of e's own memory.

@@ -174,8 +174,12 @@ func (u *unit) writesOf(instr ssa.Instruction, locked bool) (steps []Step) {
 	case *ssa.Go:
 	case ssa.CallInstruction:
 		c := u.callOf(instr)
-		if c.name == "clear" || c.name == "copy" || c.name == "delete" {
-			write(c.args[0], true, locked)
+		if i, ok := fillers[c.name]; ok {
+			to := c.args[i]
+			if boxed, ok := to.(*ssa.MakeInterface); ok {
+				to = boxed.X
+			}
+			write(to, pointee(to.Type()) == nil, locked)
 		}
 		for i, param := range u.paramsOf(c) {
 			if param.Writes {

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"encoding/json"
 	"flag"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -41,6 +43,9 @@ func (*Cell) Write(c *chare.Ctx, n int) {
 	perPE[c.PE()] = n        // want global `perPE`
 	perPE = append(perPE, n) // want global `perPE`
 	bump()
+	chare.Share(c, 0, &count)                           // want global `count`
+	slices.Sort(perPE)                                  // want global `perPE`
+	json.Unmarshal(nil, &total)                         // want global `total`
 	chare.ParallelFor(c, n, func(int, int) { count++ }) // want global `count`
 	mu.Lock()
 	count++ // want global `count`
@@ -54,12 +59,14 @@ func (cell *Cell) Read(_ *chare.Ctx, n int) {
 	count := n
 	count++
 	copy(make([]int, count), perPE)
+	slices.Sort(slices.Clone(perPE))
+	json.Unmarshal(nil, &own)
 	hits.Add(1)
 	once.Do(func() { perPE = make([]int, 16) })
 }
 
 func main() {
-	chare.Entry((*Cell).Write)
+	chare.Entry((*Cell).Write).Threaded()
 	chare.Entry((*Cell).Read).When(func(*Cell, int) bool {
 		count++ // want global `the guard`
 		return true

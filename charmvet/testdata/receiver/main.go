@@ -44,6 +44,20 @@ func (cell Cell) Lose(c *chare.Ctx, n int) {
 	}
 }
 
+func (cell Cell) Filled(c *chare.Ctx, ch chare.Channel[Vec]) {
+	chare.AllreduceInto(c, &cell.n, chare.Sum[int]()) // want receiver `cell.n`
+	ch.RecvInto(c, &cell.at)                          // want receiver `cell.at`
+	copy(cell.fixed[:], cell.slice)                   // want receiver `cell.fixed`
+	copy(cell.slice, cell.fixed[:])
+	for cell.n = range 3 { // want receiver `cell.n`
+	}
+}
+
+func (cell Cell) Logged(c *chare.Ctx, n int) {
+	cell.n = n // want receiver `cell.n`
+	c.Slog().Info("set", "cell", cell)
+}
+
 func (cell Cell) Shared(_ *chare.Ctx, n int) {
 	cell.slice[0] = n
 	cell.byName["n"] = n
@@ -82,6 +96,8 @@ func (l Log) Add(_ *chare.Ctx, s string) { l = append(l, s) } // want receiver `
 
 func main() {
 	chare.Entry((*Cell).Lose)
+	chare.Entry((*Cell).Filled).Threaded()
+	chare.Entry((*Cell).Logged)
 	chare.Entry((*Cell).Shared)
 	chare.Entry((*Cell).Sent)
 	chare.Entry((*Cell).Looped)
