@@ -8,7 +8,7 @@ import (
 
 func checkBlocking(p *program) (found []finding) {
 	for _, r := range p.roots {
-		for _, t := range p.trails(r.Func, summary.Block, summary.Plainly, summary.Once) {
+		for _, t := range p.trails(r.Func, summary.Block, summary.Plainly, summary.Once, summary.Shared) {
 			block := t.end()
 			// The body may have nothing to hold up, but a call through a Client can need the very PE that it blocks.
 			if !p.canEdit(block.Site) || r.kind == body && block.What != "chare.Ask" && block.What != "chare.Client.Do" {

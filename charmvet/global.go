@@ -11,7 +11,7 @@ func checkGlobals(p *program) (found []finding) {
 		if r.kind == body || r.kind == request {
 			continue
 		}
-		for _, t := range p.trails(r.Func, summary.Write, summary.Plainly, summary.OffPE) {
+		for _, t := range p.trails(r.Func, summary.Write, summary.Plainly, summary.OffPE, summary.Shared) {
 			write := t.end()
 			// Another package that guards its variable, as a cache or a logger does, means it to be the process's.
 			locked, _ := t.holder()

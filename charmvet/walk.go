@@ -131,7 +131,7 @@ func (b bindings) allow(step *summary.Step) bool {
 	return true
 }
 
-// callees leaves out a field, a variable or a result that may hold more than one function.
+// callees leaves out a field, a variable, a result or an interface's method that may hold more than one function.
 func (w *walker) callees(v summary.Value, bound bindings) []summary.Ref {
 	refs := slices.Clone(v.Refs)
 	for _, cell := range v.Cells {

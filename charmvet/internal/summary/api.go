@@ -97,8 +97,10 @@ func callsBack(name string) (Manner, bool) {
 		return Plainly, true
 	case "sync.Once.Do":
 		return Once, true
-	case "chare.Go", "chare.ParallelFor":
+	case "chare.Go":
 		return OffPE, true
+	case "chare.ParallelFor":
+		return Shared, true
 	}
 	pkg, _, _ := strings.Cut(name, ".")
 	return Plainly, slices.Contains([]string{"bytes", "io/fs", "maps", "path/filepath", "slices", "sort", "strings"}, pkg)
@@ -167,8 +169,9 @@ var printers = []string{"fmt", "github.com/rs/zerolog", "log", "log/slog"}
 var splitters = []string{"bytes.FieldsSeq", "bytes.Lines", "bytes.SplitSeq", "slices.Chunk"}
 
 var (
-	lockers   = []string{"sync.Mutex.Lock", "sync.RWMutex.Lock", "sync.RWMutex.RLock", "sync.Locker.Lock"}
-	unlockers = []string{"sync.Mutex.Unlock", "sync.RWMutex.Unlock", "sync.RWMutex.RUnlock", "sync.Locker.Unlock"}
+	tryLockers = []string{"sync.Mutex.TryLock", "sync.RWMutex.TryLock", "sync.RWMutex.TryRLock"}
+	lockers    = []string{"sync.Mutex.Lock", "sync.RWMutex.Lock", "sync.RWMutex.RLock", "sync.Locker.Lock"}
+	unlockers  = []string{"sync.Mutex.Unlock", "sync.RWMutex.Unlock", "sync.RWMutex.RUnlock", "sync.Locker.Unlock"}
 )
 
 func isCtx(t types.Type) bool { return originID(pointee(t)) == CharePath+".Ctx" }

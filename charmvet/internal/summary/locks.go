@@ -123,11 +123,14 @@ func (u *unit) heldIn(f *ssa.Function) map[ssa.Instruction][]string {
 				now = Release(now, unlocks)
 			}
 		}
-		for _, block := range next[0].Succs {
+		for i, block := range next[0].Succs {
 			before, reached := atStart[block]
 			after := now
+			if i == 0 {
+				after = union(now, u.tried(next[0]))
+			}
 			if reached {
-				after = common(before, now)
+				after = common(before, after)
 			}
 			if !reached || len(after) < len(before) {
 				atStart[block] = after
@@ -136,6 +139,18 @@ func (u *unit) heldIn(f *ssa.Function) map[ssa.Instruction][]string {
 		}
 	}
 	return held
+}
+
+// tried returns the mutex that is held if the branch at the end of a block is taken.
+func (u *unit) tried(block *ssa.BasicBlock) []string {
+	if branch, ok := block.Instrs[len(block.Instrs)-1].(*ssa.If); ok {
+		// An older result may be of a mutex that has since been unlocked.
+		try, ok := branch.Cond.(*ssa.Call)
+		if ok && len(block.Instrs) > 1 && block.Instrs[len(block.Instrs)-2] == try && slices.Contains(tryLockers, u.callOf(try).name) {
+			return []string{u.mutexName(u.callOf(try).args[0])}
+		}
+	}
+	return nil
 }
 
 func union(a, b []string) []string {

@@ -101,6 +101,11 @@ func (u *unit) stepsOfCall(instr ssa.CallInstruction) (steps []Step) {
 		steps = append(steps, Step{Kind: Block, What: c.name})
 	case u.lookup(c.key) != nil:
 		steps = append(steps, u.callStep(Value{Refs: []Ref{{Key: c.key}}}, c.args))
+	case instr.Common().IsInvoke():
+		_, generic := types.Unalias(instr.Common().Value.Type()).(*types.TypeParam)
+		if cell := methodCell(instr.Common().Method); cell != "" && !generic {
+			steps = append(steps, u.callStep(Value{Cells: []string{cell}}, c.args))
+		}
 	case c.name == "":
 		steps = append(steps, u.callStep(u.valueOf(instr.Common().Value), c.args))
 	}

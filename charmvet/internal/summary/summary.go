@@ -124,7 +124,8 @@ type Manner int
 const (
 	Plainly Manner = iota
 	Once           // by a sync.Once
-	OffPE          // by chare.Go or chare.ParallelFor
+	OffPE          // by chare.Go
+	Shared         // by chare.ParallelFor, while the PE waits
 )
 
 // A Step is something that a function does.

@@ -185,6 +185,9 @@ func (u *unit) findFlows(f *ssa.Function) {
 			if isFollowed(bare(instr.Type())) && isAliased(instr) {
 				u.out.Flows = append(u.out.Flows, Flow{Value{Cells: []string{cellAt(instr)}}, Escaped})
 			}
+		case *ssa.MakeInterface:
+			u.flow(instr.X, Escaped)
+			u.flowIntoInterface(instr)
 		case *ssa.Phi, *ssa.BinOp, *ssa.MakeClosure:
 		default:
 			for _, v := range operands(instr) {
@@ -192,6 +195,28 @@ func (u *unit) findFlows(f *ssa.Function) {
 			}
 		}
 	}
+}
+
+// flowIntoInterface puts the methods of a value in the cells of an interface's methods.
+func (u *unit) flowIntoInterface(boxed *ssa.MakeInterface) {
+	for m := range types.NewMethodSet(boxed.Type()).Methods() {
+		cell := methodCell(m.Obj().(*types.Func))
+		if cell == "" {
+			continue
+		}
+		key := methodKey(boxed.X.Type(), m.Obj().Pkg(), m.Obj().Name())
+		u.out.Flows = append(u.out.Flows, Flow{Value{Refs: []Ref{{Key: key}}, Unknown: key == ""}, cell})
+	}
+}
+
+// methodCell returns the cell of a named interface's method that takes a Ctx, and "" for any other.
+// Only those are sure to be implemented in packages that have a summary.
+func methodCell(m *types.Func) string {
+	takesCtx := slices.ContainsFunc(slices.Collect(m.Signature().Params().Variables()), func(v *types.Var) bool { return isCtx(v.Type()) })
+	if !takesCtx || originID(m.Signature().Recv().Type()) == "" {
+		return ""
+	}
+	return "method " + objectKey(m)
 }
 
 func (u *unit) flowTo(v, address ssa.Value) {

@@ -29,6 +29,7 @@ func (cell *Cell) Block(c *chare.Ctx, n int) {
 	case <-context.Background().Done():
 	}
 	c.Span("", nap)
+	chare.ParallelFor(c, n, func(int, int) { <-cell.ch }) // want block `a receive`
 }
 
 func (cell *Cell) Fine(c *chare.Ctx, n int) {

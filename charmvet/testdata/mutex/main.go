@@ -41,6 +41,15 @@ func (cell *Cell) Embedded(c *chare.Ctx, early bool) {
 	cell.RUnlock()
 }
 
+func (cell *Cell) Tried(c *chare.Ctx) {
+	if !cell.mu.TryLock() {
+		cell.f.Get(c)
+		return
+	}
+	cell.f.Get(c) // want mutex `Cell.mu`
+	cell.mu.Unlock()
+}
+
 func (cell *Cell) get(c *chare.Ctx) { cell.f.Get(c) }
 func (cell *Cell) lock()            { cell.mu.Lock() }
 func (cell *Cell) unlock()          { cell.mu.Unlock() }

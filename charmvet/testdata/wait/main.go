@@ -106,6 +106,21 @@ type barrier struct{}
 
 func (barrier) sync(c *chare.Ctx) { chare.Barrier(c) }
 
+type solver interface{ solve(c *chare.Ctx) }
+
+type exact struct{}
+
+func (exact) solve(c *chare.Ctx) { chare.Barrier(c) }
+
+type quiet struct{}
+
+func (quiet) sync(*chare.Ctx) {}
+
+var (
+	onlySolver solver = exact{}
+	someSyncer syncer = quiet{}
+)
+
 func (cell *Cell) Indirect(c *chare.Ctx, n int) {
 	cell.deep(c, n)     // want wait `in chare.Future.Get \(through Cell.deep, Cell.get, wait/main.go:\d+\)`
 	receive(c, cell.ch) // want wait `through receive`
@@ -124,6 +139,7 @@ func (cell *Cell) Indirect(c *chare.Ctx, n int) {
 	cell.perhaps(c, true)                                         // want wait `through Cell.perhaps, Cell.maybe`
 	cell.only = func(c *chare.Ctx) int { return cell.ch.Recv(c) } // want wait `Recv`
 	cell.only(c)
+	onlySolver.solve(c) // want wait `through exact.solve`
 	var s syncer = barrier{}
 	s.sync(c)              // want wait `through barrier.sync`
 	defer chare.Barrier(c) // want wait `Barrier`
@@ -136,6 +152,7 @@ func (cell *Cell) Fine(c *chare.Ctx, opts int) {
 	cell.group.Local(c)
 	cell.f.Then(c, cell.f.Callback())
 	size.Get(c)
+	someSyncer.sync(c)
 	twice(func() {})
 	cell.perhaps(c, false)
 	_ = cell.values(c)
