@@ -191,7 +191,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 }
 
 func TestEveryExampleIsListed(t *testing.T) {
-	var listed []string
+	listed := []string{"kvserver"} // which does not end by itself, and has a test of its own
 	for _, e := range examples {
 		listed = append(listed, e.name)
 	}

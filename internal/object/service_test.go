@@ -15,6 +15,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/object/ident"
 	"github.com/charmgo-hpc/charmgo/internal/object/saved"
 	"github.com/charmgo-hpc/charmgo/internal/sched"
+	"github.com/charmgo-hpc/charmgo/internal/service/client"
 	"github.com/charmgo-hpc/charmgo/internal/service/iterate"
 	"github.com/charmgo-hpc/charmgo/internal/service/offload"
 	"github.com/charmgo-hpc/charmgo/internal/service/readonly"
@@ -134,6 +135,7 @@ func addSnapshots(pe *object.PE) {
 		Offload: offload.New(pe, nil), Readonlies: readonly.Declared{}.NewStore(),
 		Sections:   section.New(pe, object.FirstServiceEntryKind, kind+1),
 		Loops:      iterate.New(pe, object.FirstServiceEntryKind+1, kind+2, nil),
+		Clients:    client.New(pe, kind+3, new(client.Hub)),
 		PauseMoves: func() func() { return func() {} }, PauseTimedMoves: func() func() { return func() {} },
 	})
 }
