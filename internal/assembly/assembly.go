@@ -107,7 +107,8 @@ func (p *process) buildPE(scheduler *sched.PE) (*object.PE, *Services) {
 	s.Tasks = tasks.New(pe, kindTasks, p.funcs)
 	// New services go here: snapshots come last.
 	s.Snapshots = snapshot.New(pe, kindSnapshots, snapshot.Needs{
-		Offload: s.Offload, Readonlies: p.readonlies, Sections: s.Sections, Loops: s.Loops, Clients: s.Clients,
+		Offload: s.Offload, Readonlies: p.readonlies, Sections: s.Sections, Loops: s.Loops,
+		Clients: s.Clients, Stopping: s.Stopping,
 		PauseMoves: s.Balancing.Pause, PauseTimedMoves: s.Balancing.PauseTimed,
 	})
 	return pe, s

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"log/slog"
+	"slices"
 
 	"github.com/rs/zerolog"
 )
@@ -28,7 +29,7 @@ func (g grouped) WithGroup(name string) slog.Handler {
 }
 
 func (g grouped) WithAttrs(attrs []slog.Attr) slog.Handler {
-	g.Handler = g.Handler.WithAttrs([]slog.Attr{slog.GroupAttrs(g.group, attrs...)})
+	g.Handler = g.Handler.WithAttrs([]slog.Attr{g.enclose(slices.Clone(attrs))})
 	return g
 }
 
@@ -38,6 +39,18 @@ func (g grouped) Handle(ctx context.Context, r slog.Record) error {
 		attrs = append(attrs, a)
 	}
 	within := slog.NewRecord(r.Time, r.Level, r.Message, r.PC)
-	within.AddAttrs(slog.GroupAttrs(g.group, attrs...))
+	within.AddAttrs(g.enclose(attrs))
 	return g.Handler.Handle(ctx, within)
+}
+
+// ownKeys are the fields of every line, which an attribute of the same name would replace.
+var ownKeys = []string{"level", "message", "time", "caller", "pe", "chare"}
+
+func (g grouped) enclose(attrs []slog.Attr) slog.Attr {
+	for i, a := range attrs {
+		if g.group == "" && slices.Contains(ownKeys, a.Key) {
+			attrs[i].Key += "_"
+		}
+	}
+	return slog.GroupAttrs(g.group, attrs...)
 }

@@ -43,3 +43,13 @@ func TestSlogHandlerKeepsTheRules(t *testing.T) {
 		return fields
 	})
 }
+
+func TestSlogAttributesLeaveALinesOwnFields(t *testing.T) {
+	var line bytes.Buffer
+	slog.New(job.NewSlogHandler(zerolog.New(&line))).With("pe", 77).Warn("text", "message", "attribute")
+	for _, want := range []string{`"pe_":77`, `"message_":"attribute"`, `"message":"text"`} {
+		if !strings.Contains(line.String(), want) {
+			t.Errorf("%s lacks %s", &line, want)
+		}
+	}
+}

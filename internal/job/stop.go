@@ -68,11 +68,14 @@ func (j *Job) AskToStop() {
 
 // Checkpointed is told of a checkpoint that is committed in dir. If it returns
 // true, the job was asked to stop or to resize there, and is ending. It may block.
-func (j *Job) Checkpointed(dir string) (stop bool) {
+//
+// unwarned says that the program wants to hear of a stop, and had not. A stop then
+// waits for the next checkpoint.
+func (j *Job) Checkpointed(dir string, unwarned bool) (stop bool) {
 	if j.Session != nil {
-		return j.Session.Checkpointed(dir)
+		return j.Session.Checkpointed(dir, unwarned)
 	}
-	if !j.StopAsked() {
+	if unwarned || !j.StopAsked() {
 		return false
 	}
 	j.say("stopped as asked; go on with +restart %s", dir)

@@ -65,7 +65,8 @@ func (j *Launch) Resize(pes, ppn int) error {
 	l := j.l
 	l.mu.Lock()
 	l.settlePPN()
-	sh, gone, terminated := l.shape, l.gone, l.terminated
+	sh, gone := l.shape, l.gone
+	terminated := l.terminated || l.current != nil && l.current.hub.Terminated()
 	l.mu.Unlock()
 	if terminated {
 		return errors.New("the job has had SIGTERM, and is stopping")

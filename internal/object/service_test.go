@@ -21,6 +21,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/service/readonly"
 	"github.com/charmgo-hpc/charmgo/internal/service/section"
 	"github.com/charmgo-hpc/charmgo/internal/service/snapshot"
+	"github.com/charmgo-hpc/charmgo/internal/service/stopping"
 )
 
 // These tests are of what the core promises to any service, so their PEs have only a probe.
@@ -136,6 +137,7 @@ func addSnapshots(pe *object.PE) {
 		Sections:   section.New(pe, object.FirstServiceEntryKind, kind+1),
 		Loops:      iterate.New(pe, object.FirstServiceEntryKind+1, kind+2, nil),
 		Clients:    client.New(pe, kind+3, new(client.Hub)),
+		Stopping:   stopping.New(pe),
 		PauseMoves: func() func() { return func() {} }, PauseTimedMoves: func() func() { return func() {} },
 	})
 }

@@ -164,7 +164,7 @@ func (c *Coordinator) fromProcess(rank int, m message) {
 		c.addCard(rank, m)
 	case kindCheckpoint:
 		c.outcome.Checkpoint = m.Text
-		if c.stop {
+		if c.stop && (m.Code != codeUnwarned || !c.warn) {
 			c.end(Outcome{Code: CodeStopped, Stopped: true})
 		} else if !c.over() {
 			c.members[rank].peer.send(message{Kind: kindReply}.frame())

@@ -131,11 +131,16 @@ func (s *Session) Say(text string) { s.link.send(message{Kind: kindSay, Text: cl
 
 // Checkpointed tells the launcher that a checkpoint is committed in dir. If it
 // returns true, the job was asked to stop or to resize there, and is ending.
-func (s *Session) Checkpointed(dir string) (stop bool) {
+// A stop passes over a checkpoint of a program that is still unwarned.
+func (s *Session) Checkpointed(dir string, unwarned bool) (stop bool) {
 	if abs, err := filepath.Abs(dir); err == nil {
 		dir = abs
 	}
-	_, err := s.ask(message{Kind: kindCheckpoint, Text: dir})
+	m := message{Kind: kindCheckpoint, Text: dir}
+	if unwarned {
+		m.Code = codeUnwarned
+	}
+	_, err := s.ask(m)
 	return err != nil
 }
 

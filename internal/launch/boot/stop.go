@@ -13,6 +13,9 @@ import (
 // CodeTerminated is the exit code of a job that SIGTERM has ended, as a shell reports it.
 const CodeTerminated = 128 + 15
 
+// codeUnwarned marks a kindCheckpoint; see [Session.Checkpointed].
+const codeUnwarned = 1
+
 // GraceOver is the cause of a job that was ended because it had not stopped in time.
 func GraceOver(grace time.Duration) string {
 	return fmt.Sprintf("ended by SIGTERM: the job had not stopped after its grace of %v", grace)
@@ -53,6 +56,12 @@ func (c *Coordinator) Warn() { c.locked(c.warnProcesses) }
 // Terminate asks the job to stop, and ends it once grace has passed.
 func (c *Coordinator) Terminate(grace time.Duration) {
 	c.locked(func() { c.terminate(grace) })
+}
+
+// Terminated reports whether charmrun or a process has had SIGTERM under a grace.
+func (c *Coordinator) Terminated() (terminated bool) {
+	c.locked(func() { terminated = c.outcome.Terminated })
+	return terminated
 }
 
 func (c *Coordinator) warnProcesses() {

@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,7 +21,9 @@ var slothsWork atomic.Int64
 func init() {
 	chare.Entry((*sloth).Init)
 	chare.Entry((*sloth).Work)
+	chare.Entry((*sloth).Toil)
 	chare.Callable((*sloth).Answer)
+	chare.Callable((*sloth).Nap).Threaded()
 }
 
 func (*sloth) Init(*ctx, none) {}
@@ -33,6 +36,19 @@ func (*sloth) Work(*ctx, []byte) {
 func (s *sloth) Answer(c *ctx, b []byte) int64 {
 	s.Work(c, b)
 	return slothsWork.Load()
+}
+
+// Nap leaves its PE free.
+func (*sloth) Nap(c *ctx, d time.Duration) none {
+	chare.NewFuture[none](c).GetWithin(c, d)
+	slothsWork.Add(1)
+	return none{}
+}
+
+// Toil never ends.
+func (s *sloth) Toil(c *ctx, priority int64) {
+	s.Work(c, nil)
+	chare.Send(c, chare.Self[sloth](c), (*sloth).Toil, priority, chare.Priority(priority))
 }
 
 func startSloth(t *testing.T, pe int) (cl *chare.Client, s chare.Proxy[sloth]) {
@@ -92,11 +108,23 @@ func TestCallersCannotOutrunTheJob(t *testing.T) {
 				})
 			}
 			all.Wait()
-			if left := backlog(t, cl); left > 100 {
+			if left := backlog(t, cl); left > 1100 {
 				t.Errorf("%d calls were left", left)
 			}
 		})
 	}
+	inBubble(t, "by giving up asks of a method that waits", func(t *testing.T) {
+		cl, s := startSloth(t, 0)
+		for range calls {
+			must(t, briefly(time.Microsecond, func(brief context.Context) error {
+				_, err := chare.Ask(brief, cl, s, (*sloth).Nap, time.Minute)
+				return err
+			}))
+		}
+		if left := backlog(t, cl); left < 1000 || left > 1100 {
+			t.Errorf("%d methods were left", left)
+		}
+	})
 	inBubble(t, "by giving up functions", func(t *testing.T) {
 		cl, s := startSloth(t, 1)
 		for range calls {
@@ -139,6 +167,43 @@ func TestAnUrgentAskOvertakes(t *testing.T) {
 			t.Errorf("it ran as number %d: %v", place, err)
 		}
 		all.Wait()
+	})
+}
+
+func TestAStarvedAskShutsNoOtherOut(t *testing.T) {
+	for _, sign := range []int64{1, -1} {
+		inBubble(t, fmt.Sprint(sign), func(t *testing.T) {
+			cl, s := startSloth(t, 0)
+			toil := 10 * sign
+			do(t, cl, func(c *ctx) { chare.Send(c, s, (*sloth).Toil, toil) })
+			must(t, briefly(time.Second, func(brief context.Context) error {
+				_, err := chare.Ask(brief, cl, s, (*sloth).Answer, nil, chare.Priority(toil+5))
+				return err
+			}))
+			patient, cancel := context.WithTimeout(background, time.Minute)
+			defer cancel()
+			for range 100 {
+				_, err := chare.Ask(patient, cl, s, (*sloth).Answer, nil, chare.Priority(toil-5))
+				must(t, err)
+			}
+		})
+	}
+}
+
+func TestAFirstAskAvoidsABusyPE(t *testing.T) {
+	inBubble(t, "", func(t *testing.T) {
+		cl, counters := startCounters(t, 2, "+warn-after", "0")
+		time.Sleep(time.Second)
+		busy := later(func() error { return cl.Do(background, func(*ctx) error { time.Sleep(time.Hour); return nil }) })
+		time.Sleep(time.Second)
+		patient, cancel := context.WithTimeout(background, time.Minute)
+		defer cancel()
+		for k := numCounters / 2; k < numCounters; k++ {
+			_, err := chare.Ask(patient, cl, counters.At(k), (*counter).Add, 1)
+			must(t, err)
+			time.Sleep(time.Second)
+		}
+		must(t, <-busy)
 	})
 }
 

@@ -19,6 +19,7 @@ type call struct {
 	to       ident.Ref
 	entry    *object.Entry
 	priority int64
+	hinted   bool // the PE was thought to have the chare
 
 	// The PE writes its answer here. With a short value that is one cache line.
 	state atomic.Uint32
@@ -35,7 +36,7 @@ type call struct {
 	in         *list // the calls that wait with it, or that have begun; nil before and after
 	prev, next *call
 	reply      ident.Ref
-	overdue    uint64 // one more than admission.forgiven, if its caller went while its function ran
+	running    *object.Context // of f
 	_          [16]byte
 }
 
@@ -63,7 +64,7 @@ func (h *Hub) newCall() *call {
 func (h *Hub) recycle(c *call) {
 	spin.ClaimFirst(c, sched.KnockBytes)
 	if c.f != nil {
-		c.f, c.err = nil, nil
+		c.f, c.err, c.running = nil, nil, nil
 	}
 	if cap(c.wire) > keptBytes {
 		c.wire = c.short[:0]

@@ -142,6 +142,22 @@ func TestCheckpoint(t *testing.T) {
 			t.Errorf("the checkpoint has %v, want only the Go function's call", all)
 		}
 	})
+	inBubble(t, "waits for calls that wait briefly", func(t *testing.T) {
+		cl, s := startSloth(t, 1)
+		ask := later(func() error {
+			_, err := chare.Ask(background, cl, s, (*sloth).Nap, time.Second)
+			return err
+		})
+		time.Sleep(time.Millisecond)
+		must(t, briefly(time.Millisecond, func(brief context.Context) error {
+			_, err := chare.Ask(brief, cl, s, (*sloth).Nap, 1500*time.Millisecond)
+			return err
+		}))
+		must(t, errors.Join(save(cl, t.TempDir(), chare.Array[counter]{}), <-ask))
+		if ended := slothsWork.Load(); ended != 2 {
+			t.Errorf("%d calls had ended", ended)
+		}
+	})
 	inBubble(t, "refuses a waiting Ask, and not one that was given up", func(t *testing.T) {
 		cl, counters := startCounters(t, 2)
 		dir := t.TempDir()

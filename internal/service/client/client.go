@@ -1,7 +1,7 @@
 // Package client lets goroutines outside a job call into it.
 //
 // A caller fills in a call (call.go), knocks at a PE with it, alone or with others (party.go), and waits
-// (wait.go). The PE lets calls in as fast as it gets through their work (admit.go), and answers them
+// (wait.go). The PE lets calls in as fast as it gets through their work (admit.go, overdue.go), and answers them
 // (service.go). This file has what runs on the callers' goroutines.
 package client
 
@@ -74,7 +74,9 @@ func Ask[A, R any](ctx context.Context, cl *Client, to ident.Ref, e *object.Entr
 	if err != nil {
 		return cl.Refuse(fmt.Errorf("a %v cannot be sent to %s: %w", e.Arg.Type, e.Name(), err))
 	}
-	err = cl.make(ctx, c, cl.hub.nearest(to))
+	s, hinted := cl.hub.nearest(to)
+	c.hinted = hinted
+	err = cl.make(ctx, c, s)
 	if err != nil {
 		return err
 	}

@@ -27,8 +27,8 @@ type Hub struct {
 	// The first client sets these.
 	prepared   sync.Once
 	processors int // of Go's scheduler
-	// hints has the lane at which to knock, by a hash of the chare. A call that starts on its
-	// chare's PE wakes no other.
+	// hints has one more than the lane at which to knock, by a hash of the chare, or 0. A call that
+	// starts on its chare's PE wakes no other.
 	hints []atomic.Int32
 }
 
@@ -38,24 +38,38 @@ func (h *Hub) prepare() {
 	h.prepared.Do(func() {
 		h.processors = runtime.GOMAXPROCS(0)
 		h.hints = make([]atomic.Int32, min(len(h.lanes), 64)*hintsPerLane)
-		for i := range h.hints {
-			h.hints[i].Store(int32(i % len(h.lanes))) // calls to other processes are spread
-		}
 	})
 }
 
-func (h *Hub) hint(to ident.Ref) *atomic.Int32 {
+func (h *Hub) slotOf(to ident.Ref) int {
 	hash := uint64(uint32(mix.Bits(uint64(to.ID)<<20 + to.Key)))
-	return &h.hints[hash*uint64(len(h.hints))>>32]
+	return int(hash * uint64(len(h.hints)) >> 32)
 }
 
-// nearest returns the PE that is thought to have a chare, or else any.
-func (h *Hub) nearest(to ident.Ref) *Service { return h.lanes[h.hint(to).Load()] }
+// nearest returns the PE that is thought to have a chare. Or else any can pass the call on, so it
+// prefers one that is not in a method.
+func (h *Hub) nearest(to ident.Ref) (s *Service, hinted bool) {
+	slot := h.slotOf(to)
+	if hint := h.hints[slot].Load(); hint != 0 {
+		return h.lanes[hint-1], true
+	}
+	for i := range h.lanes {
+		s = h.lanes[(slot+i)%len(h.lanes)]
+		if !s.sched.Busy() {
+			break
+		}
+	}
+	return s, false
+}
 
 // learn notes the PE that a call has gone to.
 func (h *Hub) learn(to ident.Ref, pe int) {
-	if lane := pe - h.lanes[0].pe.ID(); lane >= 0 && lane < len(h.lanes) {
-		h.hint(to).Store(int32(lane))
+	want := int32(pe-h.lanes[0].pe.ID()) + 1
+	if want < 0 || int(want) > len(h.lanes) {
+		want = 0
+	}
+	if hint := &h.hints[h.slotOf(to)]; hint.Load() != want {
+		hint.Store(want)
 	}
 }
 

@@ -25,6 +25,7 @@ type Service struct {
 	clients map[*Client]struct{} // made here, and not yet drained
 
 	admission
+	overdue   overdue
 	asks      list   // that have been sent
 	functions list   // that have begun
 	starting  *call  // for run
@@ -90,7 +91,7 @@ func (s *Service) begin(c *call) {
 	s.asks.add(c)
 	reply, dest := s.pe.Call(c.to, c.entry, c.wire, c.priority, c)
 	c.reply = reply
-	if dest != s.pe.ID() {
+	if dest != s.pe.ID() || !c.hinted {
 		s.hub.learn(c.to, dest)
 	}
 }
@@ -98,9 +99,9 @@ func (s *Service) begin(c *call) {
 func (s *Service) run(ctx *object.Context) {
 	c := s.starting
 	s.starting = nil
+	c.running = ctx
 	c.err = c.f(ctx)
-	s.functions.remove(c)
-	s.endOverdue(c)
+	s.end(c)
 	if !s.hub.node.Ended() { // or else the caller learns why
 		c.tell()
 	}
@@ -108,9 +109,20 @@ func (s *Service) run(ctx *object.Context) {
 
 // Answer implements [object.Caller].
 func (c *call) Answer(wire []byte) {
-	c.service.asks.remove(c)
+	c.service.end(c)
 	c.wire = append(c.wire[:0], wire...)
 	c.tell()
+}
+
+// end is told that a call's work is done.
+func (s *Service) end(c *call) {
+	switch c.in {
+	case nil: // it has been forgiven
+	case &s.overdue.calls:
+		s.endOverdue(c)
+	default:
+		c.in.remove(c)
+	}
 }
 
 // tell gives the call back to its caller.
@@ -125,11 +137,9 @@ func (c *call) tell() {
 func (s *Service) drop(c *call) {
 	switch c.in {
 	case nil: // it has ended, or its knock has yet to be heard
-	case &s.functions:
+	case &s.overdue.calls:
+	case &s.functions, &s.asks:
 		s.beginOverdue(c)
-	case &s.asks:
-		s.asks.remove(c)
-		s.pe.Forget(c.reply)
 	default:
 		c.in.remove(c)
 	}
@@ -157,11 +167,23 @@ func (s *Service) report(r *object.Report) {
 	if s.door == open {
 		return
 	}
-	for class := range s.lines {
-		for c := range s.lines[class].waiting.all {
+	for _, line := range s.lines() {
+		for c := range line.all {
 			r.Add("calls that are held back", func() string { return "a client's " + c.name() + " is held back until the checkpoint is over" })
 		}
 	}
+}
+
+// Busy reports whether the work of some call is under way, other than to take a checkpoint.
+func (s *Service) Busy() bool {
+	for _, begun := range []*list{&s.asks, &s.functions, &s.overdue.calls} {
+		for c := range begun.all {
+			if c.f == nil || !c.running.Leads() {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (s *Service) unsaved() (lines []string) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/mapx"
 	"github.com/charmgo-hpc/charmgo/internal/data/checkpoint"
@@ -56,7 +57,7 @@ func (s *Service) save(dir string) error {
 	}
 	stop := false
 	if j := s.pe.Job(); err == nil && !j.Simulated {
-		s.await(func() { stop = j.Checkpointed(dir) })
+		s.await(func() { stop = j.Checkpointed(dir, census.Unwarned) })
 	}
 	if stop {
 		s.pe.Sched().Hold()
@@ -66,23 +67,38 @@ func (s *Service) save(dir string) error {
 	return err
 }
 
+// The calls of clients are not the caller's to wait for, so a checkpoint gives those that wait, as for a
+// timer, some time to end. It looks after each of these pauses.
+const firstPause, lastPause = time.Millisecond, 1024 * time.Millisecond
+
 // freeze, called at a standstill, returns when no method can run. note ends the error for one that waits.
 func (s *Service) freeze(note string) (answer, error) {
-	for {
+	for pause := firstPause; ; {
 		census := s.everywhere(stepCensus, request{})
-		if list := census.Obstacles; len(list) > 0 && !census.Rung { // else a wait may be about to end
-			slices.Sort(list)
-			if len(list) > shownObstacles {
-				list = append(list[:shownObstacles], "and more")
-			}
-			return census, fmt.Errorf("transfers and waiting methods cannot be saved:\n  %s%s", strings.Join(list, "\n  "), note)
+		stuck := len(census.Obstacles) > 0 && !census.Rung // else a wait may be about to end
+		if stuck && (!census.Calls || pause > lastPause) {
+			return census, cannotSave(census.Obstacles, note)
 		}
-		if !census.Active {
+		warning := census.StopAsked && census.Unwarned // the news is on its way
+		if !stuck && !census.Active && !warning {
 			return census, nil
 		}
 		s.calm()
+		if stuck {
+			s.pe.Sched().After(pause, s.body.Waker())
+			s.body.Wait("the calls of clients, for a checkpoint")
+			pause *= 2
+		}
 		s.awaitStandstill()
 	}
+}
+
+func cannotSave(list []string, note string) error {
+	slices.Sort(list)
+	if len(list) > shownObstacles {
+		list = append(list[:shownObstacles], "and more")
+	}
+	return fmt.Errorf("transfers and waiting methods cannot be saved:\n  %s%s", strings.Join(list, "\n  "), note)
 }
 
 // calm comes before a standstill, which timers that fire often and clients that keep calling would never allow.
@@ -104,6 +120,8 @@ func (s *Service) census(*request) {
 	a.Run.LastSection = s.Sections.Serial()
 	s.frozen = true
 	s.Clients.Freeze()
+	a.Calls = s.Clients.Busy()
+	a.StopAsked, a.Unwarned = pe.Job().StopAsked(), s.Stopping.Pending()
 	s.turns = pe.Turns().Chares
 	pe.Unsaved(func(line string) {
 		if len(a.Obstacles) <= shownObstacles {
@@ -191,6 +209,7 @@ func (s *Service) writeAll(dir string, census answer) (err error) {
 
 func (s *Service) writePart(r *request) {
 	var a answer
+	s.Clients.DropOverdue()
 	release := s.pe.SeatMembers()
 	s.beside(func() {
 		var err error

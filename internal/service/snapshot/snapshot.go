@@ -22,6 +22,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/service/offload"
 	"github.com/charmgo-hpc/charmgo/internal/service/readonly"
 	"github.com/charmgo-hpc/charmgo/internal/service/section"
+	"github.com/charmgo-hpc/charmgo/internal/service/stopping"
 )
 
 // The labels of the service's messages: the steps of a checkpoint, those of a restart, and the rest.
@@ -49,6 +50,7 @@ type Needs struct {
 	Sections   *section.Service
 	Loops      *iterate.Service
 	Clients    *client.Service
+	Stopping   *stopping.Service
 	// PauseMoves, on PE 0, keeps the runtime from moving chares of its own accord. PauseTimedMoves
 	// still lets it take the steps that elements wait for.
 	PauseMoves, PauseTimedMoves func() (resume func())
@@ -87,6 +89,9 @@ type answer struct {
 	Obstacles []string
 	Active    bool // a method may have run since the last census
 	Rung      bool // a timer has fired since then
+	Calls     bool // some client's is under way
+	StopAsked bool
+	Unwarned  bool // a callback of OnStop has yet to be sent
 	Run       saved.Run
 	Unrun     map[ident.ID]uint64 // the oldest broadcast that some member has yet to run
 
@@ -106,6 +111,9 @@ func (a *answer) add(b answer) {
 	}
 	a.Active = a.Active || b.Active
 	a.Rung = a.Rung || b.Rung
+	a.Calls = a.Calls || b.Calls
+	a.StopAsked = a.StopAsked || b.StopAsked
+	a.Unwarned = a.Unwarned || b.Unwarned
 	a.Run.FutureEpochs = max(a.Run.FutureEpochs, b.Run.FutureEpochs)
 	a.Run.Epoch, a.Run.Origin = max(a.Run.Epoch, b.Run.Epoch), max(a.Run.Origin, b.Run.Origin)
 	a.Run.LastCollection = max(a.Run.LastCollection, b.Run.LastCollection)

@@ -35,6 +35,9 @@ func (s *Service) OnStop(c *object.Context, cb ident.Callback) {
 	s.pending = append(s.pending, request{cb, c.String()})
 }
 
+// Pending reports whether some callback has yet to be sent.
+func (s *Service) Pending() bool { return len(s.pending) > 0 }
+
 // onRequest runs on any goroutine.
 func (s *Service) onRequest() {
 	s.pe.Sched().Post(func() { s.pe.Interject(s.sendAll) })

@@ -48,8 +48,11 @@ func (*watcher) Watch(c *ctx, told chare.Callback[none]) {
 // serve waits for the request to stop, and then does what its first argument says.
 func serve(c *ctx) error {
 	then, dir := os.Args[1], os.Args[2]
-	if then == "loop" {
+	switch then {
+	case "loop":
 		return loop(c, dir)
+	case "meanwhile":
+		return stopWhileSaving(c, dir)
 	}
 	told, late := chare.NewFuture[none](c), chare.NewFuture[none](c)
 	chare.NewArray(c, chare.Shape{c.NumPEs()}, (*watcher).Watch, told.Callback())
@@ -76,6 +79,28 @@ func loop(c *ctx, dir string) error {
 		}
 	}
 	fmt.Println("told on", c.NumPEs())
+	return chare.Checkpoint(c, dir, 0)
+}
+
+// A signaller asks its job to stop while it is first saved.
+type signaller struct{ stop context.Context }
+
+func (s *signaller) MarshalBinary() ([]byte, error) {
+	err := syscall.Kill(os.Getpid(), syscall.SIGUSR1)
+	<-s.stop.Done()
+	return nil, err
+}
+
+func (*signaller) UnmarshalBinary([]byte) error { return nil }
+
+func stopWhileSaving(c *ctx, dir string) error {
+	stop := chare.NewFuture[none](c)
+	chare.OnStop(c, stop.Callback())
+	if err := chare.Checkpoint(c, dir, &signaller{c.Context()}); err != nil {
+		return err
+	}
+	stop.Get(c)
+	fmt.Println("all were told")
 	return chare.Checkpoint(c, dir, 0)
 }
 
@@ -183,7 +208,7 @@ func TestALaunchedJob(t *testing.T) {
 func TestAJobThatDiesInItsGraceIsNotRestarted(t *testing.T) {
 	job := jobtest.Start(t, jobtest.Job{Program: "main", Args: []string{"linger", t.TempDir(), "+p2", "++grace", "1h", "++auto-restart", "1"}})
 	pid := pids(job.Watch, 2)[0]
-	job.Terminate()
+	send(t, pid, syscall.SIGTERM)
 	job.Await(1, "all were told")
 	if err := job.Resize(3, 0); err == nil {
 		t.Error("a job that is stopping took a resize")
@@ -192,6 +217,15 @@ func TestAJobThatDiesInItsGraceIsNotRestarted(t *testing.T) {
 	if r := job.Wait(); r.Code != 137 || strings.Contains(r.Stderr, "restart") {
 		t.Error(r)
 	}
+}
+
+func TestARequestDuringACheckpointIsHeard(t *testing.T) {
+	e := ending{args: "meanwhile", code: 75, told: true}
+	dir := t.TempDir()
+	_, w := alone(t, "main", e.command(dir, "+p2"))
+	e.check(t, w.Wait(), dir)
+	dir = t.TempDir()
+	e.check(t, jobtest.Run(t, jobtest.Job{Program: "main", Args: e.command(dir, "+p2")}), dir)
 }
 
 func TestAResizeIsNotAStop(t *testing.T) {

@@ -101,7 +101,7 @@ func act(s *boot.Session, opts *options.Set, mode string, args []string) error {
 
 // wait runs until the job is ended from outside, with a checkpoint now and then.
 func wait(s *boot.Session, opts *options.Set) error {
-	if s.Rank == 0 && s.Checkpointed("saved") {
+	if s.Rank == 0 && s.Checkpointed("saved", false) {
 		return nil
 	}
 	if _, err := s.Exchange(1, nil); err != nil {
@@ -113,11 +113,11 @@ func wait(s *boot.Session, opts *options.Set) error {
 		case <-s.Commands():
 			s.Say(fmt.Sprintf("dump of %d\nits second line", s.Rank))
 			if s.Rank == 0 && os.Getenv("PROBE_IDLE") == "until-dump" {
-				s.Checkpointed("saved")
+				s.Checkpointed("saved", false)
 			}
 		case <-time.After(20 * time.Millisecond):
 			if s.Rank == 0 && os.Getenv("PROBE_IDLE") == "" {
-				s.Checkpointed("saved")
+				s.Checkpointed("saved", false)
 			}
 		case <-s.Ended():
 			return nil
