@@ -1,5 +1,7 @@
 package object
 
+import "fmt"
+
 // A routine is a function of the program's that runs like a threaded method, but has no chare of its
 // own. A service starts it with [Chare.Invoke], on a host. Like the body's chare, a host has a zero
 // Ref, gets no message, never moves and is not saved.
@@ -9,6 +11,14 @@ func (pe *PE) NewHost(name string) *Chare {
 	ch := new(Chare)
 	ch.enrol(pe.standIn(&Type{Name: name}))
 	return ch
+}
+
+// RoomForRoutines returns an error unless there are labels for n routines, which it calls what.
+func (p *Program) RoomForRoutines(n int, what string) error {
+	if p.own+n > maxEntries {
+		return fmt.Errorf("%d entries and %d %s are registered, and the limit is %d in all", p.own, n, what, maxEntries)
+	}
+	return nil
 }
 
 // AddRoutine is [PE.AddBuiltin] for a routine. unique tells it from all others, and name is for people.

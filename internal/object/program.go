@@ -24,6 +24,7 @@ import (
 type Program struct {
 	byKey      registry.Table[Entry]
 	entries    []*Entry // by label: the body, the program's own, then the builtins
+	own        int      // how many are the program's
 	byHash     map[uint64]*Entry
 	types      []*Type
 	byType     map[reflect.Type]*Type
@@ -35,7 +36,7 @@ type Program struct {
 // noEntry is the label of the body. A message that runs no entry has it too.
 const noEntry = 0
 
-// maxEntries is the most that a program may have. The other labels are for the body, the builtins and clients.
+// maxEntries is the most that a program may have, with its routines. The other labels are for the body, the builtins and clients.
 const maxEntries = math.MaxUint16 - 4
 
 // NewProgram takes a copy of what is registered.
@@ -62,6 +63,7 @@ func NewProgram() *Program {
 	if len(entries) > maxEntries {
 		panic(fmt.Errorf("chare: %d entries are registered, and the limit is %d", len(entries), maxEntries))
 	}
+	p.own = len(entries)
 	p.add(runtimeEntry("the body"))
 	for _, e := range entries {
 		p.add(e)

@@ -7,6 +7,8 @@
 package tasks
 
 import (
+	"fmt"
+
 	"github.com/charmgo-hpc/charmgo/internal/base/deque"
 	"github.com/charmgo-hpc/charmgo/internal/object"
 	"github.com/charmgo-hpc/charmgo/internal/object/message"
@@ -60,9 +62,14 @@ type callID struct {
 	Serial uint64
 }
 
-// New adds the service to a PE. Without funcs it adds nothing, and returns nil.
+// New adds the service to a PE. Without funcs it adds nothing, and returns nil. With too many it also
+// fails the job.
 func New(pe *object.PE, kind message.Kind, funcs Declared) *Service {
 	if len(funcs) == 0 {
+		return nil
+	}
+	if err := pe.Program().RoomForRoutines(len(funcs), "tasks"); err != nil {
+		pe.Sched().Node().Fail(fmt.Errorf("task.Register: %w", err))
 		return nil
 	}
 	s := &Service{
