@@ -20,13 +20,21 @@ type want struct {
 // give sends n of a lot's tasks to another PE.
 func (s *Service) give(l *lot, n, to int) {
 	stride := min(l.tasks.Len()/n, s.pe.NumPEs())
-	s.sendTasks(l, l.tasks.deal(n, stride), s.to(to, labelGift))
+	tasks := l.tasks.deal(s.hand, n, stride)
+	s.sendTasks(l, tasks, s.to(to, labelGift))
+	s.keepHand(tasks)
 	if m := l.own; m != nil {
 		if m.exhausted {
 			m.lastGifts++
 		}
 		m.review()
 	}
+}
+
+// keepHand keeps the memory of tasks that have been copied, for the next ones.
+func (s *Service) keepHand(tasks []task) {
+	clear(tasks)
+	s.hand = tasks[:0]
 }
 
 // overflows reports whether a lot's results have turned out larger than the window had allowed for.
@@ -36,7 +44,7 @@ func (s *Service) overflows(l *lot) bool {
 
 // giveBack moves all but a few of a lot's tasks to their owner's reserve, until its window has room.
 func (s *Service) giveBack(l *lot) {
-	tasks := l.tasks.deal(l.tasks.Len()-firstShare, 1)
+	tasks := l.tasks.deal(nil, l.tasks.Len()-firstShare, 1)
 	if l.own == nil {
 		s.sendTasks(l, tasks, s.to(int(l.Call.Owner), labelReturn))
 		return
@@ -66,15 +74,18 @@ func (s *Service) sendTasks(l *lot, tasks []task, to message.Envelope) {
 	s.removed(l, len(tasks))
 }
 
-func (s *Service) openTasks(body []byte) []task {
-	var tasks []task
+// takeTasks merges those of a message into q, and returns how many they are.
+func (s *Service) takeTasks(q *queue, body []byte) int {
+	tasks := s.hand
 	for len(body) > 0 {
 		h, rest := raw.Open[taskHeader](body)
 		input, rest := message.CutPart(rest, int(h.Bytes))
 		tasks = append(tasks, task{h.Index, s.slab.clone(input)})
 		body = rest
 	}
-	return tasks
+	q.merge(tasks)
+	s.keepHand(tasks)
+	return len(tasks)
 }
 
 func (s *Service) onGift(m message.Message) {
@@ -84,10 +95,9 @@ func (s *Service) onGift(m message.Message) {
 	if l == nil {
 		return
 	}
-	tasks := s.openTasks(body)
-	l.tasks.merge(tasks)
+	n := s.takeTasks(&l.tasks, body)
 	l.lowMark = l.tasks.Len() * 3 / 4
-	s.added(l, len(tasks))
+	s.added(l, n)
 }
 
 // lotOf returns the lot for some tasks, or nil if their loop has been left.
@@ -110,7 +120,7 @@ func (s *Service) lotOf(h lotHeader) *lot {
 func (s *Service) onReturn(msg message.Message) {
 	h, body := raw.Open[lotHeader](msg.Body)
 	if m := s.calls[h.Call.Serial]; m != nil {
-		m.reserve.merge(s.openTasks(body))
+		s.takeTasks(&m.reserve, body)
 		m.review()
 	}
 }

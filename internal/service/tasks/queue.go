@@ -28,11 +28,11 @@ func (q *queue) merge(tasks []task) {
 	}
 }
 
-// deal removes each stride-th of the last tasks, n in all, and returns them in order. Neighbours often
-// take equally long, so that splits a run of long tasks evenly. With a stride above 1 the very last
-// stays, or one deal after another would move all of a short run.
-func (q *queue) deal(n, stride int) []task {
-	dealt := make([]task, 0, n)
+// deal removes each stride-th of the last tasks, n in all, and returns them in order, in the memory of
+// room. Neighbours often take equally long, so that splits a run of long tasks evenly. With a stride above
+// 1 the very last stays, or one deal after another would move all of a short run.
+func (q *queue) deal(room []task, n, stride int) []task {
+	dealt := room[:0]
 	first := q.Len() - min(stride, 2) - (n-1)*stride
 	for at, next := first, first; at < q.Len(); at++ {
 		if at == next && len(dealt) < n {

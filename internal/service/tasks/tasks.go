@@ -39,6 +39,7 @@ type Service struct {
 	due     deque.Deque[*call] // whose callers can go on
 	dropped deque.Deque[callID]
 	slab    slab
+	hand    []task // room for the tasks that pass between a queue and a message
 
 	stock   stock
 	turn    turn
