@@ -42,7 +42,9 @@ func TestManyGoroutinesMapWhileOthersCheckpoint(t *testing.T) {
 	for g := range 40 {
 		all.Go(func() {
 			must(t, do(cl, func(c *ctx) { expectEqual(c, collect(c, square.Map(c, upTo(10*g))), squares(10*g)) }))
-			must(t, do(cl, func(c *ctx) { expectEqual(c, slices.Sorted(values(c, fib.MapUnordered(c, upTo(6)))), []int{0, 1, 1, 2, 3, 5}) }))
+			must(t, do(cl, func(c *ctx) {
+				expectEqual(c, slices.Sorted(values(c, fib.MapUnordered(c, upTo(6)))), []int{0, 1, 1, 2, 3, 5})
+			}))
 			must(t, do(cl, func(c *ctx) {
 				n := 0
 				for got := range square.Map(c, endless(new(int))) {

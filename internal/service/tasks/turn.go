@@ -11,8 +11,8 @@ import (
 
 const (
 	// A slice is how long tasks, or a caller, keep the PE from its messages. Each ends with a send.
-	leastSlice, mostSlice = 250 * time.Microsecond, time.Millisecond
-	sendsPerSlice         = 128
+	leastSlice, mostSlice = 250 * time.Microsecond, 2 * time.Millisecond
+	sendsPerSlice         = 256
 
 	// shortestTurn is worth a poll of the network.
 	shortestTurn = 20 * time.Microsecond
