@@ -38,7 +38,7 @@ func userStack() string {
 }
 
 func ours(function string) bool {
-	for _, prefix := range []string{module + "internal/", module + "chare.", module + "runtime.", "runtime.", "iter."} {
+	for _, prefix := range []string{module + "internal/", module + "chare.", module + "chare/task.", module + "chare/fileio.", module + "runtime.", "runtime.", "iter."} {
 		if strings.HasPrefix(function, prefix) {
 			return true
 		}
