@@ -46,7 +46,7 @@ func (cell *churnCell) askFromOutside(c *ctx, t churnTask) {
 
 // The request comes at the script's end, so the callbacks of an earlier run are never sent.
 func drawChurnStop(g *churnGenerator, _ int, t *churnTask) bool {
-	if g.stalled {
+	if g.nearCheckpoint() {
 		return false
 	}
 	t.To = g.permanentKey()
