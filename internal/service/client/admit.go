@@ -45,6 +45,7 @@ func (c *call) Run() {
 		s.admit(c)
 	default:
 		line.add(c)
+		s.startPatience()
 		if c.inGo.Load() {
 			s.admitSoon()
 		}
@@ -53,11 +54,12 @@ func (c *call) Run() {
 
 // mayAdmit also waits for groups, since a caller may have the handle of any that its process has.
 func (s *Service) mayAdmit(c *call) bool {
-	return (s.admitted < batchCalls || c.priority < 0) && s.door == open && !s.overdue.full() && !s.pe.LacksGroups()
+	return (s.admitted < batchCalls || c.priority < 0) && s.door == open && !s.crowded() && !s.pe.LacksGroups()
 }
 
 func (s *Service) admit(c *call) {
 	counts := c.priority >= 0 // read now, since the caller may have the call back after begin
+	s.stopPatience()
 	s.begin(c)
 	if !counts {
 		return
@@ -93,6 +95,9 @@ func (t *admitTask) Run() {
 			if c.state.Load() != givenUp {
 				s.admit(c)
 			}
+		}
+		if line.first != nil {
+			s.startPatience()
 		}
 		if s.door == ajar {
 			s.admitGoFunctions(line)

@@ -150,6 +150,44 @@ func TestStuckFunctionsDoNotShutCallersOut(t *testing.T) {
 	})
 }
 
+// giveUpNaps has so many callers at once give up an Ask each.
+func giveUpNaps(t *testing.T, cl *chare.Client, s chare.Proxy[sloth], callers int, nap func(int) time.Duration) {
+	var all sync.WaitGroup
+	for n := range callers {
+		all.Go(func() {
+			if err := briefly(200*time.Millisecond, func(brief context.Context) error {
+				_, err := chare.Ask(brief, cl, s, (*sloth).Nap, nap(n))
+				return err
+			}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+}
+
+func TestManyOverdueCalls(t *testing.T) {
+	const callers = 1500
+	inBubble(t, "that end one by one shut nobody out", func(t *testing.T) {
+		cl, s := startSloth(t, 0)
+		giveUpNaps(t, cl, s, callers, func(n int) time.Duration { return time.Duration(n+1) * time.Second / 2 })
+		patient, cancel := context.WithTimeout(background, 2*time.Second)
+		defer cancel()
+		for range 1000 {
+			must(t, cl.Do(patient, nothing))
+		}
+	})
+	inBubble(t, "that never end grow slowly, however many call", func(t *testing.T) {
+		cl, s := startSloth(t, 0)
+		for range 12 {
+			giveUpNaps(t, cl, s, callers, func(int) time.Duration { return time.Minute })
+		}
+		if left := backlog(t, cl); left <= callers || left > callers+2*128 {
+			t.Errorf("%d methods were left", left)
+		}
+	})
+}
+
 func TestAnUrgentAskOvertakes(t *testing.T) {
 	inBubble(t, "", func(t *testing.T) {
 		cl, s := startSloth(t, 0)

@@ -6,22 +6,26 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/sched"
 )
 
-// Callers that give up and call again would outrun the job without end. So a PE lets no call in while it
-// has mostOverdue whose work goes on without their callers. If none of those ends for overduePatience,
-// they may be waiting for another call, so the oldest few cease to count.
+// A call is overdue while its work goes on without its caller. Callers that give up and call again would
+// outrun the job without end, so a PE that has mostOverdue lets no more in. But that work may be waiting
+// for another call. So when callers have stood still for overduePatience, the PE makes a few places more.
+// From then on a call takes the place of one that has ended.
 const (
 	mostOverdue     = 1024
 	overduePatience = time.Second
-	forgivenAtOnce  = 128
+	morePlaces      = 128
 )
 
 type overdue struct {
 	calls    list
 	count    int
+	places   int // for all calls that have begun, while count is mostOverdue or more
 	patience *sched.Timer
 }
 
-func (o *overdue) full() bool { return o.count >= mostOverdue }
+func (s *Service) crowded() bool {
+	return s.overdue.count >= mostOverdue && s.begun >= s.overdue.places
+}
 
 func (s *Service) beginOverdue(c *call) {
 	c.in.remove(c)
@@ -30,33 +34,35 @@ func (s *Service) beginOverdue(c *call) {
 	}
 	s.overdue.calls.add(c)
 	s.overdue.count++
-	s.restartPatience()
 }
 
-func (s *Service) endOverdue(c *call) {
-	s.overdue.calls.remove(c)
+func (s *Service) endOverdue() {
 	s.overdue.count--
-	s.restartPatience()
-	s.admitSoon()
-}
-
-func (s *Service) restartPatience() {
-	s.sched.Stop(s.overdue.patience)
-	if s.overdue.full() {
-		s.overdue.patience = s.sched.After(overduePatience, sched.Func(s.forgiveOldest))
+	if s.overdue.count < mostOverdue {
+		s.overdue.places = 0
 	}
 }
 
-func (s *Service) forgiveOldest() {
-	for s.overdue.count > mostOverdue-forgivenAtOnce {
-		s.forgive(s.overdue.calls.first)
+// startPatience is told that a call has to wait.
+func (s *Service) startPatience() {
+	if s.overdue.patience == nil && s.crowded() {
+		s.overdue.patience = s.sched.After(overduePatience, sched.Func(s.makePlaces))
 	}
 }
 
-func (s *Service) forgive(c *call) {
-	s.endOverdue(c)
-	if c.f == nil {
-		s.pe.Forget(c.reply)
+// stopPatience is told that a call gets in.
+func (s *Service) stopPatience() {
+	if s.overdue.patience != nil {
+		s.sched.Stop(s.overdue.patience)
+		s.overdue.patience = nil
+	}
+}
+
+func (s *Service) makePlaces() {
+	s.overdue.patience = nil
+	if s.crowded() {
+		s.overdue.places = s.begun + morePlaces
+		s.admitSoon()
 	}
 }
 
@@ -64,7 +70,8 @@ func (s *Service) forgive(c *call) {
 func (s *Service) DropOverdue() {
 	for c := range s.overdue.calls.all {
 		if c.f == nil {
-			s.forgive(c)
+			s.pe.Forget(c.reply)
+			s.end(c)
 		}
 	}
 }

@@ -26,6 +26,7 @@ type Service struct {
 
 	admission
 	overdue   overdue
+	begun     int    // and not ended, overdue or not
 	asks      list   // that have been sent
 	functions list   // that have begun
 	starting  *call  // for run
@@ -82,6 +83,7 @@ func (s *Service) expects() bool {
 
 // begin starts a call's work.
 func (s *Service) begin(c *call) {
+	s.begun++
 	if c.f != nil {
 		s.functions.add(c)
 		s.starting = c
@@ -116,13 +118,14 @@ func (c *call) Answer(wire []byte) {
 
 // end is told that a call's work is done.
 func (s *Service) end(c *call) {
-	switch c.in {
-	case nil: // it has been forgiven
-	case &s.overdue.calls:
-		s.endOverdue(c)
-	default:
-		c.in.remove(c)
+	if s.crowded() {
+		s.admitSoon()
 	}
+	if c.in == &s.overdue.calls {
+		s.endOverdue()
+	}
+	c.in.remove(c)
+	s.begun--
 }
 
 // tell gives the call back to its caller.

@@ -68,26 +68,27 @@ func (s *Service) save(dir string) error {
 }
 
 // The calls of clients are not the caller's to wait for, so a checkpoint gives those that wait, as for a
-// timer, some time to end. It looks after each of these pauses.
-const firstPause, lastPause = time.Millisecond, 1024 * time.Millisecond
+// timer, some time to end.
+const callPatience, longestPause = 2 * time.Second, 50 * time.Millisecond
 
 // freeze, called at a standstill, returns when no method can run. note ends the error for one that waits.
 func (s *Service) freeze(note string) (answer, error) {
-	for pause := firstPause; ; {
+	for paused := time.Duration(0); ; {
 		census := s.everywhere(stepCensus, request{})
-		stuck := len(census.Obstacles) > 0 && !census.Rung // else a wait may be about to end
-		if stuck && (!census.Calls || pause > lastPause) {
+		warning := census.StopAsked && census.Unwarned                 // the news is on its way
+		stuck := len(census.Obstacles) > 0 && !census.Rung && !warning // else a wait may be about to end
+		if stuck && (!census.Calls || paused > callPatience) {
 			return census, cannotSave(census.Obstacles, note)
 		}
-		warning := census.StopAsked && census.Unwarned // the news is on its way
 		if !stuck && !census.Active && !warning {
 			return census, nil
 		}
 		s.calm()
 		if stuck {
+			pause := min(paused+time.Millisecond, longestPause)
 			s.pe.Sched().After(pause, s.body.Waker())
 			s.body.Wait("the calls of clients, for a checkpoint")
-			pause *= 2
+			paused += pause
 		}
 		s.awaitStandstill()
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
+	"github.com/charmgo-hpc/charmgo/internal/object"
 )
 
 type (
@@ -33,7 +34,14 @@ func TestMain(m *testing.M) {
 
 type watcher struct{}
 
-func init() { chare.Entry((*watcher).Watch).Threaded() }
+func init() {
+	chare.Entry((*watcher).Watch).Threaded()
+	chare.Entry((*watcher).Init)
+	chare.Entry((*watcher).Await).Threaded()
+	chare.Entry((*watcher).SignalLate)
+}
+
+func (*watcher) Init(*ctx, none) {}
 
 // Watch contributes once its PE has had the request, both as a callback and from the context.
 func (*watcher) Watch(c *ctx, told chare.Callback[none]) {
@@ -51,6 +59,8 @@ func serve(c *ctx) error {
 	switch then {
 	case "loop":
 		return loop(c, dir)
+	case "hasty":
+		return saveAtOnce(c, dir)
 	case "meanwhile":
 		return stopWhileSaving(c, dir)
 	}
@@ -102,6 +112,26 @@ func stopWhileSaving(c *ctx, dir string) error {
 	stop.Get(c)
 	fmt.Println("all were told")
 	return chare.Checkpoint(c, dir, 0)
+}
+
+// saveAtOnce takes a checkpoint when only its own process has heard, while methods wait for the news.
+func saveAtOnce(c *ctx, dir string) error {
+	all := chare.NewGroup(c, (*watcher).Init, none{})
+	chare.Broadcast(c, all, (*watcher).Await, none{})
+	chare.WaitQuiescence(c)
+	(*object.Context)(c).Check().Job().AskToStop()
+	chare.Send(c, all.At(1), (*watcher).SignalLate, none{})
+	return chare.Checkpoint(c, dir, 0)
+}
+
+func (*watcher) Await(c *ctx, _ none) {
+	stop := chare.NewFuture[none](c)
+	chare.OnStop(c, stop.Callback())
+	stop.Get(c)
+}
+
+func (*watcher) SignalLate(*ctx, none) {
+	time.AfterFunc(50*time.Millisecond, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGUSR1) })
 }
 
 // pids returns the process of each PE, in no order, once all of them watch.
@@ -225,6 +255,11 @@ func TestARequestDuringACheckpointIsHeard(t *testing.T) {
 	_, w := alone(t, "main", e.command(dir, "+p2"))
 	e.check(t, w.Wait(), dir)
 	dir = t.TempDir()
+	e.check(t, jobtest.Run(t, jobtest.Job{Program: "main", Args: e.command(dir, "+p2")}), dir)
+}
+
+func TestACheckpointWaitsForEveryProcessToHear(t *testing.T) {
+	e, dir := ending{args: "hasty", code: 75}, t.TempDir()
 	e.check(t, jobtest.Run(t, jobtest.Job{Program: "main", Args: e.command(dir, "+p2")}), dir)
 }
 
