@@ -164,6 +164,7 @@ func giveUpNaps(t *testing.T, cl *chare.Client, s chare.Proxy[sloth], callers in
 		})
 	}
 	all.Wait()
+	time.Sleep(time.Millisecond) // until the PE has heard of them all
 }
 
 func TestManyOverdueCalls(t *testing.T) {
