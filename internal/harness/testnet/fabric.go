@@ -219,8 +219,17 @@ func storeInOrder(dst, src []byte) {
 		return
 	}
 	for at := 0; at < len(src); at += 8 {
-		ring.Word(dst, at).Store(binary.NativeEndian.Uint64(src[at:]))
+		ring.Word(dst, at).Store(loadWord(src[at:]))
 	}
+}
+
+// loadWord reads an aligned word whole, as an adapter does. A ring's credit may be raised while its
+// last write is still queued.
+func loadWord(src []byte) uint64 {
+	if ring.Address(src)%8 == 0 {
+		return ring.Word(src, 0).Load()
+	}
+	return binary.NativeEndian.Uint64(src)
 }
 
 func (a *adapter) Poll() bool {
