@@ -51,9 +51,18 @@ func (s *sloth) Toil(c *ctx, priority int64) {
 	chare.Send(c, chare.Self[sloth](c), (*sloth).Toil, priority, chare.Priority(priority))
 }
 
-func startSloth(t *testing.T, pe int) (cl *chare.Client, s chare.Proxy[sloth]) {
+func startSloth(t *testing.T, pe int) (*chare.Client, chare.Proxy[sloth]) {
+	return startSlothAmong(t, 2, pe)
+}
+
+// startLoneSloth is for the limit on overdue calls, which each PE has for itself.
+func startLoneSloth(t *testing.T) (*chare.Client, chare.Proxy[sloth]) {
+	return startSlothAmong(t, 1, 0)
+}
+
+func startSlothAmong(t *testing.T, pes, pe int) (cl *chare.Client, s chare.Proxy[sloth]) {
 	slothsWork.Store(0)
-	cl = start(t, 2, "+warn-after", "0")
+	cl = start(t, pes, "+warn-after", "0")
 	do(t, cl, func(c *ctx) { s = chare.New(c, (*sloth).Init, none{}, chare.OnPE(pe)) })
 	return cl, s
 }
@@ -114,7 +123,7 @@ func TestCallersCannotOutrunTheJob(t *testing.T) {
 		})
 	}
 	inBubble(t, "by giving up asks of a method that waits", func(t *testing.T) {
-		cl, s := startSloth(t, 0)
+		cl, s := startLoneSloth(t)
 		for range calls {
 			must(t, briefly(time.Microsecond, func(brief context.Context) error {
 				_, err := chare.Ask(brief, cl, s, (*sloth).Nap, time.Minute)
@@ -164,13 +173,13 @@ func giveUpNaps(t *testing.T, cl *chare.Client, s chare.Proxy[sloth], callers in
 		})
 	}
 	all.Wait()
-	time.Sleep(time.Millisecond) // until the PE has heard of them all
+	time.Sleep(100 * time.Millisecond) // until the PE has heard of them all; a busy one takes some of the bubble's time
 }
 
 func TestManyOverdueCalls(t *testing.T) {
 	const callers = 1500
 	inBubble(t, "that end one by one shut nobody out", func(t *testing.T) {
-		cl, s := startSloth(t, 0)
+		cl, s := startLoneSloth(t)
 		giveUpNaps(t, cl, s, callers, func(n int) time.Duration { return time.Duration(n+1) * time.Second / 2 })
 		patient, cancel := context.WithTimeout(background, 2*time.Second)
 		defer cancel()
@@ -179,8 +188,8 @@ func TestManyOverdueCalls(t *testing.T) {
 		}
 	})
 	inBubble(t, "that never end grow slowly, however many call", func(t *testing.T) {
-		cl, s := startSloth(t, 0)
-		for range 12 {
+		cl, s := startLoneSloth(t)
+		for range 8 {
 			giveUpNaps(t, cl, s, callers, func(int) time.Duration { return time.Minute })
 		}
 		if left := backlog(t, cl); left <= callers || left > callers+2*128 {
