@@ -102,6 +102,12 @@ type Env struct {
 	Tuning     Tuning // what the user asked for; a zero field leaves the choice to the device
 	Log        zerolog.Logger
 
+	// LocalCPUs has the CPUs of each process of this host, in Linux's form, as in
+	// "0-7,16", so that they can share out its adapters. This one's are at LocalRank.
+	// It may be empty.
+	LocalCPUs []string
+	LocalRank int
+
 	// HostTimeout is how long a peer's host may be unreachable before the device
 	// reports it as Failed. 0 leaves that to the system.
 	HostTimeout time.Duration

@@ -69,7 +69,7 @@ func CountPEs(asked int, opts *options.Set) (int, error) {
 
 func runAlone(opts *options.Set, pes int, fit grant.Fit, app App) sched.Result {
 	failed := func(err error) sched.Result { return sched.Result{Code: 1, Err: err} }
-	pin, err := affinity.Plan(opts, nil, pes)
+	pin, _, err := affinity.Plan(opts, nil, pes)
 	if err != nil {
 		return failed(err)
 	}

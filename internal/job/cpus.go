@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"runtime"
@@ -25,17 +26,25 @@ func fitAlone(pes int) grant.Fit {
 	return grant.Judge(limits, [][]byte{grant.Card(limits)}, 0, pes, host)
 }
 
-// fitLaunched is fitAlone for the processes of a job, which must all call it.
-func fitLaunched(s *boot.Session) (grant.Fit, error) {
+// fitLaunched is fitAlone for the processes of a job, which must all call it. In the
+// same exchange it gathers the cpus of this host's processes, by local rank.
+func fitLaunched(s *boot.Session, cpus string) (fit grant.Fit, localCPUs []string, err error) {
 	limits := slices.Concat(grant.Allocation(s.Host, false), grant.Quotas(), bindings(s.Host, s.PPN, !boot.ByCharmrun()))
 	if boot.ByCharmrun() {
 		grant.LeaveToCharmrun(limits)
 	}
-	cards, err := s.Exchange(0, grant.Card(limits))
+	cards, err := s.Exchange(0, append([]byte(cpus+"\n"), grant.Card(limits)...))
 	if err != nil {
-		return grant.Fit{}, err
+		return grant.Fit{}, nil, err
 	}
-	return grant.Judge(limits, cards, s.Rank, s.PPN, s.Host), nil
+	for rank, card := range cards {
+		theirs, rest, _ := bytes.Cut(card, []byte("\n"))
+		cards[rank] = rest
+		if s.Hosts[rank] == s.Host {
+			localCPUs = append(localCPUs, string(theirs))
+		}
+	}
+	return grant.Judge(limits, cards, s.Rank, s.PPN, s.Host), localCPUs, nil
 }
 
 // bindings returns the limit of the CPUs that the process may run on. Having more PEs is the

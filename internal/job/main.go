@@ -75,11 +75,11 @@ func runLaunched(opts *options.Set, s *boot.Session, app App) (report string, er
 	if options.AutoProvision.In(opts) { // charmrun does not hand it on
 		return "", errors.New("+auto-provision needs charmrun, or no launcher; under this one, give +ppn")
 	}
-	pin, err := affinity.Plan(opts, s, s.PPN)
+	pin, cpus, err := affinity.Plan(opts, s, s.PPN)
 	if err != nil {
 		return "", err
 	}
-	fit, err := fitLaunched(s)
+	fit, localCPUs, err := fitLaunched(s, cpus)
 	if err != nil {
 		return "", err
 	}
@@ -101,7 +101,7 @@ func runLaunched(opts *options.Set, s *boot.Session, app App) (report string, er
 	if s.Size == 1 {
 		j.Layer, cfg.Pool, err = transport.Alone(opts)
 	} else {
-		j.Layer, cfg.Pool, err = transport.Open(opts, s, app.Fingerprint, j.Log, func(err error) {
+		j.Layer, cfg.Pool, err = transport.Open(opts, s, localCPUs, app.Fingerprint, j.Log, func(err error) {
 			if _, lost := errors.AsType[*machine.PeerError](err); lost {
 				s.Lost(err.Error())
 			} else {

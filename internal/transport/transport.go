@@ -47,8 +47,8 @@ func Check(opts *options.Set) error {
 }
 
 // Open connects this process to the others of its job. The caller closes the
-// layer, then the pool.
-func Open(opts *options.Set, s *boot.Session, fingerprint uint64, log zerolog.Logger, fail func(error)) (*machine.Layer, *mempool.Pool, error) {
+// layer, then the pool. localCPUs is for [machine.Env].
+func Open(opts *options.Set, s *boot.Session, localCPUs []string, fingerprint uint64, log zerolog.Logger, fail func(error)) (*machine.Layer, *mempool.Pool, error) {
 	if err := Check(opts); err != nil {
 		return nil, nil, err
 	}
@@ -59,6 +59,7 @@ func Open(opts *options.Set, s *boot.Session, fingerprint uint64, log zerolog.Lo
 	env := machine.Env{
 		Rank: s.Rank, Size: s.Size, Secret: secret[:], ListenIP: s.ListenIP, Ports: machine.PortRange(options.PortsFor(opts, s.LocalSize)),
 		Pool: mempool.New(memory), Tuning: tuning(opts), Log: log, HostTimeout: s.HostTimeout,
+		LocalCPUs: localCPUs, LocalRank: s.LocalRank,
 	}
 	devices, unusable, err := openDevices(name, env, opts)
 	if err != nil {

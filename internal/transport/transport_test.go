@@ -66,7 +66,7 @@ func inJob(work func(*process)) {
 	if os.Getenv("HOST_EACH") != "" {
 		s.LocalRank, s.LocalSize = 0, 1
 	}
-	layer, pool, err := Open(opts, s, 0, zerolog.New(os.Stderr).Level(zerolog.WarnLevel), func(err error) { s.Lost(err.Error()) })
+	layer, pool, err := Open(opts, s, nil, 0, zerolog.New(os.Stderr).Level(zerolog.WarnLevel), func(err error) { s.Lost(err.Error()) })
 	p := &process{Session: s, layer: must(layer, err), cache: pool.NewCache()}
 	p.Port = layer.NewPort(p.cache, p)
 	work(p)

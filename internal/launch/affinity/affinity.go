@@ -14,20 +14,21 @@ import (
 // Plan returns what each of this process's pes PEs calls first, on a goroutine
 // that is locked to its thread for good. It is nil if no affinity option is
 // given. s is nil in a process started alone; otherwise Plan may call Exchange,
-// so all processes must call it at the same point.
-func Plan(opts *options.Set, s *boot.Session, pes int) (pin func(lane int) error, err error) {
+// so all processes must call it at the same point. used is like [Binding], for the
+// CPUs on which the PEs will run.
+func Plan(opts *options.Set, s *boot.Session, pes int) (pin func(lane int) error, used string, err error) {
 	pemap, err := mapText(opts)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	show := options.ShowAffinity.In(opts)
 	set := pemap != "" || options.SetAffinity.In(opts)
 	if !set && !show {
-		return nil, nil
+		return nil, Binding(), nil
 	}
 	granted, err := threadCPUs()
 	if err != nil {
-		return nil, fmt.Errorf("+setcpuaffinity, +pemap and +showcpuaffinity: %w", err)
+		return nil, "", fmt.Errorf("+setcpuaffinity, +pemap and +showcpuaffinity: %w", err)
 	}
 	firstPE, host := 0, "this host"
 	if s != nil {
@@ -41,19 +42,23 @@ func Plan(opts *options.Set, s *boot.Session, pes int) (pin func(lane int) error
 			before = s.LocalRank
 		}
 		if cpus, err = mapped(pemap, before*pes, pes); err != nil {
-			return nil, fmt.Errorf("+pemap %s: %w", pemap, err)
+			return nil, "", fmt.Errorf("+pemap %s: %w", pemap, err)
 		}
 	case set:
 		before, err := sharersBefore(s, granted)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		cpus = inTurn(coresFirst(granted, siblingRank), before*pes, pes)
 	}
 	for lane, cpu := range cpus {
 		if !slices.Contains(granted, cpu) {
-			return nil, fmt.Errorf("+pemap %s puts PE %d on CPU %d, but its process on %s was granted only %s", pemap, firstPE+lane, cpu, host, format(granted))
+			return nil, "", fmt.Errorf("+pemap %s puts PE %d on CPU %d, but its process on %s was granted only %s", pemap, firstPE+lane, cpu, host, format(granted))
 		}
+	}
+	used = format(granted)
+	if set {
+		used = format(slices.Compact(slices.Sorted(slices.Values(cpus))))
 	}
 	return func(lane int) error {
 		if set {
@@ -69,7 +74,7 @@ func Plan(opts *options.Set, s *boot.Session, pes int) (pin func(lane int) error
 			fmt.Fprintf(os.Stderr, "PE %d on %s: CPUs %s\n", firstPE+lane, host, format(now))
 		}
 		return err
-	}, nil
+	}, used, nil
 }
 
 // inTurn returns the CPUs of n PEs, after others have taken theirs. The list starts again at its end.

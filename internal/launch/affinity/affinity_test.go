@@ -124,14 +124,20 @@ func TestPinsWithinTheGrant(t *testing.T) {
 	if err != nil {
 		t.Skip(err)
 	}
+	var used string
 	plan := func(args ...string) (func(int) error, error) {
 		opts, _, _ := options.Parse(args)
-		return Plan(opts, nil, 2)
+		pin, cpus, err := Plan(opts, nil, 2)
+		used = cpus
+		return pin, err
 	}
-	if pin, err := plan(); pin != nil || err != nil {
-		t.Errorf("a plan without options: %v", err)
+	if pin, err := plan(); pin != nil || used != format(all) || err != nil {
+		t.Errorf("a plan without options uses %s: %v", used, err)
 	}
 	last := all[len(all)-1]
+	if _, err := plan("+pemap", fmt.Sprint(last)); used != fmt.Sprint(last) {
+		t.Errorf("a plan for CPU %d uses %s: %v", last, used, err)
+	}
 	for _, args := range [][]string{{"+pemap", fmt.Sprint(all[0], ",", last)}, {"+setcpuaffinity"}} {
 		pin, err := plan(args...) // the second time, the first has narrowed the grant
 		if err != nil {

@@ -63,7 +63,7 @@ func act(s *boot.Session, opts *options.Set, mode string, args []string) error {
 		}
 		fmt.Print("unfinished")
 	case "pin":
-		pin, err := affinity.Plan(opts, s, s.PPN)
+		pin, _, err := affinity.Plan(opts, s, s.PPN)
 		if err != nil {
 			return err
 		}
