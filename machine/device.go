@@ -32,7 +32,8 @@ type Device interface {
 	// It is called at most once for a peer, which may be doing the same.
 	Connect(peer int)
 	// Register prepares memory for use in a [Work]. If the limit on locked memory
-	// is in the way, the error wraps [syscall.ENOMEM].
+	// is in the way, the error wraps [syscall.ENOMEM]. Memory that peers may write but
+	// not read is a ring: what CanSignal and CanPoll say of order need hold only there.
 	mempool.Registrar
 	// Post starts work, or holds it until Flush. It keeps no pointer to w, and
 	// reports no event.

@@ -18,6 +18,15 @@ func init() {
 			TrafficClass:   options.VerbsTrafficClass.In(opts),
 			AckTimeout:     options.VerbsAckTimeout.In(opts),
 			ConnectTimeout: options.VerbsConnect.In(opts),
+			PKey:           options.VerbsPKey.In(opts),
+			Stripe:         options.VerbsStripe.In(opts),
+			StrictOrder:    options.VerbsStrictOrder.In(opts),
+		}
+		if options.VerbsTrafficClass.Given(opts) && cfg.TrafficClass == 0 {
+			cfg.TrafficClass = -1
+		}
+		if options.VerbsQueuePairs.Given(opts) {
+			cfg.QueuePairs = options.VerbsQueuePairs.In(opts)
 		}
 		if options.VerbsGIDIndex.Given(opts) {
 			cfg.GIDIndex = new(options.VerbsGIDIndex.In(opts))

@@ -67,7 +67,7 @@ func TestCosts(t *testing.T) {
 		{"packet", 4000, noRing, false, cost{2.3, 1, 1}},
 		{"two packets", 16000, noRing, false, cost{3.5, 2, 2}},
 		{"read rendezvous", 64 << 10, noRing, false, cost{6.6, 3, 0}},
-		{"write rendezvous", 64 << 10, machine.Tuning{RingPeers: -1, WriteRendezvous: true}, false, cost{8.8, 4, 0}},
+		{"write rendezvous", 64 << 10, machine.Tuning{RingPeers: -1, WriteRendezvous: true}, false, cost{8.8, 5, 0}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			trace := tracer{touched: new(sync.Map)}

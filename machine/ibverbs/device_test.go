@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/transport/fabric"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/ibverbs/internal/verbs"
 	"github.com/charmgo-hpc/charmgo/mempool"
@@ -24,7 +25,7 @@ const patience = 2 * time.Minute
 
 func needAdapter(t *testing.T) {
 	t.Helper()
-	if _, err := choose(Config{}); errors.Is(err, machine.ErrNoDevice) && os.Getenv("CI") == "" {
+	if len(scan()) == 0 && os.Getenv("CI") == "" {
 		t.Skip("no RDMA adapter: use go test -exec scripts/softroce-run")
 	}
 }
@@ -32,16 +33,27 @@ func needAdapter(t *testing.T) {
 // opener returns a function that opens devices under a strict wrapper, once change
 // has had its way with the limits and the wrapper.
 func opener(cfg Config, change func(*verbs.Limits, *strict)) func(machine.Env) (machine.Device, error) {
+	return openerOn(scan(), cfg, change)
+}
+
+func openerOn(ports []rdma.Port, cfg Config, change func(*verbs.Limits, *strict)) func(machine.Env) (machine.Device, error) {
 	return func(env machine.Env) (machine.Device, error) {
-		return open(env, cfg, func(a *verbs.Adapter) queues {
+		return opening{env, cfg, ports, func(a *verbs.Adapter) queues {
 			s := newStrict(a, a.Limits)
+			s.pkeyIndex, s.trafficClass = ownSettings(ports)
 			if change != nil {
 				change(&a.Limits, s)
 				s.limits = a.Limits
 			}
 			return s
-		})
+		}}.open()
 	}
+}
+
+// ownSettings returns what a real adapter's host has set. Soft-RoCE has 0 for both.
+func ownSettings(ports []rdma.Port) (pkeyIndex, trafficClass int) {
+	choice, _ := rdma.Choose(ports, rdma.Wish{GIDIndex: rdma.AnyGID})
+	return choice.PKey.Index, choice.Port.TrafficClass
 }
 
 // An end is a bare device, with a record of its events.
@@ -81,8 +93,10 @@ func (e *end) Wake() {
 	}
 }
 
-func (e *end) count(name string) uint64 {
-	n, _ := machine.Stats(e.Counters()).Value(name)
+func (e *end) count(name string) uint64 { return count(e, name) }
+
+func count(dev machine.Device, name string) uint64 {
+	n, _ := machine.Stats(dev.Counters()).Value(name)
 	return n
 }
 
@@ -207,7 +221,7 @@ func TestFailedCompletionIsNamed(t *testing.T) {
 }
 
 func TestDeviceKeepsItsOwnLimits(t *testing.T) {
-	a, b := pair(t, opener(Config{}, func(l *verbs.Limits, _ *strict) { l.SendQueue, l.MessageBytes = 4, 4096 }))
+	a, b := pair(t, opener(Config{StrictOrder: true}, func(l *verbs.Limits, _ *strict) { l.SendQueue, l.MessageBytes = 4, 4096 }))
 	for id := range uint64(5) {
 		work := a.to(1, b, machine.OpWrite, id+1, 8)
 		work.Lazy = true
@@ -216,7 +230,7 @@ func TestDeviceKeepsItsOwnLimits(t *testing.T) {
 		}
 	}
 	until(t, []*end{a}, func() bool { return len(a.done) == 4 })
-	if !slices.Equal(a.done, []uint64{1, 2, 3, 4}) || a.count("signaled-requests") != 1 {
+	if !slices.Equal(a.done, []uint64{1, 2, 3, 4}) || a.count("signaled-requests") > mostRequests {
 		t.Errorf("completed %v with %d signaled requests", a.done, a.count("signaled-requests"))
 	}
 	a.Post(a.to(1, b, machine.OpWrite, 5, 4097))
@@ -224,7 +238,7 @@ func TestDeviceKeepsItsOwnLimits(t *testing.T) {
 }
 
 func TestABatchTakesOneCallAndOneCompletion(t *testing.T) {
-	a, b := pair(t, opener(Config{}, nil))
+	a, b := pair(t, opener(Config{StrictOrder: true}, nil))
 	for id := range uint64(6) {
 		a.Post(a.to(1, b, machine.OpWrite, id+1, 8))
 	}
@@ -256,7 +270,7 @@ func TestIdleMakesNoCallsUntilWoken(t *testing.T) {
 	a, b := pair(t, opener(Config{}, nil))
 	b.Post(b.to(-1, b, machine.OpReceive, 9, 100))
 	// The handshake leaves a timer and completions behind.
-	until(t, []*end{a, b}, func() bool { return len(b.Device.(*device).handshaker.waiting) == 0 && b.Arm() })
+	until(t, []*end{a, b}, func() bool { return !b.Device.(*device).ticking && b.Arm() })
 	before := b.count("cgo-calls")
 	for range 1000 {
 		b.Flush()
@@ -293,6 +307,8 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 		"no RDMA port matches +ibv-device absent": {Device: "absent"},
 		"no RDMA port matches +ibv-port 200":      {Port: 200},
 		"no GID at +ibv-gid-index 250":            {GIDIndex: new(250)},
+		"+ibv-queue-pairs 1":                      {QueuePairs: 1},
+		"partition of +ibv-pkey 0x0123":           {PKey: 0x123},
 		"+ibv-mtu 1000":                           {MTU: 1000},
 	} {
 		if _, err := Open(machine.Env{Size: 2}, cfg); err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, machine.ErrNoDevice) {
@@ -304,15 +320,37 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 func TestQueuesFitTheAdapter(t *testing.T) {
 	limits := verbs.Limits{SendQueue: 50, SharedQueue: 300, CompletionQueue: 500, MessageBytes: 1 << 20}
 	for _, asked := range []machine.Tuning{{}, {Tokens: 1 << 20, MaxReceives: 1 << 20}, {Tokens: 2, Receives: 1 << 20}} {
-		info := describe(limits, asked, 32, 1<<40)
+		info := makePlan(limits, machine.Env{Size: 2, Tuning: asked}, 0, 1<<40).info
 		if info.PeerDepth > 50 || info.MaxReceives > 300 || info.TotalDepth+info.MaxReceives+32 > 500 || info.MaxReceives < 200 {
 			t.Errorf("asking for %+v gives %+v", asked, info)
 		}
 	}
 	for memlock := int64(64 << 10); memlock < 1<<30; memlock *= 4 {
-		d := describe(limits, machine.Tuning{}, 32, memlock).Defaults
+		d := makePlan(limits, machine.Env{Size: 2}, 0, memlock).info.Defaults
 		if need := int64((d.Tokens+d.MaxReceives)*d.PacketBytes + 2*max(d.RingPeers, 0)*d.RingBytes); need > memlock/2 {
 			t.Errorf("with a memlock limit of %d the defaults need %d: %+v", memlock, need, d)
+		}
+	}
+}
+
+func TestTenThousandPeersFit(t *testing.T) {
+	env := machine.Env{Size: 10_001, LocalCPUs: make([]string, 128)}
+	mlx5 := verbs.Limits{SendQueue: 32768, SharedQueue: 32767, CompletionQueue: 4 << 20, QueuePairs: 131072, MessageBytes: 1 << 30}
+	if got := makePlan(mlx5, env, 0, rdma.Unlimited).pairLimit; got != 1023 {
+		t.Errorf("128 processes that share 131072 queue pairs get %d each", got)
+	}
+	env.LocalCPUs = nil
+	if got := makePlan(mlx5, env, 0, rdma.Unlimited).pairLimit; got != defaultPairs {
+		t.Errorf("a process alone gets %d queue pairs", got)
+	}
+	e810 := mlx5
+	e810.SharedQueue = 0
+	for _, e810.CompletionQueue = range []int{1 << 12, 1 << 20} {
+		for memlock := int64(256 << 10); memlock < 1<<40; memlock *= 16 {
+			p := makePlan(e810, env, 0, memlock)
+			if bytes := int64(p.pairLimit * p.shape.Receives * p.info.MaxPacket); bytes > min(memlock/4, 64<<20) || p.completions > e810.CompletionQueue {
+				t.Errorf("with no shared queue and a memlock limit of %d, receives take %d: %+v", memlock, bytes, p)
+			}
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -20,6 +19,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/chare"
 	"github.com/charmgo-hpc/charmgo/internal/harness/jobtest"
 	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
+	"github.com/charmgo-hpc/charmgo/machine/ibverbs"
 )
 
 func TestMain(m *testing.M) {
@@ -100,23 +100,11 @@ func flood(c *chare.Ctx) error {
 	return nil
 }
 
-// needGuest guards tests that change devices and limits, or know rxe0.
-func needGuest(t *testing.T) {
-	t.Helper()
-	if os.Getenv("SOFTROCE_GUEST") != "" {
-		return
-	}
-	if os.Getenv("CI") != "" {
-		t.Fatal("not in the Soft-RoCE guest")
-	}
-	t.Skip("use go test -exec scripts/softroce-run")
-}
-
 // start runs the flood. Each process is started by the shell command wrapper, if
 // there is one.
 func start(t *testing.T, args, wrapper string) *jobtest.Running {
 	t.Helper()
-	needGuest(t)
+	ibverbs.NeedGuest(t)
 	job := jobtest.Job{Program: "flood", Args: strings.Fields(args)}
 	if wrapper != "" {
 		script := filepath.Join(t.TempDir(), "wrapper")
@@ -160,6 +148,31 @@ func TestStarvedFloodUsesEveryProtocol(t *testing.T) {
 	}
 }
 
+func TestFewQueuePairsLoseNothing(t *testing.T) {
+	r := finished(t, start(t, "8 +p5 +transport ibverbs +ibv-queue-pairs 2 +ring-after 2 +checksum +stats", ""))
+	if stat(r, "ibverbs", "queue-pairs") != 5*2 || stat(r, "ibverbs", "queue-pairs-reopened") == 0 || stat(r, "ring", "received") == 0 {
+		t.Errorf("want 2 queue pairs a process, opened again, and rings across them: %v", r)
+	}
+}
+
+func TestProcessesShareOutTheAdapters(t *testing.T) {
+	ibverbs.JoinedAdapters(t)
+	r := finished(t, start(t, "3 +p3 +transport ibverbs +log-level debug", ""))
+	for adapter, want := range map[string]int{"near0": 2, "near1": 1} {
+		if got := len(regexp.MustCompile(`opened ibverbs.*`+adapter+` port`).FindAllString(r.Stderr, -1)); got != want {
+			t.Errorf("%d processes use %s, want %d: %v", got, adapter, want, r)
+		}
+	}
+}
+
+func TestAJobStripes(t *testing.T) {
+	ibverbs.SpareAdapter(t)("up")
+	r := finished(t, start(t, "3 +p2 +transport ibverbs +ibv-stripe +checksum +stats", ""))
+	if stat(r, "ibverbs", "queue-pairs") != 2*2 {
+		t.Errorf("want a connection on each adapter: %v", r)
+	}
+}
+
 // apart gives a process a host name of its own, so that shm does not reach it.
 const apart = `exec unshare --uts sh -c 'hostname host$$ && exec "$@"' sh`
 
@@ -180,21 +193,8 @@ func TestNoDevice(t *testing.T) {
 	}
 }
 
-// spareAdapter adds the adapter rxe9, and returns a function that sets its link up or down.
-func spareAdapter(t *testing.T) (setLink func(state string)) {
-	needGuest(t)
-	sh := func(script string) {
-		if out, err := exec.Command("sh", "-ec", "PATH=$PATH:/usr/sbin:/sbin; "+script).CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v: %s", script, err, out)
-		}
-	}
-	sh("ip link add spare type dummy; ip addr add 198.51.100.1/24 dev spare; rdma link add rxe9 type rxe netdev spare")
-	t.Cleanup(func() { sh("rdma link delete rxe9; ip link delete spare") })
-	return func(state string) { sh("ip link set spare " + state) }
-}
-
 func TestPortDown(t *testing.T) {
-	spareAdapter(t)
+	ibverbs.SpareAdapter(t)
 	start(t, "1 +p2 +transport ibverbs +ibv-device rxe9", "").Wait().Fails(t, "rxe9 port 1 is down", "bring its network interface up")
 	r := finished(t, start(t, "1 +p3 +ibv-device rxe9 +stats", apart))
 	if !strings.Contains(r.Stderr, "tcp:") || strings.Count(r.Stderr, "falling back to TCP") != 1 || !strings.Contains(r.Stderr, "rxe9 port 1 is down") {
@@ -205,7 +205,7 @@ func TestPortDown(t *testing.T) {
 const forever = "1000000000"
 
 func TestLinkLossEndsTheJob(t *testing.T) {
-	setLink := spareAdapter(t)
+	setLink := ibverbs.SpareAdapter(t)
 	setLink("up")
 	job := start(t, forever+" +p2 +transport ibverbs +ibv-device rxe9 +ibv-timeout 16", "")
 	job.Await(2, "^running")

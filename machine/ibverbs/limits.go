@@ -15,19 +15,27 @@ import (
 )
 
 const (
-	// wantedInlineBytes fills a 256-byte mlx5 work request. No call reports an
-	// adapter's limit, so less is asked for if it is refused.
-	wantedInlineBytes = 220
-	maxPeerDepth      = 128 // a send queue costs memory for every peer
+	wantedInlineBytes = 220  // fills a 256-byte mlx5 work request
+	defaultPairs      = 2048 // 128 MiB of send queues on mlx5
+	fewestReceives    = 4    // for a peer, where they are not shared
+	maxPeerDepth      = 128  // a send queue costs memory for every peer
 	maxReads          = 16
 	maxPacketBytes    = 64 << 10
 	refillBatch       = 16
 	longestRun        = 16 // the most inline requests that share one completion; see hold
 )
 
-// describe fits the queues to the adapter's limits, and the defaults to a memlock
-// limit. reserved is the part of the completion queue that the handshake needs.
-func describe(limits verbs.Limits, asked machine.Tuning, reserved int, memlock int64) machine.Info {
+// A plan has the sizes of a device's queues.
+type plan struct {
+	info        machine.Info
+	shape       verbs.Shape // to ask of the next queue pair
+	pairLimit   int
+	completions int
+}
+
+// makePlan fits the queues to the adapter's limits, and the defaults to a memlock limit.
+func makePlan(limits verbs.Limits, env machine.Env, askedPairs int, memlock int64) plan {
+	asked := env.Tuning
 	defaults := machine.Tuning{
 		PacketBytes:     8 << 10, // a whole bin of the pool, and two full frames
 		RendezvousBytes: 16 << 10,
@@ -42,22 +50,39 @@ func describe(limits verbs.Limits, asked machine.Tuning, reserved int, memlock i
 	}
 	shrink(&defaults, asked.PacketBytes, memlock)
 
-	room := limits.CompletionQueue - reserved
-	tokens := max(min(cmp.Or(asked.Tokens, defaults.Tokens), room/2), 2)
-	receives := cmp.Or(asked.MaxReceives, max(asked.Receives, defaults.MaxReceives))
-	return machine.Info{
-		Name:        "ibverbs",
-		MaxPacket:   min(limits.MessageBytes, maxPacketBytes),
-		MaxTransfer: min(limits.MessageBytes, 1<<30),
-		PeerDepth:   min(tokens, limits.SendQueue, maxPeerDepth),
-		TotalDepth:  tokens,
-		MaxReceives: min(receives, limits.SharedQueue, room-tokens),
-		Registers:   true,
-		Pins:        true,
-		Defaults:    defaults,
-		SendCost:    150 * time.Nanosecond,
-		PollCost:    50 * time.Nanosecond,
+	hellos := 2 * helloSlots(env.Size)
+	room := limits.CompletionQueue - hellos
+	tokens := max(min(cmp.Or(asked.Tokens, defaults.Tokens), room/2), mostRequests)
+	receives := min(cmp.Or(asked.MaxReceives, max(asked.Receives, defaults.MaxReceives)), room-tokens)
+	p := plan{
+		info: machine.Info{
+			Name:        "ibverbs",
+			MaxPacket:   min(limits.MessageBytes, maxPacketBytes),
+			MaxTransfer: min(limits.MessageBytes, 1<<30),
+			PeerDepth:   min(tokens, limits.SendQueue, maxPeerDepth),
+			TotalDepth:  tokens,
+			MaxReceives: min(receives, limits.SharedQueue),
+			Registers:   true,
+			Pins:        true,
+			Defaults:    defaults,
+			SendCost:    150 * time.Nanosecond,
+			PollCost:    50 * time.Nanosecond,
+		},
+		// The host's processes share the adapter's queue pairs, and each needs one for hellos.
+		pairLimit: max(min(cmp.Or(askedPairs, defaultPairs), limits.QueuePairs/max(len(env.LocalCPUs), 1)-1), 2),
 	}
+	p.shape = verbs.Shape{Sends: p.info.PeerDepth, InlineBytes: wantedInlineBytes}
+	p.completions = hellos + tokens + p.info.MaxReceives
+	if limits.SharedQueue == 0 {
+		// The receives are divided among the queue pairs, and limit their number.
+		lockable := max(receives, defaults.MaxReceives)
+		p.pairLimit = max(min(p.pairLimit, cmp.Or(askedPairs, lockable/fewestReceives), (room-tokens)/fewestReceives), 2)
+		peers := min(p.pairLimit, max(env.Size-1, 1))
+		p.shape.Receives = min(max(receives/peers, fewestReceives), maxPeerDepth, limits.SendQueue)
+		p.completions += peers * p.shape.Receives
+		p.info.MaxPacket = min(p.info.MaxPacket, max(cmp.Or(asked.PacketBytes, defaults.PacketBytes), machine.MinPacket))
+	}
+	return p
 }
 
 // shrink gives receive buffers a quarter of the memlock limit, and send buffers

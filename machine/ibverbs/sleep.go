@@ -35,7 +35,7 @@ func (d *device) Arm() bool {
 	switch {
 	case d.broken:
 		return true
-	case d.taken > 0 || d.handshaker.due.Load():
+	case d.taken > 0 || d.tickDue.Load() || d.board.Due():
 		return false
 	case !d.armed.Swap(true):
 		d.counts.cgoCalls++
@@ -80,14 +80,14 @@ func (d *device) report(event verbs.Event) bool {
 		peer := -1
 		d.byQPNWrites.Lock()
 		if c := d.byQPN[event.QPN]; c != nil {
-			peer = c.peer
+			peer = c.Rank
 		}
 		d.byQPNWrites.Unlock()
-		d.events.Failed(peer, fmt.Errorf("%s: asynchronous event: %s", d.port, event.Text))
+		d.events.Failed(peer, fmt.Errorf("%s: asynchronous event: %s", d.choice.Port, event.Text))
 		return false
 	case verbs.Warning:
 		log = d.env.Log.Warn()
 	}
-	log.Stringer("port", d.port).Str("event", event.Text).Msg("asynchronous verbs event")
+	log.Stringer("port", d.choice.Port).Str("event", event.Text).Msg("asynchronous verbs event")
 	return true
 }

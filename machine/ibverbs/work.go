@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/charmgo-hpc/charmgo/internal/transport/fabric"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/ibverbs/internal/verbs"
 )
@@ -23,9 +24,12 @@ func (d *device) Post(w *machine.Work) machine.Status {
 
 	c := d.conns[w.Peer]
 	switch {
-	case c != nil && c.lost:
+	case c == nil:
+		return machine.Busy
+	case c.Lost:
 		return machine.Pending
-	case c == nil || !c.handshake.Established || c.outstanding() == len(c.ids) || d.outstanding == d.info.TotalDepth:
+	case c.Mine.Phase != rdma.Established:
+		d.want(c)
 		return machine.Busy
 	}
 	r, err := d.request(c, w)
@@ -33,17 +37,52 @@ func (d *device) Post(w *machine.Work) machine.Status {
 		d.lose(c, err)
 		return machine.Pending
 	}
-	c.ids[c.next%uint64(len(c.ids))] = w.ID
-	c.next++
-	d.outstanding++
+	// An adapter acknowledges a write before it has reached memory. With relaxed ordering,
+	// or from another adapter, a later write could get there first. A read cannot.
+	readBack := w.Op == machine.OpWrite && (relaxed(w.Key) || d.role == extra)
+	switch room := d.room(c); {
+	case room == 0 || readBack && room < mostRequests:
+		return machine.Busy
+	case readBack:
+		d.enqueue(c, r, 0, true)
+		r = verbs.Request{
+			Opcode: verbs.Read, Remote: r.Remote + uint64(r.Length) - 1, RKey: r.RKey,
+			Addr: d.handshaker.scratch(), Length: 1, LKey: d.handshaker.lkey,
+		}
+	case r.Opcode == verbs.Send || r.Opcode == verbs.WriteImmediate:
+		c.Mine.Sent++
+	}
 	// Lazy work that fills a queue needs a completion too, since no later work
 	// could be posted to bring one.
-	if !w.Lazy || c.outstanding() == len(c.ids) || d.outstanding == d.info.TotalDepth {
+	d.enqueue(c, r, w.ID, w.Lazy && d.room(c) > mostRequests)
+	d.board.Touch(&c.Peer)
+	return machine.Pending
+}
+
+// mostRequests is the number that one work may take.
+const mostRequests = 2
+
+// room counts the requests that c may still post.
+func (d *device) room(c *conn) int {
+	return min(len(c.ids)-c.outstanding(), d.info.TotalDepth-d.outstanding)
+}
+
+// enqueue makes r the next request of c. Its completion is that of the work id, unless that is 0.
+func (d *device) enqueue(c *conn, r verbs.Request, id uint64, lazy bool) {
+	r.QP = c.qp.Handle()
+	r.ID = c.next
+	c.ids[c.next%uint64(len(c.ids))] = id
+	c.next++
+	c.lazyTail = lazy
+	d.outstanding++
+	if r.Flags&verbs.Inline != 0 {
+		d.counts.inline++
+	}
+	if !lazy {
 		r.Flags |= verbs.Signaled
 		d.counts.signaled++
 	}
 	d.hold(r)
-	return machine.Pending
 }
 
 // hold keeps r for Flush. Of a run of inline requests that start together, which
@@ -61,14 +100,13 @@ func (d *device) hold(r verbs.Request) {
 
 func (d *device) request(c *conn, w *machine.Work) (verbs.Request, error) {
 	r := verbs.Request{
-		QP: c.qp.Handle(), ID: c.next, Remote: w.Addr,
-		Addr: fabric.Address(w.Data), Length: uint32(len(w.Data)), LKey: uint32(w.Local),
+		Remote: w.Addr, Addr: fabric.Address(w.Data), Length: uint32(len(w.Data)), LKey: uint32(w.Local),
 	}
 	if len(w.Data) > d.info.MaxTransfer {
 		return r, fmt.Errorf("a transfer of %d bytes is above the port's limit of %d", len(w.Data), d.info.MaxTransfer)
 	}
 	if w.Op != machine.OpSend {
-		if len(w.Key) != 4 {
+		if len(w.Key) == 0 || len(w.Key)%keyBytes != 0 {
 			return r, fmt.Errorf("a remote key of %d bytes is not one of verbs", len(w.Key))
 		}
 		r.RKey = binary.LittleEndian.Uint32(w.Key)
@@ -98,7 +136,6 @@ func (d *device) request(c *conn, w *machine.Work) (verbs.Request, error) {
 	}
 	if outbound && len(w.Data) <= c.qp.InlineBytes {
 		r.Flags = verbs.Inline
-		d.counts.inline++
 	}
 	return r, nil
 }
@@ -108,8 +145,8 @@ func (d *device) Flush() {
 		return
 	}
 	// Receives are posted by the next poll, which saves a cgo call, unless more are
-	// waiting here than the adapter has.
-	if len(d.refill) > d.posted {
+	// waiting here than the shared queue has.
+	if len(d.refill) > d.posted && d.shape.Receives == 0 {
 		d.refillAndPoll(nil)
 	}
 	if len(d.held) == 0 {
@@ -131,7 +168,9 @@ func (d *device) refillAndPoll(out []verbs.Completion) int {
 		refill = d.refill
 		d.refill = d.refill[:0]
 	}
-	d.posted += len(refill)
+	if d.shape.Receives == 0 { // otherwise posted stays 0, and no receive is held back
+		d.posted += len(refill)
+	}
 	d.counts.receives += uint64(len(refill))
 	d.counts.cgoCalls++
 	n, err := d.queues.Poll(refill, out)
@@ -148,9 +187,19 @@ func (d *device) Poll() bool {
 	if d.broken {
 		return false
 	}
-	if d.handshaker.due.Load() {
-		d.repeatHellos()
+	if d.tickDue.Load() {
+		d.tickDue.Store(false)
+		d.ticking = false
+		d.board.Tick()
 	}
+	busy := d.reportCompletions()
+	if d.board.Due() && !d.broken {
+		busy = d.tend() || busy
+	}
+	return busy
+}
+
+func (d *device) reportCompletions() (found bool) {
 	if d.quiet && d.armed.Load() {
 		return false // nothing can have arrived without a notice
 	}
@@ -174,21 +223,40 @@ func (d *device) complete(wc *verbs.Completion) {
 	}
 	c := d.byQPN[wc.QPN]
 	switch err := wc.Err(); {
+	case c == nil && wc.Flushed(): // some drivers report the receives of a destroyed queue pair
+		return
 	case c == nil:
 		d.fail(fmt.Errorf("a completion of status %d for queue pair %d, which is not ours", wc.Status, wc.QPN))
+		return
 	case err != nil:
 		d.lose(c, err)
-	case !wc.Received():
+	case wc.Received():
+		d.completeReceive(c, wc)
+	default:
 		// A send queue completes in order, so this stands for the lazy work before it.
 		for ; c.done != wc.ID+1; c.done++ {
 			d.outstanding--
-			d.events.Done(c.ids[c.done%uint64(len(c.ids))])
+			if id := c.ids[c.done%uint64(len(c.ids))]; id != 0 {
+				d.events.Done(id)
+			}
 		}
+	}
+	if c.Mine.Phase >= rdma.Closing {
+		d.board.Changed(&c.Peer)
+	}
+}
+
+func (d *device) completeReceive(c *conn, wc *verbs.Completion) {
+	c.Received++
+	d.board.Touch(&c.Peer)
+	switch {
+	case c.inbox != nil:
+		d.completeInInbox(c, wc)
 	case wc.Written():
 		d.posted--
-		d.events.Signaled(wc.ID, c.peer)
+		d.events.Signaled(wc.ID, c.Rank)
 	default:
 		d.posted--
-		d.events.Filled(wc.ID, c.peer, int(wc.Length))
+		d.events.Filled(wc.ID, c.Rank, int(wc.Length))
 	}
 }

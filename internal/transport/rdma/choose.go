@@ -15,26 +15,67 @@ var ErrNoDevice = errors.New("this host has no RDMA adapter: load the adapter's 
 // AnyGID as Wish.GIDIndex leaves the choice of GID to Choose.
 const AnyGID = -1
 
-// Wish narrows the choice of port and GID.
+// Wish narrows the choice of port, GID and partition.
 type Wish struct {
-	Device   string // "" for any
+	Device   string // "" for any; several are separated by commas
 	Port     int    // 0 for any
 	GIDIndex int
+	PKey     int // 0 for any
 }
 
-// Choice is a usable port and the GID to use on it.
+// Choice is a usable port, with the GID and the partition to use on it.
 type Choice struct {
 	Port Port
 	GID  GID
+	PKey PKey
 }
 
-// Choose picks among the usable ports that wish allows: InfiniBand before RoCE,
-// then the fastest, then the first by name, so that like hosts choose alike. If
-// there is none, the error says what is wrong with each port.
+// Choose returns the first of the [Candidates].
 func Choose(ports []Port, wish Wish) (Choice, error) {
-	if len(ports) == 0 {
-		return Choice{}, ErrNoDevice
+	choices, err := Candidates(ports, wish)
+	if err != nil {
+		return Choice{}, err
 	}
+	return choices[0], nil
+}
+
+// Candidates returns one port of each adapter that a host's processes may use: of those
+// that wish names, in its order, or else the best and all that are like it.
+func Candidates(ports []Port, wish Wish) ([]Choice, error) {
+	if len(ports) == 0 {
+		return nil, ErrNoDevice
+	}
+	var choices []Choice
+	for name := range strings.SplitSeq(wish.Device, ",") {
+		one := wish
+		one.Device = strings.TrimSpace(name)
+		if one.Device == "" && wish.Device != "" {
+			return nil, fmt.Errorf("+ibv-device %q: want names with a comma between, as in mlx5_0,mlx5_1", wish.Device)
+		}
+		usable, err := rankPorts(ports, one)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range usable {
+			taken := slices.ContainsFunc(choices, func(other Choice) bool { return other.Port.Device == c.Port.Device })
+			if !taken && c.like(usable[0]) {
+				choices = append(choices, c)
+			}
+		}
+	}
+	return choices, nil
+}
+
+// like reports whether c could stand in for other, if the network joins them.
+func (c Choice) like(other Choice) bool {
+	return c.Port.Link == other.Port.Link && c.Port.Gbps == other.Port.Gbps &&
+		c.GID.rank() == other.GID.rank() && c.PKey.Value == other.PKey.Value
+}
+
+// rankPorts sorts the usable ports that wish allows: InfiniBand before RoCE, then the
+// fastest, then by name, so that like hosts choose alike. If there is none, the error
+// says what is wrong with each port.
+func rankPorts(ports []Port, wish Wish) ([]Choice, error) {
 	var usable []Choice
 	var all, faults []string
 	for _, p := range ports {
@@ -43,25 +84,30 @@ func Choose(ports []Port, wish Wish) (Choice, error) {
 			continue
 		}
 		gid, err := p.Usable(wish.GIDIndex)
+		var pkey PKey
+		if err == nil {
+			pkey, err = p.partition(wish.PKey)
+		}
 		if err != nil {
 			faults = append(faults, err.Error())
 			continue
 		}
-		usable = append(usable, Choice{p, gid})
+		usable = append(usable, Choice{p, gid, pkey})
 	}
 	switch {
 	case len(usable) > 0:
-		return slices.MinFunc(usable, func(a, b Choice) int {
+		slices.SortFunc(usable, func(a, b Choice) int {
 			return cmp.Or(
 				cmp.Compare(a.Port.Link, b.Port.Link),
 				cmp.Compare(b.Port.Gbps, a.Port.Gbps),
 				cmp.Compare(a.Port.Device, b.Port.Device),
 				cmp.Compare(a.Port.Number, b.Port.Number))
-		}), nil
+		})
+		return usable, nil
 	case len(faults) > 0:
-		return Choice{}, errors.New(strings.Join(faults, "; "))
+		return nil, errors.New(strings.Join(faults, "; "))
 	}
-	return Choice{}, fmt.Errorf("no RDMA port matches %s; this host has %s", wish.options(), strings.Join(all, ", "))
+	return nil, fmt.Errorf("no RDMA port matches %s; this host has %s", wish.options(), strings.Join(all, ", "))
 }
 
 func (w Wish) options() string {

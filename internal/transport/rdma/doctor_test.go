@@ -24,7 +24,7 @@ func TestDiagnose(t *testing.T) {
 			"between hosts: ibverbs on rxe0 port 1, GID 5 192.0.2.1",
 		}},
 		"no adapter":    {nil, free, 64 << 10, true, 1, []string{"RDMA ports: none", "between hosts: tcp", "ib_uverbs"}},
-		"a missing one": {nil, Wish{"mlx5_0", 0, AnyGID}, Unlimited, false, 1, []string{"no RDMA adapter"}},
+		"a missing one": {nil, Wish{Device: "mlx5_0", GIDIndex: AnyGID}, Unlimited, false, 1, []string{"no RDMA adapter"}},
 		"port down":     {[]Port{down}, free, Unlimited, false, 1, []string{"LID 7", "between hosts: tcp", "check the cable"}},
 		"low memlock":   {[]Port{roce("rxe0", 25)}, free, 64 << 10, true, 1, []string{"memlock limit: 64 KiB", "ulimit -l unlimited"}},
 	} {

@@ -1,23 +1,49 @@
 package rdma
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
 )
 
+// A Phase is how far one side of a connection has come. A side goes through them in
+// order, and then is Closed again, in the next epoch. Neither side leads, so it does
+// not matter who starts to open or to close, or whether both do.
+type Phase uint8
+
+// The phases.
+const (
+	Closed      Phase = iota // it has no queue pair
+	Opening                  // it has one
+	Ready                    // that can receive
+	Established              // and so can the peer's: it may send
+	Closing                  // it posts no more
+	Drained                  // all that it posted has completed
+)
+
+// settled reports whether a side in this phase waits for no word from its peer.
+func (p Phase) settled() bool { return p == Closed || p == Established }
+
 // Hello is the one message of the handshake. It travels in unreliable datagrams,
 // so it carries its sender's whole state, and may be lost, repeated or reordered.
 type Hello struct {
 	From     uint32 // the sender's rank
-	QPN, PSN uint32 // the sender's queue pair for the receiver
-	Ready    bool   // that queue pair can receive
-	InOrder  bool   // if Ready: the bytes of a write to it land in order of address
-	Waiting  bool   // the sender has not heard Ready, and wants an answer
+	Epoch    uint32 // the queue pairs that it has closed to the receiver
+	Phase    Phase
+	QPN, PSN uint32 // its queue pair for the receiver
+	InOrder  bool   // from Ready on: the bytes of a write to that land in order of address
+	Sent     uint64 // its requests that use up a receive, in all epochs
+	Asks     bool   // it wants an answer
+}
+
+// after reports whether h tells of a later state than old.
+func (h Hello) after(old Hello) bool {
+	return cmp.Or(cmp.Compare(h.Epoch, old.Epoch), cmp.Compare(h.Phase, old.Phase)) > 0
 }
 
 const (
-	helloBody = 15
+	helloBody = 27
 	// HelloSize is the length of a sealed Hello.
 	HelloSize = helloBody + sha256.Size
 )
@@ -44,25 +70,4 @@ func proof(secret []byte, to Address, body []byte) []byte {
 	mac.Write(to.Nonce[:])
 	mac.Write(body)
 	return mac.Sum(nil)
-}
-
-// Handshake is one side of a connection. Neither side leads, so it does not
-// matter who starts, or whether both do. Each repeats its Hello until Established.
-type Handshake struct {
-	Ready       bool // our queue pair can receive
-	Established bool // and so can the peer's: we may send
-}
-
-// Receive takes in a Hello. If connect is true the caller moves its queue pair to
-// RTS; then, if answer is true, it sends its own Hello.
-func (s *Handshake) Receive(h Hello) (connect, answer bool) {
-	connect = !s.Ready
-	s.Ready = true
-	s.Established = s.Established || h.Ready
-	return connect, h.Waiting
-}
-
-// Hello returns the message that describes this side.
-func (s *Handshake) Hello(from int, qpn, psn uint32) Hello {
-	return Hello{From: uint32(from), QPN: qpn, PSN: psn, Ready: s.Ready, Waiting: !s.Established}
 }

@@ -16,6 +16,7 @@ type Address struct {
 	QPN     uint32  // of the datagram queue pair that answers handshakes
 	LID     uint16
 	MTU     uint16 // in bytes
+	PKey    uint16
 	Link    Link
 	GIDType GIDType
 	Global  bool  // the port demands a global route header
@@ -29,6 +30,9 @@ func (a Address) Marshal() []byte {
 	b, _ := binary.Append(nil, binary.LittleEndian, a) // cannot fail: every field has a fixed size
 	return b
 }
+
+// AddressSize is the length of the wire form.
+var AddressSize = binary.Size(Address{})
 
 // ParseAddress is the inverse of Marshal.
 func ParseAddress(b []byte) (Address, error) {
@@ -138,12 +142,10 @@ func (l Local) PathTo(remote Address) (Path, error) {
 func (l Local) reaches(remote Address) error {
 	mine, theirs := GID{Raw: l.GID}.addr(), GID{Raw: remote.GID}.addr()
 	switch {
-	case l.GIDIndex > 255:
-		return fmt.Errorf("GID index %d is above the 255 that verbs can address: choose another with +ibv-gid-index", l.GIDIndex)
 	case l.Link != remote.Link:
 		return fmt.Errorf("this port is %s and the peer's is %s: choose like ports with +ibv-device", l.Link, remote.Link)
 	case l.GIDType != remote.GIDType || mine.Is4() != theirs.Is4():
 		return fmt.Errorf("GID %s (%s) cannot reach the peer's %s (%s): choose like GIDs with +ibv-gid-index", mine, l.GIDType, theirs, remote.GIDType)
 	}
-	return nil
+	return checkPartitions(l.PKey, remote.PKey)
 }

@@ -85,6 +85,10 @@ type Port struct {
 	LID    uint16
 	Gbps   float64
 	GIDs   []GID
+	PKeys  []PKey // of an InfiniBand port
+	CPUs   string // see NearCPUs
+	// TrafficClass is the one that the system has set for RoCE on this port, or 0.
+	TrafficClass int
 	// Inaccessible, if not nil, says why this process cannot open the adapter.
 	Inaccessible error
 }

@@ -27,6 +27,13 @@ func Scan(root fs.FS) []Port {
 		rate, _, _ := strings.Cut(read(root, dir, "rate"), " ")
 		p.Gbps, _ = strconv.ParseFloat(rate, 64) // a port that is down may have no rate
 		p.GIDs = scanGIDs(root, dir, p.Link)
+		p.CPUs = NearCPUs(root, "infiniband", p.Device)
+		switch p.Link {
+		case InfiniBand:
+			p.PKeys = scanPKeys(root, dir)
+		case RoCE:
+			p.TrafficClass = trafficClass(root, p.Device, path.Base(dir))
+		}
 		p.Inaccessible = access(root, p.Device)
 		ports = append(ports, p)
 	}
@@ -60,11 +67,13 @@ func link(nodeType, layer string) Link {
 	return InfiniBand
 }
 
+// longestGap ends the reading of a port's table, where each entry may cost a call of the
+// firmware. The lowest entries are filled first, so nothing follows a long gap.
+const longestGap = 16
+
 func scanGIDs(root fs.FS, dir string, link Link) []GID {
 	var gids []GID
-	// Verbs addresses 256 entries. The kernel fills the lowest that are free, so
-	// nothing follows a long gap, though a container may see nothing at first.
-	const longestGap = 16
+	// Verbs addresses 256 entries. A container may see nothing at first.
 	for i := 0; i < 256 && (gids == nil || i <= gids[len(gids)-1].Index+longestGap); i++ {
 		index := strconv.Itoa(i)
 		addr, err := netip.ParseAddr(read(root, dir, "gids", index))
@@ -83,6 +92,28 @@ func scanGIDs(root fs.FS, dir string, link Link) []GID {
 		gids = append(gids, gid)
 	}
 	return gids
+}
+
+func scanPKeys(root fs.FS, dir string) []PKey {
+	var keys []PKey
+	for i, last := 0, 0; i <= last+longestGap; i++ {
+		if value := uint16(number(read(root, dir, "pkeys", strconv.Itoa(i)))); value&^fullMember != 0 {
+			keys = append(keys, PKey{i, value})
+			last = i
+		}
+	}
+	return keys
+}
+
+// trafficClass reads the two places in which a site names its lossless class: the one that
+// NVIDIA's driver forces on all traffic, and the default of the kernel's connection manager.
+func trafficClass(root fs.FS, device, port string) int {
+	for line := range strings.Lines(read(root, "sys/class/infiniband", device, "tc", port, "traffic_class")) {
+		if class, ok := strings.CutPrefix(strings.TrimSpace(line), "Global tclass="); ok && number(class) > 0 {
+			return int(number(class))
+		}
+	}
+	return int(number(read(root, "sys/kernel/config/rdma_cm", device, "ports", port, "default_roce_tos")))
 }
 
 // access checks that the adapter's device file can be opened.

@@ -26,7 +26,8 @@ import (
 
 // Limits are what an adapter and its port report.
 type Limits struct {
-	SendQueue, SharedQueue, CompletionQueue int // entries
+	SendQueue, SharedQueue, CompletionQueue int // entries; SharedQueue is 0 if the adapter has none
+	QueuePairs                              int
 	ResponderReads, InitiatorReads          int // at once, on one queue pair
 	MessageBytes                            int
 	Atomics                                 bool // atomic among themselves
@@ -38,6 +39,7 @@ type Limits struct {
 // Adapter is an open port with its protection domain and shared queues.
 type Adapter struct {
 	Limits  Limits
+	Model   string // the PCI vendor and part, and the firmware
 	port    C.uint8_t
 	context *C.struct_ibv_context
 	pd      *C.struct_ibv_pd
@@ -103,7 +105,7 @@ func (a *Adapter) query() error {
 	}
 	a.Limits = Limits{
 		SendQueue:       int(device.max_qp_wr),
-		SharedQueue:     int(device.max_srq_wr),
+		QueuePairs:      int(device.max_qp),
 		CompletionQueue: int(device.max_cqe),
 		ResponderReads:  int(device.max_qp_rd_atom),
 		InitiatorReads:  int(device.max_qp_init_rd_atom),
@@ -113,10 +115,14 @@ func (a *Adapter) query() error {
 		MTUCode:         int(port.active_mtu),
 		NeedsGRH:        port.flags&C.IBV_QPF_GRH_REQUIRED != 0,
 	}
+	if device.max_srq > 0 {
+		a.Limits.SharedQueue = int(device.max_srq_wr)
+	}
+	a.Model = fmt.Sprintf("vendor %#x, part %d, firmware %s", device.vendor_id, device.vendor_part_id, C.GoString(&device.fw_ver[0]))
 	return nil
 }
 
-// CreateQueues makes the completion queue and the shared receive queue.
+// CreateQueues makes the completion queue and the shared receive queue unless receives is 0.
 func (a *Adapter) CreateQueues(completions, receives int) (errno error) {
 	a.channel, errno = C.ibv_create_comp_channel(a.context)
 	if a.channel == nil {
@@ -125,6 +131,9 @@ func (a *Adapter) CreateQueues(completions, receives int) (errno error) {
 	a.cq, errno = C.ibv_create_cq(a.context, C.int(completions), nil, a.channel, 0)
 	if a.cq == nil {
 		return failed("ibv_create_cq", errno)
+	}
+	if receives == 0 {
+		return nil
 	}
 	init := C.struct_ibv_srq_init_attr{attr: C.struct_ibv_srq_attr{max_wr: C.uint32_t(receives), max_sge: 1}}
 	a.srq, errno = C.ibv_create_srq(a.pd, &init)
@@ -165,6 +174,9 @@ const (
 	RemoteRead   Access = C.IBV_ACCESS_REMOTE_READ
 	RemoteWrite  Access = C.IBV_ACCESS_REMOTE_WRITE
 	RemoteAtomic Access = C.IBV_ACCESS_REMOTE_ATOMIC
+	// Relaxed lets the adapter's writes to the region pass earlier ones. It is an
+	// optional flag, which a kernel or an adapter that lacks it ignores.
+	Relaxed Access = C.IBV_ACCESS_RELAXED_ORDERING
 )
 
 // MR is a registered memory region.

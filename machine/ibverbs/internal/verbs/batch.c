@@ -70,15 +70,6 @@ static void chain(struct ibv_recv_wr *wr, struct ibv_sge *sge, const struct rece
 	}
 }
 
-int post_receive(struct ibv_qp *qp, struct receive r)
-{
-	struct ibv_recv_wr wr, *bad;
-	struct ibv_sge sge;
-
-	chain(&wr, &sge, &r, 1);
-	return ibv_post_recv(qp, &wr, &bad);
-}
-
 // Returns the number of completions, or a negated errno.
 int refill_and_poll(struct ibv_srq *srq, const struct receive *r, int refill,
 		    struct ibv_cq *cq, struct completion *out, int room)
@@ -87,9 +78,10 @@ int refill_and_poll(struct ibv_srq *srq, const struct receive *r, int refill,
 		struct ibv_recv_wr wr[max_batch], *bad;
 		struct ibv_sge sge[max_batch];
 
-		run = refill < max_batch ? refill : max_batch;
+		for (run = 1; run < refill && run < max_batch && r[run].qp == r->qp; run++)
+			;
 		chain(wr, sge, r, run);
-		int err = ibv_post_srq_recv(srq, wr, &bad);
+		int err = r->qp ? ibv_post_recv((struct ibv_qp *)r->qp, wr, &bad) : ibv_post_srq_recv(srq, wr, &bad);
 		if (err)
 			return err > 0 ? -err : -EIO;
 	}

@@ -8,7 +8,7 @@ struct request {
 };
 
 struct receive {
-	uint64_t id, addr;
+	uint64_t qp, id, addr;
 	uint32_t length, lkey;
 };
 
@@ -22,5 +22,4 @@ enum { max_batch = 64 };
 int post_requests(const struct request *r, int n);
 int refill_and_poll(struct ibv_srq *srq, const struct receive *r, int refill,
 		    struct ibv_cq *cq, struct completion *out, int room);
-int post_receive(struct ibv_qp *qp, struct receive r);
 int post_datagram(struct request r, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey);

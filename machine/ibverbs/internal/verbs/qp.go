@@ -47,7 +47,7 @@ func (q *QP) move(state string, attr C.struct_ibv_qp_attr, mask C.int) error {
 }
 
 // CreateDatagram makes an unreliable datagram queue pair that is ready to send.
-func (a *Adapter) CreateDatagram(sends, receives int) (*QP, error) {
+func (a *Adapter) CreateDatagram(sends, receives, pkeyIndex int) (*QP, error) {
 	q, err := a.create(C.struct_ibv_qp_init_attr{
 		qp_type: C.IBV_QPT_UD,
 		cap:     C.struct_ibv_qp_cap{max_send_wr: C.uint32_t(sends), max_recv_wr: C.uint32_t(receives), max_recv_sge: 1},
@@ -55,7 +55,7 @@ func (a *Adapter) CreateDatagram(sends, receives int) (*QP, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = q.move("INIT", C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_INIT, port_num: a.port, qkey: qkey},
+	err = q.move("INIT", C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_INIT, port_num: a.port, pkey_index: C.uint16_t(pkeyIndex), qkey: qkey},
 		C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT|C.IBV_QP_QKEY)
 	if err == nil {
 		err = q.move("RTR", C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_RTR}, 0)
@@ -64,18 +64,27 @@ func (a *Adapter) CreateDatagram(sends, receives int) (*QP, error) {
 		err = q.move("RTS", C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_RTS}, C.IBV_QP_SQ_PSN)
 	}
 	if err != nil {
-		return nil, errors.Join(err, q.Close())
+		return nil, errors.Join(err, a.Destroy(q))
 	}
 	return q, nil
 }
 
-// CreateReliable makes a reliable-connected queue pair, in the INIT state, that
-// receives into the shared queue.
-func (a *Adapter) CreateReliable(sends, inlineBytes int) (*QP, error) {
+// Shape describes a reliable queue pair.
+type Shape struct {
+	Sends, InlineBytes int
+	Receives           int // 0 to use the shared queue
+	PKeyIndex          int
+}
+
+// CreateReliable makes a reliable-connected queue pair, in the INIT state.
+func (a *Adapter) CreateReliable(s Shape) (*QP, error) {
 	q, err := a.create(C.struct_ibv_qp_init_attr{
 		qp_type: C.IBV_QPT_RC,
 		srq:     a.srq,
-		cap:     C.struct_ibv_qp_cap{max_send_wr: C.uint32_t(sends), max_inline_data: C.uint32_t(inlineBytes)},
+		cap: C.struct_ibv_qp_cap{
+			max_send_wr: C.uint32_t(s.Sends), max_inline_data: C.uint32_t(s.InlineBytes),
+			max_recv_wr: C.uint32_t(s.Receives), max_recv_sge: C.uint32_t(min(s.Receives, 1)),
+		},
 	})
 	if err != nil {
 		return nil, err
@@ -84,16 +93,16 @@ func (a *Adapter) CreateReliable(sends, inlineBytes int) (*QP, error) {
 	if a.Limits.Atomics {
 		access |= RemoteAtomic
 	}
-	err = q.move("INIT", C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_INIT, port_num: a.port, qp_access_flags: C.uint(access)},
+	err = q.move("INIT", C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_INIT, port_num: a.port, pkey_index: C.uint16_t(s.PKeyIndex), qp_access_flags: C.uint(access)},
 		C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT|C.IBV_QP_ACCESS_FLAGS)
 	if err != nil {
-		return nil, errors.Join(err, q.Close())
+		return nil, errors.Join(err, a.Destroy(q))
 	}
 	return q, nil
 }
 
 // Connect takes a reliable queue pair through RTR to RTS.
-func (q *QP) Connect(path rdma.Path, psn, remoteQPN, remotePSN uint32) error {
+func (*Adapter) Connect(q *QP, path rdma.Path, psn, remoteQPN, remotePSN uint32) error {
 	err := q.move("RTR", C.struct_ibv_qp_attr{
 		qp_state:           C.IBV_QPS_RTR,
 		ah_attr:            route(path.Route),
@@ -122,8 +131,8 @@ func (*Adapter) WritesInOrder(q *QP) bool {
 	return C.ibv_query_qp_data_in_order(q.qp, C.IBV_WR_RDMA_WRITE, 0) == 1
 }
 
-// Close destroys q, abandoning its work.
-func (q *QP) Close() error { return check("ibv_destroy_qp", C.ibv_destroy_qp(q.qp)) }
+// Destroy destroys q, abandoning its work and those of its completions not yet polled.
+func (*Adapter) Destroy(q *QP) error { return check("ibv_destroy_qp", C.ibv_destroy_qp(q.qp)) }
 
 func route(r rdma.Route) C.struct_ibv_ah_attr {
 	attr := C.struct_ibv_ah_attr{dlid: C.uint16_t(r.DLID), sl: C.uint8_t(r.ServiceLevel), port_num: C.uint8_t(r.Port)}

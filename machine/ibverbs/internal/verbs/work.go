@@ -52,6 +52,7 @@ type Request struct {
 
 // Receive is a work request for a receive queue.
 type Receive struct {
+	QP           Handle // 0 for the shared queue
 	ID, Addr     uint64
 	Length, LKey uint32
 }
@@ -76,6 +77,9 @@ func (c *Completion) Received() bool { return c.opcode&C.IBV_WC_RECV != 0 }
 // Written reports whether a receive was consumed by a write with an immediate.
 func (c *Completion) Written() bool { return c.opcode == C.IBV_WC_RECV_RDMA_WITH_IMM }
 
+// Flushed reports whether c only says that its queue pair had stopped.
+func (c *Completion) Flushed() bool { return c.Status == C.IBV_WC_WR_FLUSH_ERR }
+
 // Err describes the status of a failed completion.
 func (c *Completion) Err() error {
 	if c.Status == C.IBV_WC_SUCCESS {
@@ -90,25 +94,19 @@ func (a *Adapter) Post(requests []Request) error {
 	return check("ibv_post_send", C.post_requests(first, C.int(len(requests))))
 }
 
-// Poll posts refill to the shared receive queue, then fills out with completions.
+// Poll posts refill, then fills out with completions.
 func (a *Adapter) Poll(refill []Receive, out []Completion) (int, error) {
 	first := (*C.struct_receive)(unsafe.Pointer(unsafe.SliceData(refill)))
 	room := (*C.struct_completion)(unsafe.Pointer(unsafe.SliceData(out)))
 	n := C.refill_and_poll(a.srq, first, C.int(len(refill)), a.cq, room, C.int(len(out)))
 	if n < 0 {
-		return 0, check("ibv_post_srq_recv or ibv_poll_cq", -n)
+		return 0, check("posting receives, or ibv_poll_cq", -n)
 	}
 	return int(n), nil
 }
 
-// PostReceive posts to the receive queue of a datagram queue pair.
-func (q *QP) PostReceive(r Receive) error {
-	return check("ibv_post_recv", C.post_receive(q.qp, *(*C.struct_receive)(unsafe.Pointer(&r))))
-}
-
 // PostDatagram sends to the datagram queue pair qpn behind to.
-func (q *QP) PostDatagram(r Request, to AH, qpn uint32) error {
-	r.QP = q.Handle()
+func (*Adapter) PostDatagram(r Request, to AH, qpn uint32) error {
 	return check("ibv_post_send", C.post_datagram(*(*C.struct_request)(unsafe.Pointer(&r)), to.ah, C.uint32_t(qpn), qkey))
 }
 
