@@ -50,6 +50,7 @@ type library struct {
 // Config overrides what [Open] would choose. Its zero value overrides nothing.
 type Config struct {
 	ConnectTimeout time.Duration // after which a peer that cannot be connected to is lost
+	Provider       string        // the only one to consider, such as cxi
 }
 
 // Open opens an endpoint of the provider that libfabric ranks first.
@@ -57,7 +58,7 @@ func Open(env machine.Env, cfg Config) (machine.Device, error) {
 	var l *library
 	err := fabric.OnFreePort(env, func(port int) error {
 		l = &library{e: (*C.struct_endpoint)(C.calloc(1, C.sizeof_struct_endpoint))}
-		if err := l.open(env, port); err != nil {
+		if err := l.open(env, port, cfg.Provider); err != nil {
 			return errors.Join(fmt.Errorf("%w; `fi_info -t FI_EP_RDM` lists the providers that FI_PROVIDER may name", err), l.Close())
 		}
 		return nil
@@ -69,7 +70,7 @@ func Open(env machine.Env, cfg Config) (machine.Device, error) {
 	return fabric.NewDevice(env, l)
 }
 
-func (l *library) open(env machine.Env, port int) error {
+func (l *library) open(env machine.Env, port int, only string) error {
 	err := errors.Join(
 		// The cache learns of unmapped memory through libc, which Go does not
 		// use. The pool keeps its registrations anyway.
@@ -83,8 +84,13 @@ func (l *library) open(env machine.Env, port int) error {
 		return err
 	}
 
+	var name *C.char
+	if only != "" {
+		name = C.CString(only)
+		defer C.free(unsafe.Pointer(name))
+	}
 	var list, withAtomics *C.struct_fi_info
-	if err := check("no provider has reliable tagged messages and RMA", C.list_providers(nil, 0, &list)); err != nil {
+	if err := check("no provider has reliable tagged messages and RMA", C.list_providers(name, 0, &list)); err != nil {
 		return err
 	}
 	defer C.fi_freeinfo(list)
