@@ -243,6 +243,17 @@ func (l *Layer) Transport(peer int) string {
 	return l.links[l.routes[peer]].info.Name
 }
 
+// Capabilities returns what the connection to peer can do. It has none until a
+// message has passed.
+func (l *Layer) Capabilities(peer int) Capability {
+	l.lock()
+	defer l.unlock()
+	if c := l.conns[peer].Load(); c != nil {
+		return c.can
+	}
+	return 0
+}
+
 // SendCost returns roughly the processor time of a small send to peer.
 func (l *Layer) SendCost(peer int) time.Duration {
 	if peer == l.cfg.Rank {
