@@ -9,7 +9,8 @@ import (
 )
 
 func init() {
-	builtIn["ofi"] = func(env machine.Env, opts *options.Set) (machine.Device, error) {
-		return ofi.Open(env, ofi.Config{ConnectTimeout: options.OFIConnect.In(opts)})
+	openProvider = func(env machine.Env, opts *options.Set, provider string) (machine.Device, error) {
+		return ofi.Open(env, ofi.Config{ConnectTimeout: options.OFIConnect.In(opts), Provider: provider})
 	}
+	builtIn["ofi"] = func(env machine.Env, opts *options.Set) (machine.Device, error) { return openProvider(env, opts, "") }
 }

@@ -49,6 +49,8 @@ type process struct {
 	layer    *machine.Layer
 	cache    *mempool.Cache
 	received int
+	keep     bool // the next buffer that arrives
+	kept     *mempool.Buffer
 	polls    int
 }
 
@@ -81,12 +83,18 @@ func (p *process) Packet(lane int, data []byte) {
 
 func (p *process) Buffer(lane int, b *mempool.Buffer) {
 	p.Packet(lane, b.Bytes())
-	p.cache.Put(b)
+	if p.keep {
+		p.kept = b
+	} else {
+		p.cache.Put(b)
+	}
 }
 
 // await exits when the job ends.
-func (p *process) await(count int) {
-	for ; p.received != count; p.polls++ {
+func (p *process) await(count int) { p.until(func() bool { return p.received == count }) }
+
+func (p *process) until(done func() bool) {
+	for ; !done(); p.polls++ {
 		if p.Poll() || !p.layer.Arm() {
 			continue
 		}
@@ -244,6 +252,7 @@ func parse(t *testing.T, line string) *options.Set {
 
 func TestCheck(t *testing.T) {
 	wantIn(t, fmt.Sprint(Check(parse(t, "+receives 9 +max-receives 8"))), "+receives 9 is more than +max-receives 8")
+	wantIn(t, fmt.Sprint(Check(parse(t, "+no-shm +transport shm"))), "+no-shm contradicts +transport shm")
 	for _, name := range []string{"ibverbs", "ucx", "ofi"} {
 		if _, _, err := Alone(parse(t, "+transport "+name)); builtIn[name] == nil {
 			wantIn(t, fmt.Sprint(err), "go build -tags "+name)

@@ -38,9 +38,10 @@ var (
 // Commands, which charmrun carries out instead of starting a job. Each is bound
 // to its code in a file of its own in charmrun/.
 var (
-	Stop    = Int("++stop", Commands, 0, 1, 1<<31-1, "ask the job of that charmrun to stop at its next checkpoint").Arg("PID")
-	Resize  = Int("++resize", Commands, 0, 1, 1<<31-1, "ask the job of that charmrun to go on from its next checkpoint with the count given by +p").Arg("PID")
-	Doctor  = Bool("++doctor", Commands, "check this host's RDMA devices and limits")
-	Inspect = String("++inspect", Commands, "DIR", "", "verify a checkpoint and list its contents")
-	Report  = String("++report", Commands, "FILE", "", "turn a trace into one HTML page, beside it or under a name that follows")
+	Stop        = Int("++stop", Commands, 0, 1, 1<<31-1, "ask the job of that charmrun to stop at its next checkpoint").Arg("PID")
+	Resize      = Int("++resize", Commands, 0, 1, 1<<31-1, "ask the job of that charmrun to go on from its next checkpoint with the count given by +p").Arg("PID")
+	Doctor      = Bool("++doctor", Commands, "check this host's RDMA devices and limits")
+	CheckFabric = Bool("++check-fabric", Commands, "run every protocol between two hosts, time it, and print a report")
+	Inspect     = String("++inspect", Commands, "DIR", "", "verify a checkpoint and list its contents")
+	Report      = String("++report", Commands, "FILE", "", "turn a trace into one HTML page, beside it or under a name that follows")
 )

@@ -14,6 +14,7 @@ const byTransport = "the transport's"
 var (
 	Device = Choice("+transport", Transport, []string{"auto", "shm", "tcp", "ibverbs", "ucx", "ofi"},
 		"what carries messages between processes; auto is the fastest for each peer")
+	NoShm           = Bool("+no-shm", Transport, "reach the processes of this host as those of others, not by shared memory")
 	Checksum        = Bool("+checksum", Transport, "verify messages, puts and gets end to end, except direct copies to or from allocated memory over shm")
 	PacketSize      = Size("+packet-size", Transport, 0, 512, 1<<20, "the largest packet, its header included").Shown(byTransport)
 	RendezvousAbove = Size("+rendezvous-above", Transport, 0, 1, math.MaxInt, "a longer message is not cut into packets").Shown(byTransport)

@@ -21,6 +21,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +72,10 @@ type Job struct {
 	Env     []string // NAME=VALUE
 	Stdin   string
 	Timeout time.Duration // after which the test fails; by default two minutes
+
+	// WithShm lets ucx or ofi leave to shm the pairs that it reaches, as they do for
+	// users. Otherwise the library must carry everything, or the test fails.
+	WithShm bool
 }
 
 // A Result is what a job left.
@@ -124,6 +129,7 @@ func Run(t testing.TB, job Job) Result {
 type Running struct {
 	*launch.Launch
 	*Watch
+	library library
 }
 
 // Start starts a job, which ends with the test at the latest.
@@ -136,7 +142,8 @@ func Start(t testing.TB, job Job) *Running {
 	for _, pair := range append(Env(job.Program), job.Env...) {
 		args = append(args, "++env", pair)
 	}
-	opts, rest, err := options.ParseLauncher(append(args, job.Args...))
+	lib := libraryOf(job)
+	opts, rest, err := options.ParseLauncher(slices.Concat(args, lib.options(), job.Args))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -147,13 +154,17 @@ func Start(t testing.TB, job Job) *Running {
 	w := newWatch(t, job.Timeout)
 	l := launch.Start(launch.Job{Options: opts, Program: cmp.Or(job.Binary, Self(t)), Args: rest, Stdin: stdin, Stdout: &w.stdout, Stderr: &w.stderr})
 	w.follow(l.Wait, func() { l.Interrupt(1, "the test is over") })
-	return &Running{l, w}
+	return &Running{l, w, lib}
 }
 
 // Wait returns when the job has ended.
 func (r *Running) Wait() Result {
 	r.t.Helper()
-	return r.Watch.Wait()
+	result, err := r.library.verify(r.Watch.Wait())
+	if err != nil {
+		r.t.Errorf("%v: %v", err, result)
+	}
+	return result
 }
 
 // Self returns the path of the test binary.

@@ -1,6 +1,7 @@
 package rdma
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,16 +16,20 @@ const comfortableMemlock = 256 << 20
 
 // A Host is what Diagnose judges.
 type Host struct {
-	OS        string // as runtime.GOOS
-	Ports     []Port
-	Providers bool // libibverbs has some to load
-	Memlock   int64
+	OS          string // as runtime.GOOS
+	Ports       []Port
+	OFIAdapters []OFIAdapter
+	Providers   bool // libibverbs has some to load
+	Memlock     int64
 }
 
 // ThisHost examines the host that it runs on.
-func ThisHost() Host {
-	root := os.DirFS("/")
-	return Host{OS: runtime.GOOS, Ports: Scan(root), Providers: hasProviders(root, os.Getenv), Memlock: Memlock()}
+func ThisHost() Host { return HostAt(os.DirFS("/")) }
+
+// HostAt is like ThisHost, but takes root for the root of the file system.
+func HostAt(root fs.FS) Host {
+	ports := Scan(root)
+	return Host{OS: runtime.GOOS, Ports: ports, OFIAdapters: scanOFI(root, ports), Providers: hasProviders(root, os.Getenv), Memlock: Memlock()}
 }
 
 // hasProviders looks where libibverbs does. Only the library can match a provider
@@ -37,57 +42,98 @@ func hasProviders(root fs.FS, getenv func(string) string) bool {
 		})
 }
 
-// Diagnose describes a host's ports and memlock limit, the transport that it would
-// use, and what to fix. healthy is false if an adapter is present, or wished for,
-// but cannot be used.
-func Diagnose(host Host, wish Wish) (report string, healthy bool) {
-	ports, memlock := slices.Clone(host.Ports), host.Memlock
-	for i, p := range ports {
-		if p.Inaccessible == nil && !host.Providers {
-			ports[i].Inaccessible = errors.New("libibverbs has no provider for it")
-		}
-	}
+// Describe returns a line for each port and one for the memlock limit. With gids,
+// each port's GIDs follow it.
+func (h Host) Describe(gids bool) string {
 	var b strings.Builder
-	var fixes []string
-	if len(ports) == 0 {
+	if len(h.Ports) == 0 && len(h.OFIAdapters) == 0 {
 		b.WriteString("RDMA ports: none\n")
 	}
-	for _, p := range ports {
-		fmt.Fprintf(&b, "%s: %s, %s, %g Gb/s", p, p.Link, p.State, p.Gbps)
+	for _, a := range h.OFIAdapters {
+		if a.Family == Slingshot { // the others have ports
+			fmt.Fprintf(&b, "%s: %s\n", a.Device, a.Family)
+		}
+	}
+	for _, p := range h.Ports {
+		kind := p.Link.String()
+		if a := h.adapterOf(p); a != nil {
+			kind = a.Family.String()
+		}
+		fmt.Fprintf(&b, "%s: %s, %s, %g Gb/s", p, kind, p.State, p.Gbps)
 		if p.Link == InfiniBand {
 			fmt.Fprintf(&b, ", LID %d", p.LID)
 		}
 		b.WriteByte('\n')
-		for _, g := range p.GIDs {
-			fmt.Fprintf(&b, "  %s\n", g)
+		if gids {
+			for _, g := range p.GIDs {
+				fmt.Fprintf(&b, "  %s\n", g)
+			}
 		}
 	}
-	if memlock == Unlimited {
+	if h.Memlock == Unlimited {
 		b.WriteString("memlock limit: unlimited\n")
 	} else {
-		fmt.Fprintf(&b, "memlock limit: %d KiB\n", memlock>>10)
+		fmt.Fprintf(&b, "memlock limit: %d KiB\n", h.Memlock>>10)
 	}
+	return b.String()
+}
 
+// Diagnose describes a host's ports and memlock limit, the transport that it would
+// use, and what to fix. healthy is false if an adapter is present, or wished for,
+// but cannot be used.
+func Diagnose(host Host, wish Wish) (report string, healthy bool) {
+	var b strings.Builder
+	b.WriteString(host.Describe(true))
 	if host.OS == "linux" {
 		b.WriteString("transport within this host: shm\n")
 	} else {
 		b.WriteString("transport within this host: tcp\n")
 	}
-	choice, err := Choose(ports, wish)
-	if err == nil {
-		fmt.Fprintf(&b, "transport between hosts: ibverbs on %s, %s; tcp for a program built without -tags ibverbs\n", choice.Port, choice.GID)
-	} else {
-		b.WriteString("transport between hosts: tcp\n")
-	}
-	healthy = err == nil || errors.Is(err, ErrNoDevice) && wish == Wish{GIDIndex: AnyGID}
+	transport, err := host.withProviders().betweenHosts(wish)
+	fmt.Fprintf(&b, "transport between hosts: %s\n", transport)
 	if err != nil {
-		fixes = append(fixes, err.Error())
+		fmt.Fprintf(&b, "to fix: %v\n", err)
 	}
-	if len(ports) > 0 && memlock < comfortableMemlock {
-		fixes = append(fixes, fmt.Sprintf("a memlock limit below %d KiB shrinks the queues and slows large messages: %s", comfortableMemlock>>10, raiseMemlock))
+	if len(host.Ports)+len(host.OFIAdapters) > 0 && host.Memlock < comfortableMemlock {
+		fmt.Fprintf(&b, "to fix: a memlock limit below %d KiB shrinks the queues and slows large messages: %s\n", comfortableMemlock>>10, raiseMemlock)
 	}
-	for _, fix := range fixes {
-		fmt.Fprintf(&b, "to fix: %s\n", fix)
+	return b.String(), err == nil || errors.Is(err, ErrNoDevice) && wish == Wish{GIDIndex: AnyGID}
+}
+
+// withProviders returns h with a fault in whatever needs a provider of libibverbs, if that has none.
+func (h Host) withProviders() Host {
+	if h.Providers {
+		return h
 	}
-	return b.String(), healthy
+	h.Ports = slices.Clone(h.Ports)
+	h.OFIAdapters = slices.Clone(h.OFIAdapters)
+	for i := range h.Ports {
+		p := &h.Ports[i]
+		p.Inaccessible = cmp.Or(p.Inaccessible, errors.New("libibverbs has no provider for it"))
+		for j, a := range h.OFIAdapters {
+			if a.Device == p.Device && a.Family != OmniPath {
+				h.OFIAdapters[j].Fault = verbsFault(*p)
+			}
+		}
+	}
+	return h
+}
+
+// betweenHosts says what auto uses in a program with every tag, and what is in the way of something better.
+func (h Host) betweenHosts(wish Wish) (transport string, fault error) {
+	transport, untagged := "tcp", "tcp"
+	choice, fault := Choose(h.Ports, wish)
+	if fault == nil {
+		transport = fmt.Sprintf("ibverbs on %s, %s; tcp for a program built without -tags ibverbs", choice.Port, choice.GID)
+		untagged = "ibverbs or tcp"
+	}
+	switch a, ok := h.ForOFI(wish); {
+	case !ok:
+		return transport, fault
+	case a.Fault != nil:
+		return transport, a.Fault
+	default:
+		return fmt.Sprintf("ofi on %s, if fi_info -l lists %s; %s for a program built without -tags ofi",
+			a, strings.Join(a.Family.Providers(), " or "), untagged), nil
+	}
 }
