@@ -8,6 +8,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -28,6 +29,11 @@ type trigger interface {
 }
 
 type commandFunc func(opts *options.Set, args []string) error
+
+// An exitCode is the error of a command that has run a job, which has explained itself.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
 
 var commands = map[trigger]commandFunc{}
 
@@ -61,7 +67,10 @@ func run(args []string) int {
 		chosen = option
 	}
 	if chosen != nil {
-		if err := commands[chosen](opts, rest); err != nil {
+		err := commands[chosen](opts, rest)
+		if code, ok := errors.AsType[exitCode](err); ok {
+			return int(code)
+		} else if err != nil {
 			return fail(1, err)
 		}
 		return 0
@@ -79,9 +88,12 @@ func runJob(opts *options.Set, words []string) int {
 	case !options.DryRun.In(opts):
 		return fail(launch.CodeUsage, fmt.Errorf("no program to run\n%s++help lists them", usage))
 	}
-	signals := catchSignals()
+	return launchJob(job, catchSignals())
+}
+
+func launchJob(job launch.Job, signals <-chan os.Signal) int {
 	l := launch.Start(job)
-	go obeySignals(signals, l, opts)
+	go obeySignals(signals, l, job.Options)
 	defer serveRequests(l)()
 	return l.Wait()
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/launch"
 )
 
-func catchSignals() <-chan os.Signal {
+func catchSignals() chan os.Signal {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT)
 	if !signal.Ignored(unix.SIGHUP) { // nohup

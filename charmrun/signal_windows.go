@@ -8,7 +8,7 @@ import (
 	"github.com/charmgo-hpc/charmgo/internal/launch"
 )
 
-func catchSignals() <-chan os.Signal {
+func catchSignals() chan os.Signal {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt)
 	return signals

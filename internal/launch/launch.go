@@ -30,6 +30,8 @@ type Job struct {
 	Options *options.Set
 	Program string // a binary or a Go package
 	Args    []string
+	Tags    []string // to build a package with, beside that of +transport
+	Pair    bool     // two processes, on two hosts if there are so many, in place of any count
 
 	Stdin          *os.File // may be nil
 	Stdout, Stderr io.Writer
@@ -138,7 +140,13 @@ func (l *launcher) prepare() (lay layout, err error) {
 	if l.site, err = l.findSite(); err != nil {
 		return lay, err
 	}
-	if l.shape, err = shapeOf(l.Options, l.site); err != nil {
+	if l.Pair {
+		l.shape = shape{processes: 2, ppn: 1, even: true}
+		err = l.refuse("here: there are always two processes", options.PEs, options.Processes, options.PPN, options.ProcessPerHost, options.AutoProvision)
+	} else {
+		l.shape, err = shapeOf(l.Options, l.site)
+	}
+	if err != nil {
 		return lay, err
 	}
 	return l.placeAndWarn(l.site, l.shape)

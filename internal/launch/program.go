@@ -77,8 +77,13 @@ func (l *launcher) build(ctx context.Context, pkg string, lay layout) (err error
 	if runtime.GOOS == "windows" {
 		l.binary += ".exe"
 	}
-	args := append([]string{"build", "-o", l.binary}, buildTags(l.Options, os.Getenv("GOFLAGS"))...)
+	args := append([]string{"build", "-o", l.binary}, buildTags(l.Options, os.Getenv("GOFLAGS"), l.Tags...)...)
 	cmd := exec.Command("go", append(args, pkg)...)
+	var needs string
+	for _, tag := range deviceTags(l.Options, l.Tags) {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=1")
+		needs += fmt.Sprintf("; the tag %s needs a C compiler and the library's headers (%s)", tag, buildNeeds[tag])
+	}
 	if filepath.IsAbs(pkg) { // it may be in another module
 		cmd.Dir = strings.TrimSuffix(pkg, string(filepath.Separator)+name+".go")
 	}
@@ -91,7 +96,7 @@ func (l *launcher) build(ctx context.Context, pkg string, lay layout) (err error
 	status := p.Wait()
 	p.Drain()
 	if status.Code != 0 {
-		return fmt.Errorf("cannot build %s: go build %v", pkg, status)
+		return fmt.Errorf("cannot build %s: go build %v%s", pkg, status, needs)
 	}
 	if built, _ := os.ReadFile(l.binary); bytes.HasPrefix(built, []byte("!<arch>")) {
 		return fmt.Errorf("%s is not a main package", pkg)
@@ -99,19 +104,30 @@ func (l *launcher) build(ctx context.Context, pkg string, lay layout) (err error
 	return nil
 }
 
-// buildTags returns the flag that builds in the device that +transport names.
-// The flag overrides GOFLAGS, so it repeats the tags found there.
-func buildTags(o *options.Set, goflags string) []string {
-	tag := options.Device.In(o)
-	if !slices.Contains([]string{"ibverbs", "ucx", "ofi"}, tag) {
+// buildNeeds has what each device's tag takes to build, by Debian's names.
+var buildNeeds = map[string]string{"ibverbs": "libibverbs-dev", "ucx": "libucx-dev", "ofi": "libfabric-dev"}
+
+// deviceTags returns more, and the tag of the device that +transport names if it has one.
+func deviceTags(o *options.Set, more []string) []string {
+	if tag := options.Device.In(o); buildNeeds[tag] != "" {
+		return append(slices.Clip(more), tag)
+	}
+	return more
+}
+
+// buildTags returns the flag that builds in the devices of deviceTags. The flag
+// overrides GOFLAGS, so it repeats the tags found there.
+func buildTags(o *options.Set, goflags string, more ...string) []string {
+	list := strings.Join(deviceTags(o, more), ",")
+	if list == "" {
 		return nil
 	}
 	for flag := range strings.FieldsSeq(goflags) {
 		if tags, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "tags="); ok && tags != "" {
-			tag = tags + "," + tag
+			list = tags + "," + list
 		}
 	}
-	return []string{"-tags=" + tag}
+	return []string{"-tags=" + list}
 }
 
 // command returns the command line of a process that sees charmrun's paths.
