@@ -63,7 +63,7 @@ func (c *checker) connect(extra []string) {
 	if e.PassedOver != nil {
 		c.abandon(fmt.Errorf("a job would fall back to something slower: %w", e.PassedOver))
 	}
-	devices := slices.Clone(e.Devices)
+	devices := e.Devices
 	if c.wrap != nil {
 		for i, dev := range devices {
 			devices[i] = c.wrap(c, dev)
@@ -77,7 +77,7 @@ func (c *checker) connect(extra []string) {
 	if c.session.LocalSize <= runtime.NumCPU() {
 		c.spins = int(spinTime / max(layer.PollCost(), 10*time.Nanosecond))
 	}
-	c.device = e.Devices[slices.IndexFunc(e.Devices, func(dev machine.Device) bool { return dev.Info().Name == c.transport })]
+	c.device = devices[slices.IndexFunc(devices, func(dev machine.Device) bool { return dev.Info().Name == c.transport })]
 	if c.transport == "tcp" && options.Device.In(opts) == "auto" && transport.WantedTag(opts) != "" {
 		c.abandon(errors.New("a job would fall back to TCP, since the hosts have no adapter in common"))
 	}

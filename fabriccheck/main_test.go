@@ -27,12 +27,26 @@ func TestMain(m *testing.M) {
 		"sound":     with(nil),
 		"corrupt":   injecting(machinetest.Faults{Corrupt: 4}),
 		"reordered": injecting(machinetest.Faults{Seed: 1, Busy: 0.1, Delay: 0.3}),
+		"described": with(func(_ *checker, dev machine.Device) machine.Device { return &described{Device: dev} }),
 		"faulty": with(func(c *checker, dev machine.Device) machine.Device {
 			mapper, _ := dev.(machine.Mapper)
 			return &faulty{Device: dev, Mapper: mapper, c: c}
 		}),
 	})
 	os.Exit(m.Run())
+}
+
+// described tells what the devices of RDMA libraries do.
+type described struct {
+	machine.Device
+	asked uint64
+}
+
+func (*described) Describe() string { return "library: 1.2\nadapter: one\n" }
+
+func (d *described) Counters() []machine.Counter {
+	d.asked++
+	return []machine.Counter{{Name: "striped-requests", Value: d.asked}}
 }
 
 // faulty has the fault $FAULT in process 1, during the step $STEP.
@@ -115,6 +129,10 @@ func TestEveryProtocolRunsOrIsLacked(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestADeviceDescribesItself(t *testing.T) {
+	wantLines(t, check(t, "described", "+transport tcp"), "  transport: tcp\n  library: 1.2\n  adapter: one\n\n", `\d+ requests .* several adapters`)
 }
 
 func TestOptionsAndDelaysAreNoFaults(t *testing.T) {
