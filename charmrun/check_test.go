@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -14,9 +13,6 @@ func TestFindChecker(t *testing.T) {
 	root, err := filepath.Abs("..")
 	if err != nil {
 		t.Fatal(err)
-	}
-	if _, err := exec.LookPath("go"); err != nil && os.Getenv("CHARMGO_TEST_BINARIES") != "" {
-		t.Skip("Wine has no go command")
 	}
 	read := func(name string) string {
 		data, err := os.ReadFile(filepath.Join(root, name))
