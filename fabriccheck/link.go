@@ -58,7 +58,7 @@ func (c *checker) connect(extra []string) {
 	}
 	opts, _, err := options.Parse(args)
 	c.must(err)
-	e, err := transport.OpenDevices(opts, c.session, job.NewLogger(opts, os.Stderr))
+	e, err := transport.OpenDevices(opts, c.session, nil, job.NewLogger(opts, os.Stderr)) // as if alone on its host, it has every adapter
 	c.must(err)
 	if e.PassedOver != nil {
 		c.abandon(fmt.Errorf("a job would fall back to something slower: %w", e.PassedOver))

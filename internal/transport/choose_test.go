@@ -96,7 +96,7 @@ func pretend(t *testing.T, adapters, tags, providers string) {
 func opened(t *testing.T, args string, local int) (names string, passedOver error) {
 	t.Helper()
 	s := &boot.Session{Size: 2, LocalSize: local, ListenIP: netip.MustParseAddr("127.0.0.1")}
-	e, err := OpenDevices(parse(t, args), s, zerolog.Nop())
+	e, err := OpenDevices(parse(t, args), s, nil, zerolog.Nop())
 	if err != nil {
 		t.Fatal(err)
 	}
