@@ -120,8 +120,18 @@ func (l *library) open(env machine.Env, port int, only string) error {
 		TagMask:     math.MaxUint64 >> bits.LeadingZeros64(cmp.Or(uint64(info.ep_attr.mem_tag_format), math.MaxUint64)),
 		Pins:        info.domain_attr.mr_mode&C.FI_MR_ALLOCATED != 0,
 	}
+	l.traits.Description = describe(l.e.info)
 	env.Log.Debug().Str("provider", provider).Str("domain", C.GoString(info.domain_attr.name)).Msg("opened ofi")
 	return nil
+}
+
+func describe(info *C.struct_fi_info) string {
+	version := func(v C.uint32_t) string { return fmt.Sprintf("%d.%d", v>>16, v&0xffff) }
+	return fmt.Sprintf("libfabric: %s\nAPI: %s\nprovider: %s %s\nfabric: %s\ndomain: %s\nvariables: %s\n",
+		C.GoString(C.fi_tostr(unsafe.Pointer(info), C.FI_TYPE_VERSION)), version(info.fabric_attr.api_version),
+		C.GoString(info.fabric_attr.prov_name), version(info.fabric_attr.prov_version),
+		C.GoString(info.fabric_attr.name), C.GoString(info.domain_attr.name),
+		fabric.Variables([]string{"FI_", "PSM2_", "PSM3_", "HFI_"}))
 }
 
 // listensForTCP is false for verbs, whose addresses look the same but have ports of their own kind.

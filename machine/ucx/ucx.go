@@ -39,6 +39,7 @@ func addresses(ops []*fabric.Op) *C.uintptr_t {
 
 type library struct {
 	w      *C.struct_worker
+	chosen []string // the settings that prefer changed
 	traits fabric.Traits
 }
 
@@ -71,7 +72,7 @@ func (l *library) open(env machine.Env, port int) error {
 	defer C.ucp_config_release(config)
 
 	// Only in this mode are UCX's atomics atomic against the target's own.
-	mode, err := prefer(config, "ATOMIC_MODE", "cpu")
+	mode, err := l.prefer(config, "ATOMIC_MODE", "cpu")
 	if strings.EqualFold(mode, "cpu") {
 		l.traits.Can |= machine.CanAtomics
 	}
@@ -80,9 +81,9 @@ func (l *library) open(env machine.Env, port int) error {
 		for _, p := range ports {
 			devices += fmt.Sprintf(",%s:%d", p.Device, p.Number)
 		}
-		_, err = prefer(config, "WARN_INVALID_CONFIG", "n") // one of those ports may be down
+		_, err = l.prefer(config, "WARN_INVALID_CONFIG", "n") // one of those ports may be down
 		if err == nil {
-			_, err = prefer(config, "NET_DEVICES", devices)
+			_, err = l.prefer(config, "NET_DEVICES", devices)
 		}
 	}
 	if err == nil && port != 0 {
@@ -109,17 +110,34 @@ func (l *library) open(env machine.Env, port int) error {
 	defer C.ucp_worker_release_address(l.w.ucp, address)
 	l.traits.Card = C.GoBytes(unsafe.Pointer(address), C.int(size))
 
+	l.traits.Description = l.describe()
+
 	var fd C.int
 	err = check("ucp_worker_get_efd", C.ucp_worker_get_efd(l.w.ucp, &fd))
 	l.traits.FD = int(fd)
 	return err
 }
 
+func (l *library) describe() string {
+	text := C.worker_resources(l.w)
+	defer C.free(unsafe.Pointer(text))
+	var transports []string
+	for line := range strings.Lines(C.GoString(text)) {
+		if words := strings.Fields(line); len(words) > 2 && words[1] == "resource" {
+			transports = append(transports, words[len(words)-1])
+		}
+	}
+	return fmt.Sprintf("UCX: %s\nAPI: %d.%d\ntransports: %s\nvariables: %s\n",
+		C.GoString(C.ucp_get_version_string()), C.UCP_API_MAJOR, C.UCP_API_MINOR,
+		strings.Join(transports, " "), fabric.Variables([]string{"UCX_"}, l.chosen...))
+}
+
 // prefer changes a setting unless the environment has it, and returns its value.
-func prefer(config *C.ucp_config_t, name, value string) (string, error) {
+func (l *library) prefer(config *C.ucp_config_t, name, value string) (string, error) {
 	if given, ok := os.LookupEnv("UCX_" + name); ok {
 		return given, nil
 	}
+	l.chosen = append(l.chosen, "UCX_"+name+"="+value)
 	cName, cValue := C.CString(name), C.CString(value)
 	defer C.free(unsafe.Pointer(cName))
 	defer C.free(unsafe.Pointer(cValue))

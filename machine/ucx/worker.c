@@ -2,6 +2,7 @@
 
 #include "worker.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <ucm/api/ucm.h>
 
@@ -41,6 +42,20 @@ ucs_status_t worker_open(struct worker *w, const ucp_config_t *config, int size,
 	status = ucp_worker_create(w->context, &worker, &w->ucp);
 	worker_reuses_port = 0;
 	return status;
+}
+
+// Returns text to be freed, or NULL. UCX names its transports only in print.
+char *worker_resources(struct worker *w)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *stream = open_memstream(&text, &size);
+
+	if (stream) {
+		ucp_context_print_info(w->context, stream);
+		fclose(stream);
+	}
+	return text;
 }
 
 static void on_loss(void *arg, ucp_ep_h ep, ucs_status_t status)

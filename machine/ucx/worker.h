@@ -27,6 +27,7 @@ struct polled {
 extern _Thread_local int worker_reuses_port; // see bind.c
 
 ucs_status_t worker_open(struct worker *w, const ucp_config_t *config, int size, int port);
+char *worker_resources(struct worker *w);
 ucs_status_t worker_connect(struct worker *w, int peer, const void *address);
 ucs_status_t worker_map(struct worker *w, uintptr_t addr, size_t size, unsigned prot, ucp_mem_h *memh);
 ucs_status_t worker_unmap(struct worker *w, ucp_mem_h memh, uintptr_t addr, size_t size);

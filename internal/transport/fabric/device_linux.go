@@ -41,6 +41,7 @@ type Library interface {
 // Traits describe a [Library] once it is open.
 type Traits struct {
 	Name        string
+	Description string // lines of "name: value", for a bug report
 	Card        []byte
 	Can         machine.Capability
 	MaxTransfer int

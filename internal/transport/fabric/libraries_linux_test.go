@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"net/netip"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -24,6 +25,26 @@ func eachLibrary(t *testing.T, test func(*testing.T, testnet.Opener)) {
 	t.Run("ucx", func(t *testing.T) { test(t, ucx.Open) })
 	t.Run("ofi", func(t *testing.T) {
 		test(t, func(env machine.Env) (machine.Device, error) { return ofi.Open(env, ofi.Config{}) })
+	})
+}
+
+func TestDescriptionHasVersionsAndSettings(t *testing.T) {
+	t.Setenv("FI_LOG_SUBSYS", "core")
+	t.Setenv("UCX_LOG_PRINT_ENABLE", "n")
+	want := map[string]string{
+		"ucx": `^UCX: \d+\.\d+.*\nAPI: \d+\.\d+\ntransports: \w+/\w+.*\nvariables: .*UCX_ATOMIC_MODE=cpu .*UCX_LOG_PRINT_ENABLE=n.*\n$`,
+		"ofi": `^libfabric: \d+\.\d+.*\nAPI: \d+\.\d+\nprovider: \w+.*\nfabric: .+\ndomain: .+\n(.+\n)*variables: .*FI_LOG_SUBSYS=core .*FI_UNIVERSE_SIZE=.*\n$`,
+	}
+	eachLibrary(t, func(t *testing.T, open testnet.Opener) {
+		d, err := open(machine.Env{Size: 2})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer d.Close()
+		got := d.(interface{ Describe() string }).Describe()
+		if t.Log("\n" + got); !regexp.MustCompile(want[d.Info().Name]).MatchString(got) {
+			t.Errorf("want a match for %s", want[d.Info().Name])
+		}
 	})
 }
 
