@@ -7,7 +7,6 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
-#include <stdlib.h>
 #include <string.h>
 
 // Calls a function, and returns its error with its name noted in e.
@@ -19,26 +18,26 @@
 			return err;              \
 	} while (0)
 
-int list_providers(const char *provider, uint64_t extra_caps, struct fi_info **list)
+int list_providers(uint32_t api, const char *provider, uint64_t extra_caps, struct fi_info **list)
 {
 	struct fi_info *hints = fi_allocinfo();
 
 	if (!hints)
 		return -FI_ENOMEM;
-	hints->caps = FI_TAGGED | FI_RMA | FI_REMOTE_COMM | extra_caps;
+	hints->caps = FI_TAGGED | FI_RMA | extra_caps;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
 	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-	hints->fabric_attr->prov_name = provider ? strdup(provider) : NULL;
-	int err = fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, list);
+	hints->fabric_attr->prov_name = *provider ? strdup(provider) : NULL;
+	int err = fi_getinfo(api, NULL, NULL, 0, hints, list);
 	fi_freeinfo(hints);
 	return err;
 }
 
-int endpoint_open(struct endpoint *e, const struct fi_info *info, int size, int depth)
+int endpoint_open(struct endpoint *e, const struct fi_info *info, int size, int depth, bool signals)
 {
 	struct fi_av_attr av = {.type = FI_AV_UNSPEC, .count = size};
 	struct fi_cq_attr cq = {.size = depth, .format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD};
@@ -51,7 +50,7 @@ int endpoint_open(struct endpoint *e, const struct fi_info *info, int size, int 
 	TRY(fi_fabric, e->info->fabric_attr, &e->fabric, NULL);
 	TRY(fi_domain, e->fabric, e->info, &e->domain, NULL);
 	TRY(fi_av_open, e->domain, &av, &e->av, NULL);
-	if (fi_cq_open(e->domain, &cq, &e->cq, NULL) != 0) {
+	if (!signals || fi_cq_open(e->domain, &cq, &e->cq, NULL) != 0) {
 		cq.wait_obj = FI_WAIT_NONE;
 		TRY(fi_cq_open, e->domain, &cq, &e->cq, NULL);
 	}
@@ -189,6 +188,17 @@ int endpoint_arm(struct endpoint *e)
 	struct fid *cq = &e->cq->fid;
 
 	return !e->failed && (e->fd < 0 || fi_trywait(e->fabric, &cq, 1) == FI_SUCCESS);
+}
+
+// Discards what has arrived. It gives up on a peer that never stops sending.
+void endpoint_drain(struct endpoint *e)
+{
+	enum { batch = 64, max_polls = 1 << 16 };
+	uintptr_t done[batch];
+
+	// An empty poll may have handled packets that complete nothing, and left more.
+	for (int i = 0, empty = 0; i < max_polls && (empty < batch || !endpoint_arm(e)); i++)
+		empty = endpoint_poll(e, done, batch) > 0 ? 0 : empty + 1;
 }
 
 int endpoint_stop(struct endpoint *e)

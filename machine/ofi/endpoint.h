@@ -1,6 +1,8 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_errno.h>
+#include <stdbool.h>
+#include <stdlib.h>
 
 #include "op.h"
 
@@ -31,13 +33,14 @@ struct region {
 };
 
 // Those that return int give a negated libfabric error number when they fail.
-int list_providers(const char *provider, uint64_t extra_caps, struct fi_info **list);
-int endpoint_open(struct endpoint *e, const struct fi_info *info, int size, int depth);
+int list_providers(uint32_t api, const char *provider, uint64_t extra_caps, struct fi_info **list);
+int endpoint_open(struct endpoint *e, const struct fi_info *info, int size, int depth, bool signals);
 int endpoint_connect(struct endpoint *e, int peer, const void *name);
 int endpoint_register(struct endpoint *e, uintptr_t addr, size_t size, uint64_t access, uint64_t key, struct region *r);
 int endpoint_post(struct endpoint *e, uintptr_t *ops, int n);
 int endpoint_poll(struct endpoint *e, uintptr_t *done, int room);
 int endpoint_arm(struct endpoint *e);
+void endpoint_drain(struct endpoint *e);
 int endpoint_stop(struct endpoint *e);
 int endpoint_close(struct endpoint *e);
 int region_close(struct fid_mr *mr);

@@ -4,7 +4,7 @@ package ofi
 
 /*
 #cgo CFLAGS: -I${SRCDIR}/../../internal/transport/fabric
-#cgo LDFLAGS: -lfabric
+#cgo LDFLAGS: -lfabric -ldl
 #cgo noescape endpoint_post
 #cgo nocallback endpoint_post
 #cgo noescape endpoint_poll
@@ -22,9 +22,8 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
-	"net/netip"
 	"os"
-	"strconv"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -45,21 +44,20 @@ func addresses(ops []*fabric.Op) *C.uintptr_t {
 type library struct {
 	e      *C.struct_endpoint
 	traits fabric.Traits
+	drains bool // see Stop
 }
 
 // Config overrides what [Open] would choose. Its zero value overrides nothing.
 type Config struct {
 	ConnectTimeout time.Duration // after which a peer that cannot be connected to is lost
-	Provider       string        // the only one to consider, such as cxi
 }
 
 // Open opens an endpoint of the provider that libfabric ranks first.
 func Open(env machine.Env, cfg Config) (machine.Device, error) {
-	var l *library
+	l := &library{}
 	err := fabric.OnFreePort(env, func(port int) error {
-		l = &library{e: (*C.struct_endpoint)(C.calloc(1, C.sizeof_struct_endpoint))}
-		if err := l.open(env, port, cfg.Provider); err != nil {
-			return errors.Join(fmt.Errorf("%w; `fi_info -t FI_EP_RDM` lists the providers that FI_PROVIDER may name", err), l.Close())
+		if err := fabric.Guard(func() error { return l.open(env, port) }); err != nil {
+			return fmt.Errorf("%w; `fi_info -t FI_EP_RDM` lists the providers that FI_PROVIDER may name", err)
 		}
 		return nil
 	})
@@ -70,103 +68,82 @@ func Open(env machine.Env, cfg Config) (machine.Device, error) {
 	return fabric.NewDevice(env, l)
 }
 
-func (l *library) open(env machine.Env, port int, only string) error {
-	err := errors.Join(
-		// The cache learns of unmapped memory through libc, which Go does not
-		// use. The pool keeps its registrations anyway.
-		prefer("FI_MR_CACHE_MAX_COUNT", 0),
-		// It sizes completion queues, and the default of 256 fits few jobs.
-		prefer("FI_UNIVERSE_SIZE", max(env.Size, 16)),
-		// One receive queue for all peers saves memory. Without it, RxM posts
-		// receives to connections that it has just freed, and crashes.
-		prefer("FI_OFI_RXM_USE_SRX", 1))
+func (l *library) open(env machine.Env, port int) error {
+	h := thisHost()
+	if err := prefer(h.defaults(env.Size)); err != nil {
+		return err
+	}
+	var c catalog
+	defer c.free()
+	q, entries, err := c.best(fabric.ListenIP(env))
 	if err != nil {
 		return err
 	}
-
-	var name *C.char
-	if only != "" {
-		name = C.CString(only)
-		defer C.free(unsafe.Pointer(name))
+	var domains []domain
+	for _, info := range entries {
+		domains = append(domains, domainOf(info))
 	}
-	var list, withAtomics *C.struct_fi_info
-	if err := check("no provider has reliable tagged messages and RMA", C.list_providers(name, 0, &list)); err != nil {
-		return err
+	chosen := usualDomain(domains, fabric.ListenIP(env))
+	if habitsOf(q.provider).spreads {
+		chosen = nearDomain(domains, env, h.root, localSubnets())
 	}
-	defer C.fi_freeinfo(list)
-	provider, can := C.GoString(list.fabric_attr.prov_name), machine.CanRead|machine.CanWrite
-	info := choose(list, fabric.ListenIP(env))
-	// RxM has the target's processor apply atomics. An adapter's own need not be
-	// atomic against the processor's.
-	if strings.Contains(provider, "ofi_rxm") && C.list_providers(list.fabric_attr.prov_name, C.FI_ATOMIC, &withAtomics) == 0 {
-		defer C.fi_freeinfo(withAtomics)
-		info, can = choose(withAtomics, fabric.ListenIP(env)), can|machine.CanAtomics
+	if drawback := h.drawback(q.provider, q.api); drawback != "" && env.Rank == 0 {
+		env.Log.Warn().Msg(drawback)
 	}
 
-	if port != 0 && listensForTCP(provider) && source(info).IsValid() {
+	if usesRxM(q.provider) && os.Getenv(envSharedQueue) == "" {
+		// One receive queue for all peers saves memory. With the variable set, an adapter that has
+		// no such queue is not listed, or does not open. So it is set only for this attempt.
+		if err := os.Setenv(envSharedQueue, "1"); err != nil {
+			return err
+		}
+		sharing, _ := c.list(q)
+		i := slices.IndexFunc(sharing, func(info *C.struct_fi_info) bool { return domainOf(info) == domains[chosen] })
+		opened := i >= 0 && l.openEndpoint(env, q, sharing[i], port) == nil
+		if os.Unsetenv(envSharedQueue); opened {
+			return nil
+		}
+	}
+	return l.openEndpoint(env, q, entries[chosen], port)
+}
+
+// openEndpoint leaves nothing open if it fails.
+func (l *library) openEndpoint(env machine.Env, q query, info *C.struct_fi_info, port int) error {
+	habits := habitsOf(q.provider)
+	if port != 0 && habits.listens && source(info).IsValid() {
 		// Both families have it at the same place.
 		binary.BigEndian.PutUint16((*[2]byte)(unsafe.Pointer(&(*syscall.RawSockaddrInet4)(info.src_addr).Port))[:], uint16(port))
 	}
-
 	receives := int(info.rx_attr.size)
 	depth := receives + max(env.Tuning.Tokens, int(info.tx_attr.size))
-	if result := C.endpoint_open(l.e, info, C.int(env.Size), C.int(depth)); result != 0 {
-		return check(provider+": "+C.GoString(l.e.call), result)
+	l.e = (*C.struct_endpoint)(C.calloc(1, C.sizeof_struct_endpoint))
+	if result := C.endpoint_open(l.e, info, C.int(env.Size), C.int(depth), C.bool(habits.signals)); result != 0 {
+		return errors.Join(check(q.provider+": "+C.GoString(l.e.call), result), l.close())
 	}
+
+	l.drains = q.provider == "verbs;ofi_rxm" && os.Getenv(envSharedQueue) != "1"
 	l.traits = fabric.Traits{
-		Name: "ofi", Can: can, FD: int(l.e.fd), MaxReceives: receives,
-		Card:        append([]byte(provider+"\n"), C.GoBytes(unsafe.Pointer(&l.e.name), C.int(l.e.name_size))...),
+		Name: "ofi", Description: l.describe(q), Can: machine.CanRead | machine.CanWrite, FD: int(l.e.fd), MaxReceives: receives,
+		Card:        append([]byte(q.provider+"\n"), C.GoBytes(unsafe.Pointer(&l.e.name), C.int(l.e.name_size))...),
 		MaxTransfer: int(min(info.ep_attr.max_msg_size, math.MaxInt)),
 		TagMask:     math.MaxUint64 >> bits.LeadingZeros64(cmp.Or(uint64(info.ep_attr.mem_tag_format), math.MaxUint64)),
 		Pins:        info.domain_attr.mr_mode&C.FI_MR_ALLOCATED != 0,
 	}
-	l.traits.Description = describe(l.e.info)
-	env.Log.Debug().Str("provider", provider).Str("domain", C.GoString(info.domain_attr.name)).Msg("opened ofi")
+	if q.caps&C.FI_ATOMIC != 0 {
+		l.traits.Can |= machine.CanAtomics
+	}
+	env.Log.Debug().Str("provider", q.provider).Str("domain", domainOf(info).name).Stringer("api", q.api).Msg("opened ofi")
 	return nil
 }
 
-func describe(info *C.struct_fi_info) string {
-	version := func(v C.uint32_t) string { return fmt.Sprintf("%d.%d", v>>16, v&0xffff) }
-	return fmt.Sprintf("libfabric: %s\nAPI: %s\nprovider: %s %s\nfabric: %s\ndomain: %s\nvariables: %s\n",
-		C.GoString(C.fi_tostr(unsafe.Pointer(info), C.FI_TYPE_VERSION)), version(info.fabric_attr.api_version),
-		C.GoString(info.fabric_attr.prov_name), version(info.fabric_attr.prov_version),
-		C.GoString(info.fabric_attr.name), C.GoString(info.domain_attr.name),
-		fabric.Variables([]string{"FI_", "PSM2_", "PSM3_", "HFI_"}))
-}
-
-// listensForTCP is false for verbs, whose addresses look the same but have ports of their own kind.
-func listensForTCP(provider string) bool {
-	core, _, _ := strings.Cut(provider, ";")
-	return core == "tcp" || core == "net" || core == "sockets"
-}
-
-// prefer sets a variable unless the environment has it.
-func prefer(name string, value int) error {
-	if _, ok := os.LookupEnv(name); ok {
-		return nil
+func (l *library) describe(q query) string {
+	info, idle := l.e.info, "sleeps"
+	if l.e.fd < 0 {
+		idle = "polls"
 	}
-	return os.Setenv(name, strconv.Itoa(value))
-}
-
-// choose returns the first provider's entry for the address ip, or else its first.
-func choose(list *C.struct_fi_info, ip netip.Addr) *C.struct_fi_info {
-	for info := list; info != nil; info = info.next {
-		if C.GoString(info.fabric_attr.prov_name) == C.GoString(list.fabric_attr.prov_name) && source(info) == ip {
-			return info
-		}
-	}
-	return list
-}
-
-func source(info *C.struct_fi_info) netip.Addr {
-	switch {
-	case info.src_addr == nil:
-	case info.addr_format == C.FI_SOCKADDR_IN:
-		return netip.AddrFrom4((*syscall.RawSockaddrInet4)(info.src_addr).Addr)
-	case info.addr_format == C.FI_SOCKADDR_IN6:
-		return netip.AddrFrom16((*syscall.RawSockaddrInet6)(info.src_addr).Addr)
-	}
-	return netip.Addr{}
+	return fmt.Sprintf("libfabric: %s\nAPI: %v\nprovider: %s %v\nfabric: %s\ndomain: %s\nidle: %s\nvariables: %s\n",
+		C.GoString(C.fi_tostr(unsafe.Pointer(info), C.FI_TYPE_VERSION)), q.api, q.provider, version(info.fabric_attr.prov_version),
+		C.GoString(info.fabric_attr.name), domainOf(info).name, idle, fabric.Variables([]string{"FI_", "PSM2_", "PSM3_", "HFI_"}))
 }
 
 // check turns a negated error number into an error.
@@ -192,7 +169,9 @@ func (l *library) Connect(peer int, card []byte) error {
 		return fmt.Errorf("this process uses the provider %q and the peer %q: choose one with FI_PROVIDER", ours, theirs)
 	}
 	copy(padded[:], name)
-	return check("fi_av_insert", C.endpoint_connect(l.e, C.int(peer), unsafe.Pointer(&padded)))
+	return fabric.Guard(func() error { // psm2 and psm3 claim signals here too
+		return check("fi_av_insert", C.endpoint_connect(l.e, C.int(peer), unsafe.Pointer(&padded)))
+	})
 }
 
 func (l *library) Register(mem []byte, access mempool.Access) (mempool.Registration, func() error, error) {
@@ -234,7 +213,14 @@ func (l *library) Stop([]fabric.Op) error {
 	if l.e.info.domain_attr.mr_mode&C.FI_MR_ENDPOINT != 0 {
 		return nil
 	}
-	return check("closing the endpoint", C.endpoint_stop(l.e))
+	// RxM frees a connection before it handles the arrivals that are left. With a receive queue
+	// for each peer it then posts their buffers again, to what it has freed, and crashes.
+	if l.drains {
+		C.endpoint_drain(l.e)
+	}
+	return fabric.Guard(func() error { return check("closing the endpoint", C.endpoint_stop(l.e)) })
 }
 
-func (l *library) Close() error { return check("closing libfabric", C.endpoint_close(l.e)) }
+func (l *library) Close() error { return fabric.Guard(l.close) }
+
+func (l *library) close() error { return check("closing libfabric", C.endpoint_close(l.e)) }

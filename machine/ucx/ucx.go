@@ -48,7 +48,7 @@ func Open(env machine.Env) (machine.Device, error) {
 	var l *library
 	err := fabric.OnFreePort(env, func(port int) error {
 		l = &library{w: (*C.struct_worker)(C.calloc(1, C.sizeof_struct_worker))}
-		if err := l.open(env, port); err != nil {
+		if err := fabric.Guard(func() error { return l.open(env, port) }); err != nil {
 			return errors.Join(fmt.Errorf("%w; `ucx_info -d` lists the transports that UCX_TLS and UCX_NET_DEVICES may name", err), l.Close())
 		}
 		return nil
@@ -86,6 +86,11 @@ func (l *library) open(env machine.Env, port int) error {
 			_, err = l.prefer(config, "NET_DEVICES", devices)
 		}
 	}
+	if err == nil && len(ports) > 0 && os.Getenv(envOrdering) == "" && os.Getenv("UCX_PCI_RELAXED_ORDERING") == "" {
+		// UCX asks for it only on some processors. It is safe because nothing polls memory.
+		err = os.Setenv(envOrdering, relaxedOrdering())
+		defer os.Unsetenv(envOrdering) // a child may have another release
+	}
 	if err == nil && port != 0 {
 		// Not through config, where releases of UCX differ in the setting's name.
 		err = os.Setenv("UCX_TCP_PORT_RANGE", strconv.Itoa(port))
@@ -116,6 +121,17 @@ func (l *library) open(env machine.Env, port int) error {
 	err = check("ucp_worker_get_efd", C.ucp_worker_get_efd(l.w.ucp, &fd))
 	l.traits.FD = int(fd)
 	return err
+}
+
+const envOrdering = "UCX_IB_PCI_RELAXED_ORDERING"
+
+// relaxedOrdering returns the value that asks for it, and does not insist.
+func relaxedOrdering() string {
+	var major, minor, release C.unsigned
+	if C.ucp_get_version(&major, &minor, &release); major == 1 && minor < 15 {
+		return "on"
+	}
+	return "try"
 }
 
 func (l *library) describe() string {
@@ -154,7 +170,9 @@ func check(doing string, status C.ucs_status_t) error {
 func (l *library) Traits() fabric.Traits { return l.traits }
 
 func (l *library) Connect(peer int, card []byte) error {
-	return check("ucp_ep_create", C.worker_connect(l.w, C.int(peer), unsafe.Pointer(&card[0])))
+	return fabric.Guard(func() error {
+		return check("ucp_ep_create", C.worker_connect(l.w, C.int(peer), unsafe.Pointer(&card[0])))
+	})
 }
 
 func (l *library) Register(mem []byte, access mempool.Access) (keys mempool.Registration, end func() error, err error) {

@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
-	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -123,10 +122,7 @@ func TestOneHostListensOnLoopbackOnly(t *testing.T) {
 func TestJobsFillARangeOfPortsInTurn(t *testing.T) {
 	eachLibrary(t, func(t *testing.T, open testnet.Opener) {
 		allowed := testnet.FreePorts(t, 3)
-		var opening sync.Mutex // UCX is told its port through the environment
 		confined := func(env machine.Env) (machine.Device, error) {
-			opening.Lock()
-			defer opening.Unlock()
 			env.Ports = machine.PortRange(allowed)
 			return open(env)
 		}

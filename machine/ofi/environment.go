@@ -1,0 +1,118 @@
+//go:build ofi
+
+package ofi
+
+import (
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	envCacheCount   = "FI_MR_CACHE_MAX_COUNT"
+	envCacheMonitor = "FI_MR_CACHE_MONITOR"
+	envSharedQueue  = "FI_OFI_RXM_USE_SRX"
+)
+
+// A host is what the defaults of libfabric's variables depend on. libfabric reads
+// them as it starts, before it can be asked for its provider.
+type host struct {
+	root        fs.FS
+	getenv      func(string) string
+	library     version
+	userfaultfd bool // whether this libfabric is allowed one
+}
+
+func thisHost() host {
+	h := host{root: os.DirFS("/"), getenv: os.Getenv, library: libraryVersion()}
+	flags := unix.O_CLOEXEC
+	if h.library >= versionOf(2, 0) {
+		flags |= 1 // UFFD_USER_MODE_ONLY, which needs no privilege
+	}
+	if fd, _, errno := unix.Syscall(unix.SYS_USERFAULTFD, uintptr(flags), 0, 0); errno == 0 {
+		h.userfaultfd = true
+		unix.Close(int(fd))
+	}
+	return h
+}
+
+// defaults returns the values for variables that the user has not set.
+func (h host) defaults(processes int) map[string]string {
+	// It sizes completion queues, and the default of 256 fits few jobs.
+	values := map[string]string{"FI_UNIVERSE_SIZE": strconv.Itoa(max(processes, 16))}
+	slingshot := h.mayUseSlingshot()
+	if slingshot {
+		// Otherwise a flood of unexpected packets exhausts the adapter's match entries.
+		values["FI_CXI_RX_MATCH_MODE"] = "hybrid"
+	}
+
+	// The pool keeps its registrations, so only cxi needs libfabric's cache: it ignores
+	// descriptors, and looks up the memory of each operation there.
+	monitor, count := h.getenv(envCacheMonitor), h.getenv(envCacheCount)
+	if monitor == "" && count != "0" && (slingshot || count != "") {
+		monitor = h.safeMonitor()
+		values[envCacheMonitor] = monitor
+	}
+	if !slingshot || !inKernel(monitor) {
+		values[envCacheCount] = "0"
+	}
+	return values
+}
+
+func (h host) mayUseSlingshot() bool {
+	names := h.getenv("FI_PROVIDER")
+	named := strings.Contains(strings.ToLower(names), "cxi")
+	if names != "" && !strings.HasPrefix(names, "^") {
+		return named
+	}
+	devices, _ := fs.Glob(h.root, "dev/cxi[0-9]*")
+	return len(devices) > 0 && !named
+}
+
+func (h host) safeMonitor() string {
+	if h.userfaultfd {
+		return "userfaultfd"
+	}
+	// An older library would take the name for its default monitor.
+	if _, err := fs.Stat(h.root, "dev/kdreg2"); err == nil && h.library >= versionOf(2, 0) {
+		return "kdreg2"
+	}
+	return "disabled"
+}
+
+// inKernel reports whether a monitor sees what Go unmaps. The other one, memhooks,
+// watches libc, which Go does not use.
+func inKernel(monitor string) bool { return monitor == "userfaultfd" || monitor == "kdreg2" }
+
+// prefer sets the variables that the environment lacks.
+func prefer(values map[string]string) error {
+	for name, value := range values {
+		if os.Getenv(name) != "" {
+			continue
+		}
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// drawback says what will be slow or unsafe with that provider and API, if anything.
+func (h host) drawback(provider string, api version) string {
+	monitor := h.getenv(envCacheMonitor)
+	cached := h.getenv(envCacheCount) != "0" && monitor != "disabled"
+	switch {
+	case cached && !inKernel(monitor):
+		return envCacheMonitor + "=" + monitor + " misses memory that Go unmaps, so transfers may reach the wrong pages: use userfaultfd or kdreg2"
+	case provider == "cxi" && !cached:
+		return "cxi will pin memory for every operation, because its cache is off: it needs " +
+			envCacheMonitor + " to be userfaultfd or kdreg2, a host that allows that one, and " + envCacheCount + " above 0"
+	case provider == "efa" && api < versionOf(1, 18) && h.getenv("FI_EFA_USE_DEVICE_RDMA") == "":
+		return "efa may emulate RDMA under libfabric's API " + api.String() +
+			": build and run with 1.18 or later, or set FI_EFA_USE_DEVICE_RDMA=1 if the adapter has RDMA"
+	}
+	return ""
+}
