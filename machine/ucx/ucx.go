@@ -73,7 +73,8 @@ func (l *library) open(env machine.Env, port int) error {
 
 	// Only in this mode are UCX's atomics atomic against the target's own.
 	mode, err := l.prefer(config, "ATOMIC_MODE", "cpu")
-	if strings.EqualFold(mode, "cpu") {
+	// Its newer protocols, the default from 1.16, have none for endpoints that report a lost peer.
+	if strings.EqualFold(mode, "cpu") && olderThan(16) && os.Getenv("UCX_PROTO_ENABLE") == "" {
 		l.traits.Can |= machine.CanAtomics
 	}
 	if err == nil && fabric.ListenIP(env).IsLoopback() {
@@ -104,6 +105,9 @@ func (l *library) open(env machine.Env, port int) error {
 		return syscall.EADDRINUSE
 	}
 	if err := check("starting UCX", status); err != nil {
+		if status == C.UCS_ERR_IO_ERROR && len(ports) > 0 && olderThan(17) {
+			return fmt.Errorf("%w; an adapter with no shared receive queue, such as Intel's E810, needs UCX 1.19 or +transport ofi", err)
+		}
 		return err
 	}
 
@@ -127,11 +131,17 @@ const envOrdering = "UCX_IB_PCI_RELAXED_ORDERING"
 
 // relaxedOrdering returns the value that asks for it, and does not insist.
 func relaxedOrdering() string {
-	var major, minor, release C.unsigned
-	if C.ucp_get_version(&major, &minor, &release); major == 1 && minor < 15 {
+	if olderThan(15) {
 		return "on"
 	}
 	return "try"
+}
+
+// olderThan reports whether the library that is loaded came before UCX 1.release.
+func olderThan(release C.unsigned) bool {
+	var major, minor, patch C.unsigned
+	C.ucp_get_version(&major, &minor, &patch)
+	return major == 1 && minor < release
 }
 
 func (l *library) describe() string {

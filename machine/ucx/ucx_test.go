@@ -3,11 +3,14 @@
 package ucx
 
 import (
+	"os"
 	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
 
+	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/machinetest"
 )
@@ -25,8 +28,30 @@ func TestEnvironmentIsObeyed(t *testing.T) {
 	}
 }
 
+func TestAdaptersAreAskedForRelaxedOrdering(t *testing.T) {
+	describe := func() string {
+		d, err := Open(machine.Env{Size: 2})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer d.Close()
+		return d.(interface{ Describe() string }).Describe()
+	}
+	adapters := len(rdma.Scan(os.DirFS("/")))
+	if got := describe(); strings.Contains(got, envOrdering+"="+relaxedOrdering()) != (adapters > 0) {
+		t.Errorf("with %d adapters:\n%s", adapters, got)
+	}
+	if adapters > 0 { // otherwise UCX may warn that the variable is unused
+		t.Setenv(envOrdering, "auto")
+		if got := describe(); !strings.Contains(got, envOrdering+"=auto") {
+			t.Errorf("the user's value is lost:\n%s", got)
+		}
+	}
+}
+
 // UCX installs a handler for SIGSEGV when it is loaded.
 func TestFaultsStillPanic(t *testing.T) {
+	testnet.Start(t, 2, machine.Tuning{}, Open)
 	defer func() {
 		if recover() == nil {
 			t.Error("no panic")
