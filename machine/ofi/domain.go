@@ -17,8 +17,8 @@ import (
 // A domain is one of a provider's ways into the network.
 type domain struct {
 	name    string
-	adapter string // its name in sysfs, if it is known
-	kind    string // the type and speed of the link
+	adapter string // its name in sysfs
+	kind    string // the fabric, and the type and speed of the link
 	down    bool
 	ip      netip.Addr // if it is addressed so
 }
@@ -46,14 +46,14 @@ func nearDomain(domains []domain, env machine.Env, root fs.FS, subnets []netip.P
 	for i, d := range domains {
 		reaches := !d.ip.IsValid() && !usual.ip.IsValid() ||
 			slices.ContainsFunc(subnets, func(s netip.Prefix) bool { return s.Contains(d.ip) && s.Contains(usual.ip) })
-		repeats := slices.ContainsFunc(like, func(j int) bool { return domains[j].name == d.name })
+		repeats := slices.ContainsFunc(like, func(j int) bool { return domains[j].adapter == d.adapter })
 		if reaches && !repeats && !d.down && d.kind == usual.kind {
 			like = append(like, i)
 		}
 	}
 	var cpus []string
 	for _, i := range like {
-		adapter := cmp.Or(domains[i].adapter, domains[i].name)
+		adapter := domains[i].adapter
 		cpus = append(cpus, cmp.Or(rdma.NearCPUs(root, "infiniband", adapter), rdma.NearCPUs(root, "cxi", adapter)))
 	}
 	return like[rdma.Share(cpus, env.LocalCPUs, env.LocalRank)[0]]

@@ -100,7 +100,8 @@ func (l *library) open(env machine.Env, port int) error {
 		sharing, _ := c.list(q)
 		i := slices.IndexFunc(sharing, func(info *C.struct_fi_info) bool { return domainOf(info) == domains[chosen] })
 		opened := i >= 0 && l.openEndpoint(env, q, sharing[i], port) == nil
-		if os.Unsetenv(envSharedQueue); opened {
+		os.Unsetenv(envSharedQueue)
+		if opened {
 			return nil
 		}
 	}

@@ -124,13 +124,14 @@ func usesRxM(provider string) bool { return strings.HasSuffix(provider, ";ofi_rx
 func providerOf(info *C.struct_fi_info) string { return C.GoString(info.fabric_attr.prov_name) }
 
 func domainOf(info *C.struct_fi_info) domain {
-	d := domain{name: C.GoString(info.domain_attr.name), ip: source(info)}
-	if nic := info.nic; nic != nil && nic.device_attr != nil {
+	d := domain{name: C.GoString(info.domain_attr.name), kind: C.GoString(info.fabric_attr.name), ip: source(info)}
+	d.adapter = d.name
+	if nic := info.nic; nic != nil && nic.device_attr != nil && nic.device_attr.name != nil {
 		d.adapter = C.GoString(nic.device_attr.name)
 	}
 	if nic := info.nic; nic != nil && nic.link_attr != nil {
 		d.down = nic.link_attr.state == C.FI_LINK_DOWN
-		d.kind = fmt.Sprint(C.GoString(nic.link_attr.network_type), " ", nic.link_attr.speed)
+		d.kind += fmt.Sprint(" ", C.GoString(nic.link_attr.network_type), " ", nic.link_attr.speed)
 	}
 	return d
 }
