@@ -56,7 +56,7 @@ func TestAdapters(t *testing.T) {
 		{"psm3", "", []string{"idle: polls", `(?s)(domain: psm30.*){3}`}},
 		{"opx", "", []string{"provider: opx", "idle: polls"}},
 		{"efa", "", []string{"provider: efa", "idle: sleeps", spread}},
-		{"cxi", "FI_PROVIDER=cxi", []string{"provider: cxi", "variables: FI_CXI_RX_MATCH_MODE=hybrid " + cache + " FI_PROVIDER", spread}},
+		{"cxi", "FI_PROVIDER=cxi", []string{"provider: cxi", "ORDERING=relaxed FI_CXI_RX_MATCH_MODE=hybrid " + cache + " FI_PROVIDER", spread}},
 		{"mlx5", "", []string{verbs + "FI_OFI_RXM_USE_SRX=1"}},
 		{"mlx5", "FI_OFI_RXM_USE_SRX=0", []string{verbs + "FI_OFI_RXM_USE_SRX=0"}},
 		{"irdma", "", []string{verbs + "FI_UNIVERSE_SIZE"}},

@@ -14,7 +14,7 @@ import (
 )
 
 func TestCacheIsSafeAndOnOnlyForSlingshot(t *testing.T) {
-	const hybrid = "FI_CXI_RX_MATCH_MODE=hybrid "
+	const hybrid = "FI_CXI_MR_TARGET_ORDERING=relaxed FI_CXI_RX_MATCH_MODE=hybrid "
 	for _, test := range []struct {
 		name, files, given string
 		userfaultfd        bool
@@ -31,7 +31,7 @@ func TestCacheIsSafeAndOnOnlyForSlingshot(t *testing.T) {
 		{"the site's memhooks", "dev/cxi0", "MONITOR=memhooks", true, 0, hybrid + "COUNT=0 MONITOR=memhooks", "pin memory"},
 		{"the user's cache", "", "COUNT=9", true, 0, "COUNT=9 MONITOR=userfaultfd", ""},
 		{"the user's unsafe cache", "", "COUNT=9 MONITOR=memhooks", true, 0, "COUNT=9 MONITOR=memhooks", "wrong pages"},
-		{"the user's matching", "dev/cxi0", "FI_CXI_RX_MATCH_MODE=software COUNT=0", true, 0, "FI_CXI_RX_MATCH_MODE=software COUNT=0", "pin memory"},
+		{"the user's matching", "dev/cxi0", "FI_CXI_RX_MATCH_MODE=software COUNT=0", true, 0, hybrid + "FI_CXI_RX_MATCH_MODE=software COUNT=0", "pin memory"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			parse := func(text string) map[string]string {

@@ -47,6 +47,8 @@ func (h host) defaults(processes int) map[string]string {
 	if slingshot {
 		// Otherwise a flood of unexpected packets exhausts the adapter's match entries.
 		values["FI_CXI_RX_MATCH_MODE"] = "hybrid"
+		// It would keep writes in order, though each is flushed and nothing polls memory.
+		values["FI_CXI_MR_TARGET_ORDERING"] = "relaxed"
 	}
 
 	// The pool keeps its registrations, so only cxi needs libfabric's cache: it ignores
