@@ -64,10 +64,11 @@ func Transports() []string {
 	return []string{"tcp"}
 }
 
-// A Job is one run of charmrun, on this host.
+// A Job is one run of charmrun.
 type Job struct {
 	Program string   // a name given to Dispatch, or
 	Binary  string   // a path, as from Build
+	Hosts   string   // a host file; by default the job runs on this host
 	Args    []string // options and the program's arguments, as typed to charmrun
 	Env     []string // NAME=VALUE
 	Stdin   string
@@ -136,6 +137,9 @@ type Running struct {
 func Start(t testing.TB, job Job) *Running {
 	t.Helper()
 	args := []string{"++local"}
+	if job.Hosts != "" {
+		args = []string{"++nodelist", job.Hosts}
+	}
 	if emulator := os.Getenv("CHARMGO_TEST_EMULATOR"); emulator != "" { // the kernel cannot start another processor's binary
 		args = append(args, "++runscript", emulator)
 	}
