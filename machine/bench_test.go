@@ -174,3 +174,30 @@ func BenchmarkEmptyPoll(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkHuge is one message of 64 MiB, written by its sender and read by its receiver.
+func BenchmarkHuge(b *testing.B) {
+	data := make([]byte, 64<<20)
+	for _, dev := range append(devices(), device{"fabric", testnet.Fabric(rdma)}) {
+		b.Run(dev.name, func(b *testing.B) {
+			j := testnet.Start(b, 2, machine.Tuning{LockedBytes: 1 << 30}, dev.open)
+			sender, receiver := j.Nodes[0], j.Nodes[1]
+			receiver.OnMessage = func(_ int, got []byte) { copy(data, got) }
+			carry := func() {
+				want := receiver.Received + 1
+				for sender.Send(1, 0, data); receiver.Received < want; runtime.Gosched() {
+					sender.Poll()
+					receiver.Poll()
+				}
+				receiver.Advance()
+				sender.Advance()
+			}
+			carry()
+			slabs := j.Count("pool.slabs")
+			for b.Loop() {
+				carry()
+			}
+			b.ReportMetric(float64(j.Count("pool.slabs")-slabs)/float64(b.N), "slabs/op")
+		})
+	}
+}

@@ -44,6 +44,9 @@ func (c *conn) chooseProtocol(t *task) bool {
 	if !write && c.can&CanRead == 0 {
 		return c.startFragments(t)
 	}
+	if c.setAside(t, mempool.RemoteRead) {
+		return true
+	}
 	reg := c.link.registerOrTrim(t.buf, mempool.RemoteRead)
 	switch {
 	case reg == nil:
@@ -228,6 +231,9 @@ func (c *conn) startRead(t *task) bool {
 	if c.can&CanRead == 0 {
 		return c.askForFragments(t)
 	}
+	if c.setAside(t, mempool.RemoteRead) {
+		return true
+	}
 	if c.link.info.Registers {
 		reg := c.link.registerOrTrim(t.buf, mempool.RemoteRead)
 		if reg == nil {
@@ -276,7 +282,11 @@ func (c *conn) onAsk(lane int, f fields, _ []byte) error {
 
 // grant lets the peer write its message into t's buffer.
 func (c *conn) grant(t *task) bool {
-	reg := c.link.registerOrTrim(t.buf, mempool.RemoteRead|mempool.RemoteWrite)
+	const rights = mempool.RemoteRead | mempool.RemoteWrite
+	if c.setAside(t, rights) {
+		return true
+	}
+	reg := c.link.registerOrTrim(t.buf, rights)
 	if reg == nil {
 		return c.askForFragments(t)
 	}

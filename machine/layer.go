@@ -14,11 +14,14 @@ package machine
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/charmgo-hpc/charmgo/internal/base/poolhook"
+	"github.com/charmgo-hpc/charmgo/internal/base/raw"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
@@ -53,12 +56,17 @@ type Layer struct {
 	wake     chan struct{}
 	stopped  atomic.Bool // Stop was called, or the layer has failed
 
+	// Memory is registered and released without mu, also by the pool's timer.
+	closing       sync.RWMutex // keeps that apart from Close; closed is set under both locks
+	registrations atomic.Uint64
+
 	_  [64]byte // keeps the lock off the cache line of the fields above
 	mu spinLock // guards the fields below, the links, the connections and the devices
 
 	port      *Port   // the port that is polling, or polled last; its sink gets the messages
 	rings     []*conn // connections whose incoming ring each poll looks at
 	backlog   []*conn // connections with something to send, for runDeferred
+	aside     queue   // large messages, for registerSetAside
 	polls     uint32  // calls of Port.Poll so far; it wraps
 	polling   bool    // a port is inside poll
 	unflushed bool    // some link needs a flush
@@ -96,6 +104,7 @@ func Open(cfg Config) (*Layer, error) {
 		writableCache: cfg.Pool.NewCache(),
 		maxMessage:    maxMessageBytes,
 	}
+	poolhook.KeepApart(raw.PointerTo(l.writableCache))
 	if err := l.start(); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
@@ -222,7 +231,7 @@ func (l *Layer) Arm() bool {
 	for _, c := range l.rings {
 		quiet = quiet && !c.in.Ready()
 	}
-	return quiet && len(l.local) == 0 && len(l.memory.finished) == 0
+	return quiet && l.aside.head == nil && len(l.local) == 0 && len(l.memory.finished) == 0
 }
 
 // Wake returns the channel that ends a sleep. It may also do so for no reason.
@@ -284,6 +293,8 @@ func (l *Layer) Close() error {
 	if l.closed {
 		return nil
 	}
+	l.closing.Lock()
+	defer l.closing.Unlock()
 	l.closed = true
 	l.unflushed = false
 	l.rings = nil

@@ -60,6 +60,7 @@ func (p *Port) SendBuffer(peer, lane int, b *mempool.Buffer) {
 	}
 	l.sendLater(peer, lane, b)
 	l.runDeferred()
+	l.registerSetAside()
 	l.unlock()
 }
 
@@ -183,6 +184,10 @@ func (p *Port) poll(ringsFirst bool) (busy bool) {
 		l.memory.report()
 	}
 	l.polling = false
+	if l.aside.head != nil && !l.closed {
+		busy = true
+		l.registerSetAside()
+	}
 	l.unlock()
 	return busy
 }

@@ -13,7 +13,7 @@ type counters struct {
 	loans, streams, reads, writes             uint64
 	tokenWaits, tokensPeak, deviceBusy        uint64
 	receiveRefills, receiveGrowths            uint64
-	registrations, registrationsRefused       uint64
+	registrationsRefused                      uint64
 	connections, unsentPeak                   uint64
 	direct, native, emulated                  uint64
 }
@@ -47,7 +47,7 @@ func (l *Layer) Stats() Stats {
 		{"remote.direct", n.direct}, {"remote.native", n.native}, {"remote.emulated", n.emulated},
 		{"pool.bytes", pool.Bytes}, {"pool.peak-bytes", pool.PeakBytes}, {"pool.slabs", pool.Slabs},
 		{"pool.released", pool.Released}, {"pool.oversize", pool.Oversize},
-		{"pool.registrations", n.registrations}, {"pool.refused", n.registrationsRefused},
+		{"pool.registrations", l.registrations.Load()}, {"pool.refused", n.registrationsRefused},
 	}
 	for _, k := range l.links {
 		if k.used && !l.closed {

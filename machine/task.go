@@ -25,8 +25,8 @@ const (
 // or a remote access. A device's events only queue tasks, and runDeferred runs
 // them, so nothing is posted from inside a device's poll.
 //
-// A task is in a queue while its step is not stepNone. After that it lives on
-// while the device has work of it in flight, or the peer owes it an answer.
+// A task is in a queue, or set aside, while its step is not stepNone. After that it
+// lives on while the device has work of it in flight, or the peer owes it an answer.
 type task struct {
 	id     uint64 // in Layer.tasks; the peer's answers name it
 	conn   *conn
@@ -44,6 +44,7 @@ type task struct {
 	unsent int             // this task's share of conn.unsent
 	peerID uint64          // the peer's task or a region, or the number of a message in fragments
 	sum    uint64          // the checksum of data
+	rights mempool.Access  // for which buf has been set aside to be registered, or 0
 
 	// A read, a write or an atomic operation by the device.
 	op       Op

@@ -28,6 +28,7 @@ func (b *Buffer) Truncate(n int) { b.data = b.data[:n] }
 
 func init() {
 	poolhook.Skip = func(buffer raw.Pointer, n int) { raw.As[Buffer](buffer).skip(n) }
+	poolhook.KeepApart = func(cache raw.Pointer) { raw.As[Cache](cache).apart = true }
 }
 
 // skip is [poolhook.Skip].

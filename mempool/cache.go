@@ -48,6 +48,7 @@ type Cache struct {
 	trimAbove int
 	trims     uint32
 	gets      uint8 // when it wraps the cache is tidied, even if it lacks nothing
+	apart     bool  // see poolhook.KeepApart
 
 	_             [64]byte // other goroutines write what follows
 	returned      stack
@@ -65,7 +66,7 @@ func (c *Cache) Get(size int) *Buffer {
 	}
 	bin := binOf(size)
 	if bin >= bins {
-		return c.pool.take(oversize, size, 1).buffers[0].issue(size)
+		return c.pool.take(c, oversize, size, 1).buffers[0].issue(size)
 	}
 	if b := c.guests[bin]; b != nil {
 		c.guests[bin] = nil
@@ -179,8 +180,7 @@ func (c *Cache) refill(bin int) {
 		slabBytes = first << c.grown[bin]
 		c.grown[bin]++
 	}
-	s := c.pool.take(bin, binBytes(bin), max(slabBytes/binBytes(bin), 1))
-	s.owner = c
+	s := c.pool.take(c, bin, binBytes(bin), max(slabBytes/binBytes(bin), 1))
 	for i := len(s.buffers) - 1; i >= 0; i-- {
 		c.keep(&s.buffers[i])
 	}

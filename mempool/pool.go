@@ -10,10 +10,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Config describes a [Pool]. Zero fields take defaults.
@@ -21,7 +23,7 @@ type Config struct {
 	Heap      bool // use the Go heap, which the race detector sees
 	Shared    bool // back the pool by a file that other processes can map, where the system has one
 	SlabBytes int  // the most that is carved into small buffers at once; 1 MiB
-	IdleBytes int  // free memory that each cache, and the pool itself, may keep; 32 MiB
+	IdleBytes int  // free memory that each cache, and the pool itself, may keep; 32 MiB, and in the pool more for 5 s
 	Checked   bool // poison freed buffers
 }
 
@@ -36,17 +38,26 @@ type Stats struct {
 
 // A Pool is a source of slabs. It is safe for concurrent use.
 type Pool struct {
-	cfg   Config
-	trims atomic.Uint32 // calls of Trim, which caches notice
+	cfg     Config
+	lingers bool          // slabs beyond cfg.IdleBytes stay for a while
+	trims   atomic.Uint32 // calls of Trim, which caches notice
+	memory  memory
 
-	mu     sync.Mutex
-	memory memory
-	slabs  map[*slab]struct{}
-	idle   []*slab // oldest first
-	stats  Stats
+	// sweeping is held from choosing idle slabs until they are gone, so that Trim and
+	// Close do not return while the timer's are still registered. It comes before mu.
+	sweeping sync.Mutex
+
+	mu        sync.Mutex // never held while memory is mapped, registered or released
+	slabs     map[*slab]struct{}
+	idle      []*slab     // oldest first
+	taken     uint64      // bytes that caches have, or are about to
+	peakTaken uint64      // since a slab last expired
+	expiry    *time.Timer // nil unless it is pending
+	stats     Stats
 }
 
 // memory is where slabs come from. offset is -1 for memory that is not in a file.
+// It is safe for concurrent use.
 type memory interface {
 	acquire(size int) (mem []byte, offset int64, err error)
 	release(mem []byte, offset int64)
@@ -55,9 +66,9 @@ type memory interface {
 
 // New returns an empty pool.
 func New(cfg Config) *Pool {
-	cfg.SlabBytes = cmp.Or(cfg.SlabBytes, 1<<20)
-	cfg.IdleBytes = cmp.Or(cfg.IdleBytes, 32<<20)
-	p := &Pool{cfg: cfg, memory: heap{}, slabs: map[*slab]struct{}{}}
+	p := &Pool{cfg: cfg, lingers: cfg.IdleBytes == 0, memory: heap{}, slabs: map[*slab]struct{}{}}
+	p.cfg.SlabBytes = cmp.Or(cfg.SlabBytes, 1<<20)
+	p.cfg.IdleBytes = cmp.Or(cfg.IdleBytes, 32<<20)
 	if !cfg.Heap {
 		p.memory = systemMemory(cfg.Shared)
 	}
@@ -79,19 +90,18 @@ func (p *Pool) Stats() Stats {
 // is in use.
 func (p *Pool) Trim() {
 	p.trims.Add(1)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.shed(0)
+	p.sweep(func() []*slab { return p.shed(0) })
 }
 
 // Close releases all memory. No buffer or cache may be used afterwards.
 func (p *Pool) Close() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for s := range p.slabs {
-		p.release(s)
-	}
-	p.idle, p.stats.IdleBytes = nil, 0
+	p.sweep(func() []*slab {
+		if p.expiry != nil {
+			p.expiry.Stop()
+		}
+		p.shed(0)
+		return slices.Collect(maps.Keys(p.slabs))
+	})
 	if f := p.memory.file(); f != nil {
 		if err := f.Close(); !errors.Is(err, os.ErrClosed) {
 			return err
@@ -107,8 +117,6 @@ func (p *Pool) Dedicated(size int) (*Buffer, error) {
 	if size < 0 || size > maxBytes {
 		return nil, fmt.Errorf("mempool: no buffer can have %d bytes", size)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	s, err := p.acquire(dedicated, max(size, 1), 1)
 	if err != nil {
 		return nil, err
@@ -116,60 +124,35 @@ func (p *Pool) Dedicated(size int) (*Buffer, error) {
 	return s.buffers[0].issue(size), nil
 }
 
-// take returns a slab of at least count buffers of a bin, or if there is an idle
-// one of that bin, that.
-func (p *Pool) take(bin, size, count int) *slab {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if bin == oversize {
-		p.stats.Oversize++
+// take returns a slab of count buffers of a bin for c, or an idle one that will do.
+func (p *Pool) take(c *Cache, bin, size, count int) *slab {
+	if bin == oversize && p.lingers {
+		size = roundOversize(size)
 	}
-	for i, s := range slices.Backward(p.idle) {
-		if has := cap(s.buffers[0].data); s.bin == bin && has >= size && has/2 <= size {
-			p.idle = slices.Delete(p.idle, i, i+1)
-			p.stats.IdleBytes -= uint64(len(s.mem))
-			return s
-		}
-	}
-	s, err := p.acquire(bin, size, count)
-	if err != nil {
-		p.shed(0)
+	s, unwanted := p.reuse(c, bin, size, count)
+	if s == nil {
+		p.release(unwanted)
+		var err error
 		if s, err = p.acquire(bin, size, count); err != nil {
+			p.mu.Lock()
+			p.taken -= uint64(size * count)
+			p.mu.Unlock()
 			panic(err) // as make does
 		}
 	}
+	s.owner = c
 	return s
 }
 
-// give takes back a slab whose buffers are all free.
-func (p *Pool) give(s *slab) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s.bin == dedicated || len(s.mem) > p.cfg.IdleBytes {
-		p.release(s)
-		return
-	}
-	if s.writable() {
-		s.deregister()
-	}
-	p.idle = append(p.idle, s)
-	p.stats.IdleBytes += uint64(len(s.mem))
-	p.shed(p.cfg.IdleBytes)
-}
-
-func (p *Pool) shed(keepBytes int) {
-	n := 0
-	for ; p.stats.IdleBytes > uint64(keepBytes); n++ {
-		p.stats.IdleBytes -= uint64(len(p.idle[n].mem))
-		p.release(p.idle[n])
-	}
-	p.idle = slices.Delete(p.idle, 0, n)
-}
-
+// acquire makes a slab, if need be at the cost of the idle ones.
 func (p *Pool) acquire(bin, size, count int) (*slab, error) {
 	mem, offset, err := p.memory.acquire(size * count)
 	if err != nil {
-		return nil, fmt.Errorf("mempool: cannot get %d more bytes with %d in use: %w", size*count, p.stats.Bytes, err)
+		p.Trim()
+		mem, offset, err = p.memory.acquire(size * count)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("mempool: cannot get %d more bytes with %d in use: %w", size*count, p.Stats().Bytes, err)
 	}
 	if bin != dedicated && offset < 0 && !p.cfg.Heap {
 		adviseHuge(mem)
@@ -179,6 +162,8 @@ func (p *Pool) acquire(bin, size, count int) (*slab, error) {
 		b := &s.buffers[i]
 		b.slab, b.at, b.data = s, i*size, mem[i*size:(i+1)*size:(i+1)*size]
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.slabs[s] = struct{}{}
 	p.stats.Slabs++
 	p.stats.Bytes += uint64(len(mem))
@@ -186,10 +171,25 @@ func (p *Pool) acquire(bin, size, count int) (*slab, error) {
 	return s, nil
 }
 
-func (p *Pool) release(s *slab) {
-	s.deregister()
-	p.memory.release(s.mem, s.offset)
-	delete(p.slabs, s)
-	p.stats.Released++
-	p.stats.Bytes -= uint64(len(s.mem))
+// sweep releases the slabs that choose returns, which runs under the lock.
+func (p *Pool) sweep(choose func() []*slab) {
+	p.sweeping.Lock()
+	defer p.sweeping.Unlock()
+	p.mu.Lock()
+	unwanted := choose()
+	p.mu.Unlock()
+	p.release(unwanted)
+}
+
+// release gives slabs that are neither idle nor in use back to the system.
+func (p *Pool) release(slabs []*slab) {
+	for _, s := range slabs {
+		s.deregister()
+		p.memory.release(s.mem, s.offset)
+		p.mu.Lock()
+		delete(p.slabs, s)
+		p.stats.Released++
+		p.stats.Bytes -= uint64(len(s.mem))
+		p.mu.Unlock()
+	}
 }

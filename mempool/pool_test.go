@@ -48,7 +48,7 @@ func TestRandomUse(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		p := New(Config{
 			Heap: rapid.Bool().Draw(t, "heap"), Shared: rapid.Bool().Draw(t, "shared"), Checked: true,
-			SlabBytes: 32 << 10, IdleBytes: rapid.SampledFrom([]int{1, 50_000, 1 << 20}).Draw(t, "idle"),
+			SlabBytes: 32 << 10, IdleBytes: rapid.SampledFrom([]int{0, 1, 50_000, 1 << 20}).Draw(t, "idle"),
 		})
 		defer p.Close()
 		caches := []*Cache{p.NewCache(), p.NewCache(), p.NewCache()}
@@ -158,7 +158,7 @@ func TestIdleMemoryIsCapped(t *testing.T) {
 }
 
 func TestOversize(t *testing.T) {
-	p := newPool(t, Config{})
+	p := newPool(t, Config{IdleBytes: 32 << 20})
 	c := p.NewCache()
 	for range 3 {
 		c.Put(c.Get(9 << 20))
@@ -215,14 +215,26 @@ func TestASlabIsRegisteredOnce(t *testing.T) {
 	if p.Trim(); r.live != 0 {
 		t.Error("a released slab kept its registration")
 	}
+}
 
-	b = c.Get(100)
-	if _, err := b.Registration(r, RemoteWrite); err != nil {
-		t.Fatal(err)
-	}
-	c.Put(b)
-	if c.Trim(); r.live != 0 {
-		t.Error("a slab that peers may write went to other caches")
+func TestASlabThatPeersMayWriteStaysWithItsCache(t *testing.T) {
+	for _, size := range []int{100, 9 << 20} {
+		p, r := newPool(t, Config{}), &registrar{}
+		c := p.NewCache()
+		for range 2 {
+			b := c.Get(size)
+			if _, err := b.Registration(r, RemoteWrite); err != nil {
+				t.Fatal(err)
+			}
+			c.Put(b)
+			c.Trim()
+			if p.NewCache().Get(size).slab.writable() {
+				t.Errorf("%d bytes: a slab that peers may write went to another cache", size)
+			}
+		}
+		if r.made != 1 {
+			t.Errorf("%d bytes: %d registrations, want 1", size, r.made)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -12,7 +13,9 @@ import (
 
 // shared maps slabs from one sparse file, and punches a hole for each it releases.
 type shared struct {
-	f     *os.File
+	f *os.File
+
+	mu    sync.Mutex
 	size  int64
 	holes []extent // in order, and none touches the next
 }
@@ -43,27 +46,38 @@ func (m *shared) acquire(size int) ([]byte, int64, error) {
 		}
 		anonymous{}.release(probe, -1)
 	}
-	need := pages(size)
+	e, ok := m.occupy(pages(size))
+	if !ok {
+		return anonymous{}.acquire(size) // a limit on file size costs sharing, not the job
+	}
+	mem, err := unix.Mmap(int(m.f.Fd()), e.offset, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		m.vacate(e)
+		return nil, 0, err
+	}
+	return mem, e.offset, nil
+}
+
+// occupy finds a place in the file, unless that would have to grow and cannot.
+func (m *shared) occupy(need int64) (e extent, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	fits := func(e extent) bool { return e.size >= need }
 	if !slices.ContainsFunc(m.holes, fits) {
 		more := max(need, m.size, 16<<20)
 		if err := m.f.Truncate(m.size + more); err != nil {
-			return anonymous{}.acquire(size) // a limit on file size costs sharing, not the job
+			return extent{}, false
 		}
-		m.vacate(extent{m.size, more})
+		m.addHole(extent{m.size, more})
 		m.size += more
 	}
 	i := slices.IndexFunc(m.holes, fits)
 	hole := &m.holes[i]
-	offset := hole.offset
-	mem, err := unix.Mmap(int(m.f.Fd()), offset, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if err != nil {
-		return nil, 0, err
-	}
-	if *hole = (extent{offset + need, hole.size - need}); hole.size == 0 {
+	e = extent{hole.offset, need}
+	if *hole = (extent{e.offset + need, hole.size - need}); hole.size == 0 {
 		m.holes = slices.Delete(m.holes, i, i+1)
 	}
-	return mem, offset, nil
+	return e, true
 }
 
 func (m *shared) release(mem []byte, offset int64) {
@@ -79,6 +93,12 @@ func (m *shared) release(mem []byte, offset int64) {
 }
 
 func (m *shared) vacate(e extent) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.addHole(e)
+}
+
+func (m *shared) addHole(e extent) {
 	i, _ := slices.BinarySearchFunc(m.holes, e, func(a, b extent) int { return cmp.Compare(a.offset, b.offset) })
 	m.holes = slices.Insert(m.holes, i, e)
 	for _, j := range []int{i, i - 1} {

@@ -1,6 +1,10 @@
 package mempool
 
-import "sync/atomic"
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
 
 // Access is what peers may do to registered memory.
 type Access uint8
@@ -33,11 +37,17 @@ type slab struct {
 	mem     []byte
 	offset  int64
 	buffers []Buffer
-	owner   *Cache
-	free    int // scratch for the owner's Trim
+	owner   *Cache // the one that took it last
+	free    int    // scratch for the owner's Trim
 
-	registered atomic.Pointer[registered]
+	idleSince time.Time
+
+	registering sync.Mutex // so that two who want the same registration make one
+	registered  atomic.Pointer[registered]
+	refused     atomic.Bool // the last attempt to register it failed
 }
+
+func (s *slab) bufferBytes() int { return len(s.mem) / len(s.buffers) }
 
 type registered struct {
 	Registration
@@ -47,26 +57,38 @@ type registered struct {
 }
 
 // Registration returns r's registration of the slab that holds b, making it on
-// first use. It lasts as long as the slab does, or if it lets peers write, as long
-// as b's cache keeps the slab. A buffer that is [Buffer.Lent] cannot be registered.
+// first use. It lasts as long as the slab does. If it lets peers write, the slab
+// goes to no other cache. A buffer that is [Buffer.Lent] cannot be registered.
 func (b *Buffer) Registration(r Registrar, access Access) (*Registration, error) {
 	s := b.slab
-	for e := s.registered.Load(); e != nil; e = e.next {
-		if e.by == r && e.access&access == access {
-			return &e.Registration, nil
-		}
+	if reg := s.find(r, access); reg != nil {
+		return reg, nil
+	}
+	s.registering.Lock()
+	defer s.registering.Unlock()
+	if reg := s.find(r, access); reg != nil {
+		return reg, nil
 	}
 	reg, err := r.Register(s.mem, access)
+	s.refused.Store(err != nil)
 	if err != nil {
 		return nil, err
 	}
-	e := &registered{Registration: reg, by: r, access: access}
+	e := &registered{Registration: reg, by: r, access: access, next: s.registered.Load()}
+	s.registered.Store(e)
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	s.pool.stats.Registrations++
-	e.next = s.registered.Load()
-	s.registered.Store(e)
 	return &e.Registration, nil
+}
+
+func (s *slab) find(r Registrar, access Access) *Registration {
+	for e := s.registered.Load(); e != nil; e = e.next {
+		if e.by == r && e.access&access == access {
+			return &e.Registration
+		}
+	}
+	return nil
 }
 
 func (s *slab) writable() bool {

@@ -6,11 +6,13 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/ring"
 	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
 	"github.com/charmgo-hpc/charmgo/machine"
+	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
 // verify makes n check each message: its bytes follow from its size and its lane.
@@ -363,6 +365,45 @@ func (s *suite) steadyState() {
 		}
 	})
 }
+
+// repeatedLarge checks the same of messages that are larger than any of the pool's bins.
+func (s *suite) repeatedLarge() {
+	const expiry = 5 * time.Second // of a free slab
+	settings := []setting{{name: "write", tuning: machine.Tuning{WriteRendezvous: true}}, plain}
+	if testing.Short() {
+		settings = settings[:1]
+	}
+	s.each(2, settings, func(s *suite, j *testnet.Job) {
+		size := hugeBytes + 1<<20
+		if s.info.Registers && !testing.Short() {
+			size = 33 << 20 // more than the pool keeps for ever
+		}
+		var made [2]int32
+		began := time.Now()
+		for round := range made {
+			j.Run(func(n *testnet.Node) {
+				s.verify(n, nil)
+				before := n.Pool.Stats()
+				if n.Rank == 0 {
+					send(n, 1, 1, size-1000*round)
+				} else {
+					n.Await(round + 1)
+				}
+				n.Wait(func() bool { return inUse(n.Pool.Stats()) < inUse(before)+hugeBytes })
+			})
+			made[round] = s.hugeRegistrations.Load()
+		}
+		released := j.Count("pool.released")
+		if released > 0 && time.Since(began) > expiry {
+			s.Skip("the messages were too far apart to count as repeated")
+		}
+		if released > 0 || made[1] != made[0] {
+			s.Errorf("%d registrations after one message, %d after two, and %d slabs released", made[0], made[1], released)
+		}
+	})
+}
+
+func inUse(pool mempool.Stats) uint64 { return pool.Bytes - pool.IdleBytes }
 
 func (s *suite) lowMemlock() {
 	budget := setting{name: "budget", tuning: machine.Tuning{LockedBytes: 160 << 10, NoLending: true}}

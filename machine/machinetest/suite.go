@@ -8,6 +8,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/harness/testnet"
 	"github.com/charmgo-hpc/charmgo/machine"
+	"github.com/charmgo-hpc/charmgo/mempool"
 )
 
 // Run tests the devices that open returns, under a [machine.Layer] each, several
@@ -27,6 +28,7 @@ func Run(t *testing.T, open func(machine.Env) (machine.Device, error)) {
 		{"FullRing", (*suite).fullRing},
 		{"BusiestPeer", (*suite).busiestPeer},
 		{"SteadyState", (*suite).steadyState},
+		{"RepeatedLarge", (*suite).repeatedLarge},
 		{"LowMemlock", (*suite).lowMemlock},
 		{"Checksum", (*suite).checksum},
 		{"DeadPeer", (*suite).deadPeer},
@@ -45,6 +47,8 @@ type suite struct {
 	open testnet.Opener
 	info machine.Info
 	can  atomic.Uint32 // of the last connection, less what faults hide
+
+	hugeRegistrations atomic.Int32
 }
 
 // A setting is one way to run a job.
@@ -114,7 +118,10 @@ func scaled(n int) int {
 	return n
 }
 
-// A spy records in its suite the capabilities that connections report.
+// hugeBytes is more than the packets of any device take at once.
+const hugeBytes = 8 << 20
+
+// A spy records in its suite the capabilities that connections report, and huge registrations.
 type spy struct {
 	wrapper
 	s *suite
@@ -122,6 +129,14 @@ type spy struct {
 
 func (d spy) Start(cards [][]byte, events machine.Events) error {
 	return d.Device.Start(cards, spiedEvents{events, d.s})
+}
+
+func (d spy) Register(mem []byte, access mempool.Access) (mempool.Registration, error) {
+	reg, err := d.Device.Register(mem, access)
+	if err == nil && len(mem) > hugeBytes {
+		d.s.hugeRegistrations.Add(1)
+	}
+	return reg, err
 }
 
 type spiedEvents struct {
