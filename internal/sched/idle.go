@@ -39,6 +39,8 @@ type idleState struct {
 	_     [0]atomic.Int64 // aligns taken on 32-bit processors
 	taken [slotBytes]byte // the message that ReceiveDirect took
 
+	polledAt uint64 // a time.Duration: see notePoll
+
 	spells      uint
 	makeWay     bool // see PE.MakeWay
 	preemptions preemptions
@@ -71,7 +73,9 @@ func signal(c chan<- struct{}) {
 func (p *PE) BeginIdle() bool {
 	p.idle.spells++
 	if p.idle.spells%spellsPerClock == 0 {
-		p.timers.fire(p.Now(), &p.queue.tasks)
+		now := p.Now()
+		p.notePoll(now)
+		p.timers.fire(now, &p.queue.tasks)
 		if p.queue.pending() {
 			return false
 		}
@@ -140,6 +144,7 @@ func (p *PE) ReceiveDirect() bool {
 func (p *PE) CheckClock() bool { return p.idleAt(p.Now()) }
 
 func (p *PE) idleAt(now time.Duration) (work bool) {
+	p.notePoll(now)
 	p.idleClock.stillIdle(now)
 	p.timers.fire(now, &p.queue.tasks)
 	return p.queue.pending()
@@ -241,7 +246,8 @@ func (p *PE) sleep() {
 	defer p.inbox.asleep.Store(false)
 	var arrival <-chan struct{}
 	if net := n.cfg.Network; net != nil {
-		if !net.Arm() {
+		defer n.armed.Store(false) // the wake-up may have been the network's only one
+		if !n.armUnlessPolled() {
 			return
 		}
 		arrival = net.Wake()

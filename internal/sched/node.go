@@ -86,6 +86,7 @@ type Node struct {
 	end    sync.Once
 	result Result
 	watch  watcher
+	armed  atomic.Bool // a PE has armed the network, and none has woken since
 	common common
 
 	assemblies assemblies

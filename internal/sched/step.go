@@ -158,6 +158,8 @@ func (p *PE) service() {
 	now := p.Now()
 	if behind {
 		p.queue.excuseIfStuck(now)
+	} else {
+		p.notePoll(now)
 	}
 	p.idleClock.stillBusy(now)
 	p.timers.fire(now, &p.queue.tasks)

@@ -55,6 +55,7 @@ func (p *PE) waitForRoom(to int) {
 		}
 		if !stalled || other.inbox.stalled.Load() {
 			p.takeIn()
+			p.noteWaitingPoll()
 		}
 		if polls > throttleYields {
 			time.Sleep(throttleNap)

@@ -62,6 +62,7 @@ func (w *watcher) run() {
 		if !stuck {
 			interval = watchInterval
 		}
+		w.node.wakeToArm()
 		w.node.checkRaces()
 		w.node.lending.allow(auditsPerWatch)
 		if w.awake.Load() == 0 {
