@@ -7,9 +7,12 @@ import (
 )
 
 // Mapping and registering a slab costs more than a message's way through it. So unless the
-// user has set a limit, free slabs beyond the default one stay until they have been idle for
-// lingerFor. The pool then holds at most that limit and twice what it has lately had in use.
-const lingerFor = 5 * time.Second
+// user has set a limit, free slabs beyond the default one linger until they have been idle for
+// a while. The pool then holds at most that limit and twice what it has lately had in use.
+const (
+	shortestLinger = 5 * time.Second
+	longestLinger  = time.Minute
+)
 
 // roundOversize leaves 16 sizes to each doubling, so that messages of similar sizes share
 // a slab. A power of two and its headers need only a page more.
@@ -35,6 +38,9 @@ func (p *Pool) reuse(c *Cache, bin, size, count int) (s *slab, unwanted []*slab)
 		return s, nil
 	}
 	p.countTaken(size * count)
+	if size*count >= p.cfg.SlabBytes && !p.expiredAt.IsZero() {
+		p.adaptLinger()
+	}
 	if outgrown >= 0 {
 		unwanted = append(unwanted, p.removeIdle(outgrown))
 	}
@@ -62,6 +68,17 @@ func (p *Pool) search(c *Cache, bin, size int) (best, outgrown int) {
 		}
 	}
 	return best, outgrown
+}
+
+// adaptLinger follows the first need of a large slab since some expired. The next ones
+// outlast such a pause, unless it was too long to wait out.
+func (p *Pool) adaptLinger() {
+	pause := p.linger + time.Since(p.expiredAt)
+	p.expiredAt = time.Time{}
+	p.linger = min(2*pause, longestLinger)
+	if pause >= longestLinger {
+		p.linger = shortestLinger
+	}
 }
 
 func (p *Pool) countTaken(bytes int) {
@@ -108,15 +125,16 @@ func (p *Pool) hasSurplus() bool { return p.stats.IdleBytes > uint64(p.cfg.IdleB
 // scheduleExpiry uses a timer, since a process that has gone idle does not call its pool.
 func (p *Pool) scheduleExpiry() {
 	if p.expiry == nil && p.hasSurplus() {
-		p.expiry = time.AfterFunc(lingerFor-time.Since(p.idle[0].idleSince), func() { p.sweep(p.expire) })
+		p.expiry = time.AfterFunc(p.linger-time.Since(p.idle[0].idleSince), func() { p.sweep(p.expire) })
 	}
 }
 
 // expire removes the slabs of the surplus that have been idle for too long.
 func (p *Pool) expire() (unwanted []*slab) {
-	unwanted = p.shedWhile(func(s *slab) bool { return p.hasSurplus() && time.Since(s.idleSince) >= lingerFor })
+	unwanted = p.shedWhile(func(s *slab) bool { return p.hasSurplus() && time.Since(s.idleSince) >= p.linger })
 	if len(unwanted) > 0 {
 		p.peakTaken = p.taken
+		p.expiredAt = time.Now()
 	}
 	p.expiry = nil
 	p.scheduleExpiry()

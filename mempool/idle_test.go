@@ -50,14 +50,14 @@ func TestRepeatedLargeBuffersAreRegisteredOnce(t *testing.T) {
 				p, r := newPool(t, Config{Shared: true}), &registrar{}
 				c := p.NewCache()
 				var first Stats
-				for turn := range 10 { // which outlast lingerFor
+				for turn := range 10 { // which outlast shortestLinger
 					for _, sizes := range rounds {
 						use(t, c, r, sizes...)
 					}
 					if turn == 0 {
 						first = p.Stats()
 					}
-					time.Sleep(lingerFor - time.Millisecond)
+					time.Sleep(shortestLinger - time.Millisecond)
 				}
 				if s := p.Stats(); s.Slabs != first.Slabs || s.Registrations != first.Registrations {
 					t.Errorf("%+v after ten turns, and %+v after one", s, first)
@@ -73,16 +73,38 @@ func TestLargeBuffersGoBackWhenTheirUseStops(t *testing.T) {
 		c := p.NewCache()
 		use(t, c, r, 64*mib, 64*mib, 64*mib)
 		for range 3 {
-			time.Sleep(lingerFor / 2)
+			time.Sleep(shortestLinger / 2)
 			use(t, c, r, 64*mib)
 		}
 		if s := p.Stats(); s.Slabs != 3 || s.Released != 2 {
 			t.Errorf("%+v; want the one of three that is still used", s)
 		}
-		time.Sleep(lingerFor)
+		time.Sleep(shortestLinger)
 		synctest.Wait()
 		if s := p.Stats(); s.Bytes != 0 || r.live != 0 {
 			t.Errorf("%+v and %d registrations, in a pool that nobody calls", s, r.live)
+		}
+	})
+}
+
+func TestBuffersLearnToOutlastASlowRhythm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, r := newPool(t, Config{}), &registrar{}
+		c := p.NewCache()
+		for range 10 {
+			use(t, c, r, 64*mib)
+			time.Sleep(40 * time.Second)
+		}
+		if r.made != 2 {
+			t.Errorf("%d registrations, want 2", r.made)
+		}
+		for _, wait := range []time.Duration{longestLinger, shortestLinger} { // a long pause starts afresh
+			time.Sleep(wait)
+			synctest.Wait()
+			if r.live != 0 {
+				t.Errorf("the buffer is still there after %v", wait)
+			}
+			use(t, c, r, 64*mib)
 		}
 	})
 }
@@ -92,7 +114,7 @@ func TestLingeringMemoryIsBounded(t *testing.T) {
 		p, r := newPool(t, Config{}), &registrar{}
 		c := p.NewCache()
 		use(t, c, r, 1000*mib)
-		time.Sleep(2 * lingerFor) // an old peak allows nothing
+		time.Sleep(2 * shortestLinger) // an old peak allows nothing
 
 		// Each size leaves slabs that no other can use.
 		const atOnce = 324 * mib

@@ -23,7 +23,7 @@ type Config struct {
 	Heap      bool // use the Go heap, which the race detector sees
 	Shared    bool // back the pool by a file that other processes can map, where the system has one
 	SlabBytes int  // the most that is carved into small buffers at once; 1 MiB
-	IdleBytes int  // free memory that each cache, and the pool itself, may keep; 32 MiB, and in the pool more for 5 s
+	IdleBytes int  // free memory that each cache, and the pool itself, may keep; 32 MiB, and in the pool more for a while
 	Checked   bool // poison freed buffers
 }
 
@@ -49,10 +49,12 @@ type Pool struct {
 
 	mu        sync.Mutex // never held while memory is mapped, registered or released
 	slabs     map[*slab]struct{}
-	idle      []*slab     // oldest first
-	taken     uint64      // bytes that caches have, or are about to
-	peakTaken uint64      // since a slab last expired
-	expiry    *time.Timer // nil unless it is pending
+	idle      []*slab       // oldest first
+	taken     uint64        // bytes that caches have, or are about to
+	peakTaken uint64        // since a slab last expired
+	expiry    *time.Timer   // nil unless it is pending
+	linger    time.Duration // how long a slab may be idle
+	expiredAt time.Time     // zero unless slabs have expired, and none has been needed since
 	stats     Stats
 }
 
@@ -66,7 +68,7 @@ type memory interface {
 
 // New returns an empty pool.
 func New(cfg Config) *Pool {
-	p := &Pool{cfg: cfg, lingers: cfg.IdleBytes == 0, memory: heap{}, slabs: map[*slab]struct{}{}}
+	p := &Pool{cfg: cfg, lingers: cfg.IdleBytes == 0, linger: shortestLinger, memory: heap{}, slabs: map[*slab]struct{}{}}
 	p.cfg.SlabBytes = cmp.Or(cfg.SlabBytes, 1<<20)
 	p.cfg.IdleBytes = cmp.Or(cfg.IdleBytes, 32<<20)
 	if !cfg.Heap {

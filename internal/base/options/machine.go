@@ -31,7 +31,7 @@ var (
 	HighWater   = Size("+high-water", Transport, 4<<20, 1, math.MaxInt, "unsent bytes for one peer above which a send waits")
 
 	PoolSlab   = Size("+pool-slab", Memory, 1<<20, 4<<10, 1<<30, "the most memory that is cut into small buffers at once")
-	PoolIdle   = Size("+pool-idle", Memory, 0, 1, math.MaxInt, "free buffer memory that each PE may keep, and the process too").Shown("32M, and in the process more for 5 s")
+	PoolIdle   = Size("+pool-idle", Memory, 0, 1, math.MaxInt, "free buffer memory that each PE may keep, and the process too").Shown("32M, and in the process more for a while")
 	PoolLocked = Size("+pool-locked", Memory, 0, 1, math.MaxInt, "memory that may be registered with an RDMA device").Shown("half of ulimit -l")
 	PoolCheck  = Bool("+pool-check", Memory, "overwrite freed buffers, to expose a borrowed slice that is kept too long")
 )
