@@ -166,7 +166,7 @@ func (l *launcher) arguments(extra ...string) []string {
 
 // alwaysForwarded tune the Go runtime and the fabrics' libraries, and must agree
 // across a job.
-var alwaysForwarded = []string{"GOGC*", "GOMEMLIMIT*", "GODEBUG*", "GOTRACEBACK*", "GORACE*", "UCX_*", "FI_*"}
+var alwaysForwarded = []string{"GOGC*", "GOMEMLIMIT*", "GODEBUG*", "GOTRACEBACK*", "GORACE*", "UCX_*", "FI_*", "PSM2_*", "PSM3_*", "HFI_*"}
 
 // forwardedEnv returns the NAME=VALUE pairs that every process must get.
 func forwardedEnv(o *options.Set) ([]string, error) {

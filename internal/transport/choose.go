@@ -73,7 +73,7 @@ func (e *Equipment) openAuto(opts *options.Set, networked bool) error {
 	if networked || builtIn["ibverbs"] != nil { // otherwise no adapter matters
 		host = rdma.HostAt(hostRoot)
 	}
-	adapter, forOFI := host.ForOFI(wish(opts))
+	adapter, forOFI := host.ForOFI(Wish(opts))
 	if forOFI && networked {
 		e.tryAdapter(adapter, opts)
 	}
@@ -156,15 +156,19 @@ func notBuiltIn(tag string, adapter fmt.Stringer, fault error) error {
 	return fmt.Errorf("this host has %s, but %s", adapter, remedy)
 }
 
-func wish(opts *options.Set) rdma.Wish {
-	return rdma.Wish{Device: options.VerbsDevice.In(opts), Port: options.VerbsPort.In(opts), GIDIndex: options.VerbsGIDIndex.In(opts)}
+// Wish returns what the options say of the choice of a port.
+func Wish(opts *options.Set) rdma.Wish {
+	return rdma.Wish{
+		Device: options.VerbsDevice.In(opts), Port: options.VerbsPort.In(opts),
+		GIDIndex: options.VerbsGIDIndex.In(opts), PKey: options.VerbsPKey.In(opts),
+	}
 }
 
 // WantedTag returns the build tag that auto needs for this host's best adapter, or
 // "" if it has none and the options name none.
 func WantedTag(opts *options.Set) string {
 	host := rdma.HostAt(hostRoot)
-	if _, ok := host.ForOFI(wish(opts)); ok {
+	if _, ok := host.ForOFI(Wish(opts)); ok {
 		return "ofi"
 	}
 	if len(host.Ports) > 0 || options.VerbsDevice.Given(opts) {

@@ -4,6 +4,7 @@ package transport
 
 import (
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/ibverbs"
 )
@@ -30,6 +31,12 @@ func init() {
 		}
 		if options.VerbsGIDIndex.Given(opts) {
 			cfg.GIDIndex = new(options.VerbsGIDIndex.In(opts))
+		}
+		// Where shm will carry everything, no time is spent on trying the host's other adapters.
+		if options.Device.In(opts) == "auto" && !options.NoShm.In(opts) && len(env.LocalCPUs) == env.Size {
+			if choice, err := rdma.Choose(rdma.Scan(hostRoot), Wish(opts)); err == nil {
+				cfg.Device = choice.Port.Device
+			}
 		}
 		return ibverbs.Open(env, cfg)
 	}

@@ -50,13 +50,14 @@ type library struct {
 // Config overrides what [Open] would choose. Its zero value overrides nothing.
 type Config struct {
 	ConnectTimeout time.Duration // after which a peer that cannot be connected to is lost
+	Provider       string        // the only one to consider, such as cxi
 }
 
 // Open opens an endpoint of the provider that libfabric ranks first.
 func Open(env machine.Env, cfg Config) (machine.Device, error) {
 	l := &library{}
 	err := fabric.OnFreePort(env, func(port int) error {
-		if err := fabric.Guard(func() error { return l.open(env, port) }); err != nil {
+		if err := fabric.Guard(func() error { return l.open(env, port, cfg.Provider) }); err != nil {
 			return fmt.Errorf("%w; `fi_info -t FI_EP_RDM` lists the providers that FI_PROVIDER may name", err)
 		}
 		return nil
@@ -68,14 +69,14 @@ func Open(env machine.Env, cfg Config) (machine.Device, error) {
 	return fabric.NewDevice(env, l)
 }
 
-func (l *library) open(env machine.Env, port int) error {
+func (l *library) open(env machine.Env, port int, only string) error {
 	h := thisHost()
 	if err := prefer(h.defaults(env.Size)); err != nil {
 		return err
 	}
 	var c catalog
 	defer c.free()
-	q, entries, err := c.best(fabric.ListenIP(env))
+	q, entries, err := c.best(fabric.ListenIP(env), only)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import "C"
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"syscall"
 	"unsafe"
@@ -40,7 +41,7 @@ type habits struct {
 }
 
 func habitsOf(provider string) habits {
-	switch core, _, _ := strings.Cut(provider, ";"); core {
+	switch coreOf(provider) {
 	case "tcp", "net", "sockets":
 		return habits{sockets: true, listens: true, signals: true}
 	case "udp":
@@ -85,7 +86,8 @@ func (c *catalog) list(q query) (entries []*C.struct_fi_info, err error) {
 }
 
 // best returns the entries of the provider that ranks first, and the query that got them.
-func (c *catalog) best(ip netip.Addr) (query, []*C.struct_fi_info, error) {
+// If only is not empty, it is that provider, alone or under a layer.
+func (c *catalog) best(ip netip.Addr, only string) (query, []*C.struct_fi_info, error) {
 	// libfabric passes over a provider whose API is older than the one asked for, as that of
 	// cxi is in 1.22. So all are ranked under the oldest.
 	q := query{api: versionOf(1, 9), caps: C.FI_REMOTE_COMM}
@@ -93,8 +95,12 @@ func (c *catalog) best(ip netip.Addr) (query, []*C.struct_fi_info, error) {
 	if err != nil {
 		return q, nil, err
 	}
+	first := slices.IndexFunc(entries, func(info *C.struct_fi_info) bool { return only == "" || coreOf(providerOf(info)) == only })
+	if first < 0 {
+		return q, nil, fmt.Errorf("libfabric does not offer %s with reliable tagged messages and RMA", only)
+	}
+	entries = entries[first:][:1]
 	q.provider = providerOf(entries[0])
-	entries = entries[:1]
 	improve := func(better query) bool {
 		found, _ := c.list(better)
 		if len(found) > 0 {
@@ -117,6 +123,11 @@ func (c *catalog) best(ip netip.Addr) (query, []*C.struct_fi_info, error) {
 		improve(query{q.provider, q.api, q.caps | C.FI_ATOMIC})
 	}
 	return q, entries, nil
+}
+
+func coreOf(provider string) string {
+	core, _, _ := strings.Cut(provider, ";")
+	return core
 }
 
 func usesRxM(provider string) bool { return strings.HasSuffix(provider, ";ofi_rxm") }

@@ -43,7 +43,7 @@ func hasProviders(root fs.FS, getenv func(string) string) bool {
 }
 
 // Describe returns a line for each port and one for the memlock limit. With gids,
-// each port's GIDs follow it.
+// each port's GIDs and partitions follow it.
 func (h Host) Describe(gids bool) string {
 	var b strings.Builder
 	if len(h.Ports) == 0 && len(h.OFIAdapters) == 0 {
@@ -63,10 +63,19 @@ func (h Host) Describe(gids bool) string {
 		if p.Link == InfiniBand {
 			fmt.Fprintf(&b, ", LID %d", p.LID)
 		}
+		if p.TrafficClass != 0 {
+			fmt.Fprintf(&b, ", traffic class %d", p.TrafficClass)
+		}
+		if p.CPUs != "" {
+			fmt.Fprintf(&b, ", near CPUs %s", p.CPUs)
+		}
 		b.WriteByte('\n')
 		if gids {
 			for _, g := range p.GIDs {
 				fmt.Fprintf(&b, "  %s\n", g)
+			}
+			for _, k := range p.PKeys {
+				fmt.Fprintf(&b, "  %s\n", k)
 			}
 		}
 	}
@@ -122,9 +131,9 @@ func (h Host) withProviders() Host {
 // betweenHosts says what auto uses in a program with every tag, and what is in the way of something better.
 func (h Host) betweenHosts(wish Wish) (transport string, fault error) {
 	transport, untagged := "tcp", "tcp"
-	choice, fault := Choose(h.Ports, wish)
+	choices, fault := Candidates(h.Ports, wish)
 	if fault == nil {
-		transport = fmt.Sprintf("ibverbs on %s, %s; tcp for a program built without -tags ibverbs", choice.Port, choice.GID)
+		transport = fmt.Sprintf("ibverbs on %s; tcp for a program built without -tags ibverbs", describeChoices(choices))
 		untagged = "ibverbs or tcp"
 	}
 	switch a, ok := h.ForOFI(wish); {
@@ -136,4 +145,20 @@ func (h Host) betweenHosts(wish Wish) (transport string, fault error) {
 		return fmt.Sprintf("ofi on %s, if fi_info -l lists %s; %s for a program built without -tags ofi",
 			a, strings.Join(a.Family.Providers(), " or "), untagged), nil
 	}
+}
+
+func describeChoices(choices []Choice) string {
+	first := choices[0]
+	text := fmt.Sprintf("%s, %s", first.Port, first.GID)
+	if len(first.Port.PKeys) > 0 {
+		text += fmt.Sprint(", ", first.PKey)
+	}
+	var others []string
+	for _, c := range choices[1:] {
+		others = append(others, c.Port.Device)
+	}
+	if len(others) > 0 {
+		text += fmt.Sprintf(", and on %s where the network joins them", strings.Join(others, " and "))
+	}
+	return text
 }

@@ -12,6 +12,9 @@ import (
 func TestDiagnose(t *testing.T) {
 	free := Wish{GIDIndex: AnyGID}
 	down := with(infiniBand("mlx5_0", 1), func(p *Port) { p.State = Down })
+	partitioned := func(device string) Port {
+		return with(infiniBand(device, 1), func(p *Port) { p.PKeys, p.CPUs = []PKey{{0, 0x7fff}, {1, 0x8001}}, "0-7" })
+	}
 	for name, tt := range map[string]struct {
 		ports   []Port
 		wish    Wish
@@ -23,6 +26,9 @@ func TestDiagnose(t *testing.T) {
 		"ready": {[]Port{roce("rxe0", 25)}, free, Unlimited, true, 0, []string{
 			"rxe0 port 1: RoCE, active, 25 Gb/s", "GID 1 fe80::1 (RoCE v2)", "memlock limit: unlimited",
 			"between hosts: ibverbs on rxe0 port 1, GID 5 192.0.2.1",
+		}},
+		"several": {[]Port{partitioned("a"), partitioned("b"), with(roce("c", 25), func(p *Port) { p.TrafficClass = 106 })}, free, Unlimited, true, 0, []string{
+			"near CPUs 0-7", "  P_Key 0x7fff at index 0", "traffic class 106", "P_Key 0x8001 at index 1, and on b where",
 		}},
 		"no adapter":    {nil, free, 64 << 10, true, 1, []string{"RDMA ports: none", "between hosts: tcp", "ib_uverbs"}},
 		"a missing one": {nil, Wish{Device: "mlx5_0", GIDIndex: AnyGID}, Unlimited, false, 1, []string{"no RDMA adapter"}},
