@@ -98,6 +98,7 @@ func TestAKilledJobRestartsWhilePacketsAreDropped(t *testing.T) {
 	}{
 		{"as before", "+p2 +transport ibverbs", 1, [][2]string{{"large", "read"}}},
 		{"on four processes", "+p4 +rendezvous write", 2, [][2]string{{"large", "write"}}},
+		{"with too few queue pairs", "+p4 +transport ibverbs +ibv-queue-pairs 2", 2, [][2]string{{"ibverbs", "queue-pairs-reopened"}}},
 	} {
 		t.Run(restart.name, func(t *testing.T) {
 			job := start(t, restart.args+" +stats +restart "+folder)
