@@ -30,6 +30,9 @@ func checkFabric(opts *options.Set, args []string) (err error) {
 	job := launch.Job{Options: opts, Pair: true, Args: args, Stdout: os.Stdout, Stderr: os.Stderr}
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		job.Program, job.Args = args[0], args[1:]
+		if !mayBeProgram(job.Program) {
+			return fmt.Errorf("++check-fabric takes a %s that is already built, and %s is none; a file of hosts follows ++nodelist", checker, job.Program)
+		}
 	} else if !options.DryRun.In(opts) {
 		if job.Program, err = findChecker(); err != nil {
 			return err
@@ -99,6 +102,12 @@ func findChecker() (string, error) {
 // then as a build would, which may see only vendored packages.
 func buildsHere(pkg string) bool {
 	return exec.Command("go", "list", "-mod=readonly", "-deps", pkg).Run() == nil && exec.Command("go", "list", pkg).Run() == nil
+}
+
+// mayBeProgram is false for a plain file that nobody may run. charmrun builds a folder or a Go file.
+func mayBeProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err != nil || info.IsDir() || info.Mode()&0o111 != 0 || slices.Contains([]string{".go", ".exe"}, filepath.Ext(path))
 }
 
 func exists(path string) bool {

@@ -33,6 +33,7 @@ type checker struct {
 	given    *options.Set
 	peer     int
 	budget   time.Duration
+	patience time.Duration
 	wrap     func(*checker, machine.Device) machine.Device
 	report   report
 	adapters bool // both hosts have one

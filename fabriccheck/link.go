@@ -52,7 +52,9 @@ func (c *checker) connect(extra []string) {
 	}
 	c.disconnect()
 	c.begin("opening the transport")
-	args := slices.Concat(c.given.Args(), extra)
+	// A device that gives up says why, which the watch for a hang cannot.
+	timeout := (c.patience / 2).String()
+	args := slices.Concat([]string{options.VerbsConnect.Name(), timeout, options.OFIConnect.Name(), timeout}, c.given.Args(), extra)
 	if options.Device.In(c.given) != "shm" {
 		args = append(args, options.NoShm.Name())
 	}

@@ -10,6 +10,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -30,9 +31,10 @@ func main() { os.Exit(run(nil)) }
 func run(wrap func(*checker, machine.Device) machine.Device) int {
 	flags := flag.NewFlagSet("fabriccheck", flag.ExitOnError)
 	budget := flags.Duration("time", 50*time.Millisecond, "how long to measure each figure")
-	patience := flags.Duration("patience", 30*time.Second, "how long nothing may happen before that counts as a hang")
+	patience := flags.Duration("patience", 0, "how long nothing may happen before that counts as a hang (default 30s, or four times -time)")
 	printTag := flags.Bool("print-tag", false, "only print the build tag that each host's adapter needs")
 	_ = flags.Parse(os.Args[1:]) // it exits on an error
+	*patience = cmp.Or(*patience, max(30*time.Second, 4**budget))
 	opts, err := options.Process()
 	switch {
 	case err != nil:
@@ -66,6 +68,7 @@ func run(wrap func(*checker, machine.Device) machine.Device) int {
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 2)) // the check spins, and devices have goroutines
 	c := newChecker(s, opts, *budget)
 	c.wrap = wrap
+	c.patience = *patience
 	go c.checkAll()
 	c.watch(*patience)
 	return s.Leave(c.explainEnd())

@@ -137,7 +137,7 @@ func (c *checker) timed(messages int, answer, round func()) float64 {
 		for range rounds {
 			round()
 		}
-		if took := time.Since(began); took > c.budget/3 && rounds > 1 || took > slowRow*c.budget/10 {
+		if took := time.Since(began); took > c.budget/3 && rounds > 1 {
 			return took.Seconds() / float64(rounds)
 		}
 	}

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/transport"
 	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 )
@@ -79,13 +78,13 @@ func (c *checker) reportBoth(what, mine string) {
 
 func (c *checker) verdict() string {
 	text := "PASSED over " + c.transport + "."
-	switch library := c.transport == "ucx" || c.transport == "ofi"; {
+	switch {
 	case !c.adapters && c.transport != "shm":
 		text += " No RDMA fabric was checked: a host has no adapter."
 	case c.transport == "tcp" || c.transport == "shm":
 		text += " No RDMA fabric was checked."
-	case library && options.Device.In(c.given) != "auto":
-		text += " The library may have a TCP of its own: see above what it chose."
+	case transport.OverSockets(c.device):
+		text += " No RDMA fabric was checked: the library used its own TCP."
 	}
 	if c.session.LocalSize == 2 {
 		text += "\nBoth processes were on one host, so no cable or switch was checked."
@@ -121,31 +120,10 @@ func describeHost() string {
 	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease") // only Linux has it
 	system := strings.TrimSpace(fmt.Sprintf("%s/%s %s", runtime.GOOS, runtime.GOARCH, kernel))
 	text := fmt.Sprintf("system: %s, CPUs: %d\n%s", system, runtime.NumCPU(), rdma.ThisHost().Describe(false))
-	if set := settings(os.Environ()); len(set) > 0 {
-		text += "environment: " + strings.Join(set, " ")
+	if set := rdma.Settings(os.Environ(), "UCX_", "FI_", "PSM2_", "PSM3_", "HFI_", "MLX5_", "RDMAV_", "IBV_"); set != "" {
+		text += "environment: " + set
 	}
 	return text
-}
-
-var (
-	librarySetting = regexp.MustCompile(`^(UCX|FI|PSM[23]|HFI|MLX5|RDMAV|IBV)_`)
-	// Some providers take a job's key, or a UUID that serves as one, from a variable.
-	secretSetting = regexp.MustCompile(`(?i)KEY|UUID|AUTH|SECRET|TOKEN|PASS|CRED|VNI`)
-)
-
-// settings returns the variables that tune the libraries, without any secret.
-func settings(environ []string) (set []string) {
-	for _, pair := range environ {
-		switch name, _, _ := strings.Cut(pair, "="); {
-		case !librarySetting.MatchString(name):
-		case secretSetting.MatchString(name):
-			set = append(set, name+"=(hidden)")
-		default:
-			set = append(set, pair)
-		}
-	}
-	slices.Sort(set)
-	return set
 }
 
 func formatSize(n int) string {

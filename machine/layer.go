@@ -63,15 +63,16 @@ type Layer struct {
 	_  [64]byte // keeps the lock off the cache line of the fields above
 	mu spinLock // guards the fields below, the links, the connections and the devices
 
-	port      *Port   // the port that is polling, or polled last; its sink gets the messages
-	rings     []*conn // connections whose incoming ring each poll looks at
-	backlog   []*conn // connections with something to send, for runDeferred
-	aside     queue   // large messages, for registerSetAside
-	polls     uint32  // calls of Port.Poll so far; it wraps
-	polling   bool    // a port is inside poll
-	unflushed bool    // some link needs a flush
-	closed    bool
-	count     counters
+	port         *Port   // the port that is polling, or polled last; its sink gets the messages
+	rings        []*conn // connections whose incoming ring each poll looks at
+	backlog      []*conn // connections with something to send, for runDeferred
+	aside        queue   // large messages, for registerSetAside
+	polls        uint32  // calls of Port.Poll so far; it wraps
+	polling      bool    // a port is inside poll
+	willRegister bool    // see runBeforeRegistering
+	unflushed    bool    // some link needs a flush
+	closed       bool
+	count        counters
 
 	cache         *mempool.Cache // for the layer's own buffers
 	writableCache *mempool.Cache // for buffers that peers write; that right is registered for a whole slab

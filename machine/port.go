@@ -59,7 +59,7 @@ func (p *Port) SendBuffer(peer, lane int, b *mempool.Buffer) {
 		return
 	}
 	l.sendLater(peer, lane, b)
-	l.runDeferred()
+	l.runBeforeRegistering()
 	l.registerSetAside()
 	l.unlock()
 }

@@ -56,6 +56,7 @@ type Region struct {
 	buf        *mempool.Buffer // holds the memory of a region from Allocate; otherwise nil
 	pinner     runtime.Pinner
 	registered map[*link]mempool.Registration
+	refused    bool    // a registration of it has failed
 	peers      []*conn // those that are attached
 	withdrawn  Notify  // hears when a withdrawal is complete
 }
@@ -235,8 +236,10 @@ func (r *Region) registration(k *link) (mempool.Registration, bool) {
 	if r.id&readOnly == 0 {
 		rights |= mempool.RemoteWrite | mempool.RemoteAtomic
 	}
-	reg, err := k.Register(r.mem, rights)
+	// Each access tries again, and must not free the buffers that it is about to need.
+	reg, err := k.register(r.mem, rights, !r.refused)
 	if err != nil {
+		r.refused = true
 		k.noteRefusal(err)
 		return reg, false
 	}

@@ -17,8 +17,12 @@ var errClosed = errors.New("the layer is closed")
 // Register registers mem with the device, if need be at the cost of the pool's idle slabs,
 // unless that would pass the limit on locked memory. It does not need the layer's lock.
 func (k *link) Register(mem []byte, access mempool.Access) (mempool.Registration, error) {
+	return k.register(mem, access, true)
+}
+
+func (k *link) register(mem []byte, access mempool.Access, mayTrim bool) (mempool.Registration, error) {
 	reg, err := k.registerWithinLimit(mem, access)
-	if k.wantsRoom(err, len(mem)) {
+	if mayTrim && k.wantsRoom(err, len(mem)) {
 		k.l.cfg.Pool.Trim()
 		reg, err = k.registerWithinLimit(mem, access)
 	}
@@ -103,10 +107,18 @@ func (c *conn) setAside(t *task, access mempool.Access) bool {
 	}
 	t.rights = access
 	c.l.aside.pushBack(t)
-	if !c.l.polling {
+	if !c.l.polling && !c.l.willRegister {
 		c.l.wakeOne()
 	}
 	return true
+}
+
+// runBeforeRegistering is runDeferred for a caller that goes on to registerSetAside, so
+// that no other port is woken for that.
+func (l *Layer) runBeforeRegistering() {
+	l.willRegister = true
+	l.runDeferred()
+	l.willRegister = false
 }
 
 // registerSetAside releases the lock while it registers each buffer.
@@ -122,7 +134,7 @@ func (l *Layer) registerSetAside() {
 		} else {
 			t.conn.push(t)
 		}
-		l.runDeferred()
+		l.runBeforeRegistering()
 	}
 }
 

@@ -182,3 +182,54 @@ func TestAMessageThatIsSetAsideForbidsSleep(t *testing.T) {
 		t.Error("the note is lost")
 	}
 }
+
+func TestARegionThatIsRefusedCostsNoFurtherRegistration(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := startWatched(t, machine.Tuning{LockedBytes: 64 * mib}, func(int) {})
+		n, target := j.Nodes[0], j.Nodes[1].Layer.Expose(make([]byte, 9*mib)).Handle()
+		fits, refused := n.Layer.Expose(make([]byte, 40*mib)), n.Layer.Expose(make([]byte, 40*mib))
+		var after []uint64
+		for _, from := range []*machine.Region{fits, refused, refused, refused} {
+			if _, err := n.Write(target, 0, from.Bytes()[:9*mib], nil, machine.Notify{}); err != nil {
+				t.Fatal(err)
+			}
+			settle(j)
+			after = append(after, j.Count("pool.registrations"))
+		}
+		if after[3] != after[1] || j.Count("pool.refused") == 0 {
+			t.Errorf("registrations after each put: %v, and %d refused", after, j.Count("pool.refused"))
+		}
+	})
+}
+
+func TestALargeSendWakesNobody(t *testing.T) {
+	j := startWatched(t, machine.Tuning{}, func(int) {})
+	n := j.Nodes[0]
+	carry(j, 0, 8)
+	for len(n.Layer.Wake()) > 0 {
+		<-n.Layer.Wake()
+	}
+	if n.SendBuffer(1, 0, n.Cache.Get(mib)); len(n.Layer.Wake()) > 0 {
+		t.Error("a sleeping port is woken")
+	}
+}
+
+func TestCloseWaitsForARegistration(t *testing.T) {
+	var j *testnet.Job
+	closed := make(chan error, 1)
+	j = startWatched(t, machine.Tuning{}, func(int) {
+		go func() { closed <- j.Nodes[0].Layer.Close() }()
+		for range 1000 {
+			testnet.Yield()
+		}
+		if len(closed) > 0 {
+			t.Error("the device was closed during a registration")
+		}
+	})
+	carry(j, 0, 8)
+	j.Nodes[1].Layer.Stop()
+	j.Nodes[0].SendBuffer(1, 0, j.Nodes[0].Cache.Get(mib))
+	if err := <-closed; err != nil {
+		t.Error(err)
+	}
+}

@@ -38,7 +38,7 @@ func (p *Pool) reuse(c *Cache, bin, size, count int) (s *slab, unwanted []*slab)
 		return s, nil
 	}
 	p.countTaken(size * count)
-	if size*count >= p.cfg.SlabBytes && !p.expiredAt.IsZero() {
+	if size*count >= max(p.cfg.SlabBytes, p.expiredBytes/2) && !p.expiredAt.IsZero() {
 		p.adaptLinger()
 	}
 	if outgrown >= 0 {
@@ -70,7 +70,7 @@ func (p *Pool) search(c *Cache, bin, size int) (best, outgrown int) {
 	return best, outgrown
 }
 
-// adaptLinger follows the first need of a large slab since some expired. The next ones
+// adaptLinger follows the first need of a slab like those that expired. The next ones
 // outlast such a pause, unless it was too long to wait out.
 func (p *Pool) adaptLinger() {
 	pause := p.linger + time.Since(p.expiredAt)
@@ -135,6 +135,7 @@ func (p *Pool) expire() (unwanted []*slab) {
 	if len(unwanted) > 0 {
 		p.peakTaken = p.taken
 		p.expiredAt = time.Now()
+		p.expiredBytes = len(slices.MaxFunc(unwanted, func(a, b *slab) int { return len(a.mem) - len(b.mem) }).mem)
 	}
 	p.expiry = nil
 	p.scheduleExpiry()

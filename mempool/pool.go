@@ -47,15 +47,16 @@ type Pool struct {
 	// Close do not return while the timer's are still registered. It comes before mu.
 	sweeping sync.Mutex
 
-	mu        sync.Mutex // never held while memory is mapped, registered or released
-	slabs     map[*slab]struct{}
-	idle      []*slab       // oldest first
-	taken     uint64        // bytes that caches have, or are about to
-	peakTaken uint64        // since a slab last expired
-	expiry    *time.Timer   // nil unless it is pending
-	linger    time.Duration // how long a slab may be idle
-	expiredAt time.Time     // zero unless slabs have expired, and none has been needed since
-	stats     Stats
+	mu           sync.Mutex // never held while memory is mapped, registered or released
+	slabs        map[*slab]struct{}
+	idle         []*slab       // oldest first
+	taken        uint64        // bytes that caches have, or are about to
+	peakTaken    uint64        // since a slab last expired
+	expiry       *time.Timer   // nil unless it is pending
+	linger       time.Duration // how long a slab may be idle
+	expiredAt    time.Time     // zero unless slabs have expired, and none has been needed since
+	expiredBytes int           // the largest of those
+	stats        Stats
 }
 
 // memory is where slabs come from. offset is -1 for memory that is not in a file.

@@ -113,6 +113,7 @@ func runLaunched(opts *options.Set, s *boot.Session, app App) (report string, er
 	if err != nil {
 		return "", err
 	}
+	cfg.ArmingCosts = transport.UsesRDMA(j.Layer, s.Size)
 	if err := j.Assemble(cfg, app); err != nil {
 		j.Finish(true)
 		return "", err

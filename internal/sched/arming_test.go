@@ -50,7 +50,7 @@ type armingTest struct {
 func withSleepers(t *testing.T, test func(a armingTest, first *PE)) {
 	synctest.Test(t, func(t *testing.T) {
 		net, start := &quietNetwork{wake: make(chan struct{}, 1)}, time.Now().Add(-time.Second)
-		n := newTestNode(t, Config{PPN: 3, Network: net, Clock: func() time.Duration { return time.Since(start) }})
+		n := newTestNode(t, Config{PPN: 3, ArmingCosts: true, Network: net, Clock: func() time.Duration { return time.Since(start) }})
 		defer n.End(Result{})
 		n.watch.init(n)
 		go n.watch.run()
@@ -139,5 +139,35 @@ func TestTheWatcherHasOneSleeperArmWhenPollingStops(t *testing.T) {
 		a.wantArms(1, "for the rest of the method")
 		a.wantArrivalTaken()
 		a.wantArrivalTaken()
+	})
+}
+
+func TestSleepersArmANetworkThatDoesNotMind(t *testing.T) {
+	withSleepers(t, func(a armingTest, first *PE) {
+		a.node.cfg.ArmingCosts = false
+		first.service()
+		a.idle(a.node.lanes[1])
+		a.wantArms(1, "beside a PE that polls")
+	})
+}
+
+// A program that exchanges and then computes must not wait for the watcher in every step.
+func TestSleepersDistrustAPEThatHasLeftThem(t *testing.T) {
+	withSleepers(t, func(a armingTest, first *PE) {
+		exchange := func() {
+			first.service()
+			a.wantArrivalTaken()
+		}
+		first.service()
+		a.idle(a.node.lanes[1])
+		time.Sleep(watchInterval)
+		a.wantArms(1, "after the first long method")
+		exchange()
+		a.wantArms(2, "in the next step")
+		time.Sleep(distrustTime)
+		exchange()
+		a.wantArms(2, "long after")
+		time.Sleep(watchInterval)
+		a.wantArms(3, "after another long method")
 	})
 }

@@ -246,7 +246,6 @@ func (p *PE) sleep() {
 	defer p.inbox.asleep.Store(false)
 	var arrival <-chan struct{}
 	if net := n.cfg.Network; net != nil {
-		defer n.armed.Store(false) // the wake-up may have been the network's only one
 		if !n.armUnlessPolled() {
 			return
 		}
@@ -269,6 +268,7 @@ func (p *PE) sleep() {
 	select {
 	case <-p.idle.woken:
 	case <-arrival:
+		n.armed.Store(false) // that was the network's only wake-up
 	case <-due:
 	case <-n.done:
 	}

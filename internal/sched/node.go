@@ -34,15 +34,16 @@ type Config struct {
 	Clock            func() time.Duration // nil for real time
 	Log              zerolog.Logger
 
-	Crowded    bool          // the host has more PEs than CPUs
-	Rationed   bool          // and it is a quota that they exceed, which even a spin that yields uses up
-	Unbatched  bool          // every message goes through Network on its own, even within a PE
-	Sizes      Sizes         // zero for those of a real job
-	QueueLimit int64         // bytes queued on a PE; 0 for no limit
-	Origin     uint64        // where counters start; tests put it near a power of two
-	WarnAfter  time.Duration // a method or a wait this long is logged; 0 for never
-	LongWork   bool          // but methods are expected to be long, and only waits are logged
-	Words      Words         // zero for those of chares
+	Crowded     bool          // the host has more PEs than CPUs
+	Rationed    bool          // and it is a quota that they exceed, which even a spin that yields uses up
+	ArmingCosts bool          // Network has an RDMA device, which is slower while it is armed
+	Unbatched   bool          // every message goes through Network on its own, even within a PE
+	Sizes       Sizes         // zero for those of a real job
+	QueueLimit  int64         // bytes queued on a PE; 0 for no limit
+	Origin      uint64        // where counters start; tests put it near a power of two
+	WarnAfter   time.Duration // a method or a wait this long is logged; 0 for never
+	LongWork    bool          // but methods are expected to be long, and only waits are logged
+	Words       Words         // zero for those of chares
 
 	Name   func(k Kind, label uint16) string // names a message's handler
 	Reseat func(lane int)                    // if not nil, may move the calling PE to a CPU of its own
@@ -86,8 +87,10 @@ type Node struct {
 	end    sync.Once
 	result Result
 	watch  watcher
-	armed  atomic.Bool // a PE has armed the network, and none has woken since
+	armed  atomic.Bool // a PE has armed the network, and that has woken none since
 	common common
+
+	distrustUntil atomic.Int64 // a time.Duration: see distrustTime
 
 	assemblies assemblies
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/base/ports"
@@ -26,8 +27,17 @@ var builtIn = map[string]opener{
 // is nil unless ofi is built in.
 var openProvider func(env machine.Env, opts *options.Set, provider string) (machine.Device, error)
 
-// hostRoot is where adapters are looked for. Tests replace it.
-var hostRoot = os.DirFS("/")
+// Tests replace where adapters are looked for, and the limit on locked memory.
+var (
+	hostRoot = os.DirFS("/")
+	memlock  = rdma.Memlock
+)
+
+func thisHost() rdma.Host {
+	host := rdma.HostAt(hostRoot)
+	host.Memlock = memlock()
+	return host
+}
 
 func wantsShm(opts *options.Set, s *boot.Session) bool {
 	switch options.Device.In(opts) {
@@ -54,7 +64,7 @@ func (e *Equipment) open(opts *options.Set, s *boot.Session) error {
 	}
 	// libfabric would take a slower provider, even its own TCP, in silence.
 	if name == "ofi" && networked && os.Getenv("FI_PROVIDER") == "" {
-		if a, ok := rdma.HostAt(hostRoot).ForOFI(rdma.Wish{GIDIndex: rdma.AnyGID}); ok && e.tryAdapter(a, opts) {
+		if a, ok := thisHost().ForOFI(rdma.Wish{GIDIndex: rdma.AnyGID}); ok && e.tryAdapter(a, opts) {
 			return nil
 		}
 	}
@@ -63,7 +73,22 @@ func (e *Equipment) open(opts *options.Set, s *boot.Session) error {
 		return fmt.Errorf("+transport %s: %w", name, err)
 	}
 	e.Devices = append(e.Devices, dev)
+	if networked && e.PassedOver == nil && OverSockets(dev) && os.Getenv(libraryChoice[name]) == "" {
+		if choice, err := rdma.Choose(thisHost().Ports, rdma.Wish{GIDIndex: rdma.AnyGID}); err == nil {
+			e.passOver(fmt.Errorf("this host has %s, but the library of +transport %s does not use it: check its variables and how it was built, "+
+				"or choose +transport ibverbs; to mean TCP, set %s=tcp", choice.Port, name, libraryChoice[name]))
+		}
+	}
 	return nil
+}
+
+// libraryChoice names the variable by which a user chooses for a library.
+var libraryChoice = map[string]string{"ofi": "FI_PROVIDER", "ucx": "UCX_TLS"}
+
+// OverSockets reports whether dev is that of a library which has taken its own TCP.
+func OverSockets(dev machine.Device) bool {
+	library, ok := dev.(interface{ OverSockets() bool })
+	return ok && library.OverSockets()
 }
 
 // openAuto leaves out UCX, and libfabric but for an adapter that needs it: they open
@@ -71,7 +96,7 @@ func (e *Equipment) open(opts *options.Set, s *boot.Session) error {
 func (e *Equipment) openAuto(opts *options.Set, networked bool) error {
 	var host rdma.Host
 	if networked || builtIn["ibverbs"] != nil { // otherwise no adapter matters
-		host = rdma.HostAt(hostRoot)
+		host = thisHost()
 	}
 	adapter, forOFI := host.ForOFI(Wish(opts))
 	if forOFI && networked {
@@ -123,17 +148,20 @@ func (e *Equipment) tryAdapter(a rdma.OFIAdapter, opts *options.Set) bool {
 		e.passOver(fmt.Errorf("ofi: %w", a.Fault))
 		return false
 	}
-	var failures error
+	var failures []string
 	for _, provider := range a.Family.Providers() {
 		dev, err := openProvider(e.Env, opts, provider)
 		if err == nil {
 			e.Devices = append(e.Devices, dev)
 			return true
 		}
-		failures = errors.Join(failures, fmt.Errorf("provider %s: %w", provider, err))
+		failures = append(failures, fmt.Sprintf("provider %s: %v", provider, err))
 	}
-	e.passOver(fmt.Errorf("this host has %s, but ofi cannot open it; if the provider is missing, "+
-		"build with CGO_ENABLED=1 go build -tags ofi against the libfabric that came with the adapter: %w", a, failures))
+	remedy := "if the provider is missing, build with CGO_ENABLED=1 go build -tags ofi against the libfabric that came with the adapter"
+	if only := os.Getenv("FI_PROVIDER"); only != "" {
+		remedy = "see that FI_PROVIDER=" + only + " allows its provider"
+	}
+	e.passOver(fmt.Errorf("this host has %s, but ofi cannot open it; %s: %s", a, remedy, strings.Join(failures, "; ")))
 	return false
 }
 
@@ -167,11 +195,11 @@ func Wish(opts *options.Set) rdma.Wish {
 // WantedTag returns the build tag that auto needs for this host's best adapter, or
 // "" if it has none and the options name none.
 func WantedTag(opts *options.Set) string {
-	host := rdma.HostAt(hostRoot)
+	host := thisHost()
 	if _, ok := host.ForOFI(Wish(opts)); ok {
 		return "ofi"
 	}
-	if len(host.Ports) > 0 || options.VerbsDevice.Given(opts) {
+	if len(host.Ports) > 0 || Wish(opts) != (rdma.Wish{GIDIndex: rdma.AnyGID}) {
 		return "ibverbs"
 	}
 	return ""

@@ -15,6 +15,7 @@ import (
 
 	"github.com/charmgo-hpc/charmgo/internal/base/options"
 	"github.com/charmgo-hpc/charmgo/internal/launch/boot"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/machine/tcp"
 )
@@ -65,10 +66,14 @@ func hostWith(words string) fstest.MapFS {
 	return root
 }
 
+func unlimited() int64 { return rdma.Unlimited }
+
 // pretend makes this a program with those tags, on a host whose libfabric has those providers.
 func pretend(t *testing.T, adapters, tags, providers string) {
 	oldRoot, oldBuiltIn, oldProvider := hostRoot, builtIn, openProvider
 	t.Cleanup(func() { hostRoot, builtIn, openProvider = oldRoot, oldBuiltIn, oldProvider })
+	t.Cleanup(func() { memlock = rdma.Memlock })
+	memlock = unlimited
 	t.Setenv("FI_PROVIDER", "")
 	hostRoot, builtIn, openProvider = hostWith(adapters), maps.Clone(builtIn), nil
 	builtIn["shm"] = standIn("shm")
@@ -144,6 +149,37 @@ func TestAdaptersForOFI(t *testing.T) {
 			}
 			if tag := WantedTag(parse(t, c.args)); tag != c.tag {
 				t.Errorf("the wanted tag is %q, not %q", tag, c.tag)
+			}
+		})
+	}
+}
+
+func TestALowMemlockLimitKeepsIWARPOut(t *testing.T) {
+	pretend(t, "ice", "ofi", "verbs")
+	memlock = func() int64 { return 8 << 20 }
+	if got, why := opened(t, "", 1); got != "shm tcp" || !strings.Contains(fmt.Sprint(why), "it is 8192 KiB: raise it with `ulimit -l") {
+		t.Errorf("got %s and %v", got, why)
+	}
+}
+
+type overSockets struct{ machine.Device }
+
+func (overSockets) OverSockets() bool { return true }
+
+func TestALibraryOnItsOwnTCPIsNoticed(t *testing.T) {
+	for _, c := range []struct {
+		adapters, provider string
+		warns              bool
+	}{{"mlx5_core", "", true}, {"mlx5_core", "tcp", false}, {"", "", false}} {
+		t.Run(c.adapters+c.provider, func(t *testing.T) {
+			pretend(t, c.adapters, "ofi", "")
+			t.Setenv("FI_PROVIDER", c.provider)
+			builtIn["ofi"] = func(env machine.Env, opts *options.Set) (machine.Device, error) {
+				dev, err := standIn("ofi")(env, opts)
+				return overSockets{dev}, err
+			}
+			if _, why := opened(t, "+transport ofi", 1); strings.Contains(fmt.Sprint(why), "adapter0 port 1, but the library") != c.warns {
+				t.Errorf("got %v", why)
 			}
 		})
 	}

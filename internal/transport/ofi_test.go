@@ -12,7 +12,7 @@ import (
 func init() {
 	programs["iWARP"] = func() {
 		delete(builtIn, "ibverbs")
-		hostRoot = hostWith("ice")
+		hostRoot, memlock = hostWith("ice"), unlimited
 		inJob((*process).ring)
 	}
 }

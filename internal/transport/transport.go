@@ -152,3 +152,13 @@ func tuning(opts *options.Set) machine.Tuning {
 	}
 	return t
 }
+
+// UsesRDMA reports whether a device other than shm and tcp serves any of a job's processes.
+func UsesRDMA(layer *machine.Layer, processes int) bool {
+	for peer := range processes {
+		if name := layer.Transport(peer); name != "self" && name != "shm" && name != "tcp" {
+			return true
+		}
+	}
+	return false
+}

@@ -66,6 +66,43 @@ func TestASlowNeighbourIsWaitedFor(t *testing.T) {
 	wantFailure(t, a, "peer 1", "no route to the peer's port", "timed out")
 }
 
+// stuck is an adapter whose neighbours do not answer until released is closed.
+type stuck struct {
+	queues
+	released chan struct{}
+}
+
+func (s stuck) CreateAH(r rdma.Route) (verbs.AH, error) {
+	<-s.released
+	return s.queues.CreateAH(r)
+}
+
+func TestNoCallWaitsForANeighbour(t *testing.T) {
+	NeedGuest(t)
+	released := make(chan struct{})
+	ends := start(t, opener(Config{}, func(_ *verbs.Limits, s *strict) { s.queues = stuck{s.queues, released} }), "secret", "secret")
+	a, b := ends[0], ends[1]
+	a.Connect(1)
+	until(t, ends, a.Arm)
+	close(released)
+	until(t, ends, func() bool { return len(a.connected)+len(b.connected) == 2 })
+	write(t, a, b, "")
+}
+
+func TestAWantOfRoomWakesTheSleeper(t *testing.T) {
+	ends := start(t, opener(Config{QueuePairs: 2}, nil), slices.Repeat([]string{"secret"}, 4)...)
+	hub := ends[0]
+	hub.Connect(1)
+	hub.Connect(2)
+	until(t, ends, func() bool { return len(hub.connected) == 2 && !hub.Device.(*device).ticking && hub.Arm() })
+	for len(hub.wake) > 0 {
+		<-hub.wake
+	}
+	if hub.Connect(3); len(hub.wake) == 0 && hub.Device.(*device).armed.Load() {
+		t.Error("a queue pair must be closed, and nothing will poll")
+	}
+}
+
 func TestOnlyRingsKeepStrictOrder(t *testing.T) {
 	needAdapter(t)
 	const region = mempool.RemoteRead | mempool.RemoteWrite | mempool.RemoteAtomic

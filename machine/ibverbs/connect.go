@@ -4,9 +4,7 @@ package ibverbs
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
-	"syscall"
 	"time"
 
 	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
@@ -28,6 +26,7 @@ type conn struct {
 	address   rdma.Address
 	path      rdma.Path
 	ah        verbs.AH   // zero until the peer's link address is known
+	resolving bool       // a goroutine is making ah
 	hello     rdma.Hello // the latest to be sent
 	needsSlot bool       // it is in handshaker.needSlot
 }
@@ -61,6 +60,9 @@ func (d *device) want(c *conn) {
 	if c.Mine.Phase != rdma.Established && !c.Lost {
 		d.board.Want(&c.Peer)
 		d.keepTicking()
+		if d.armed.Load() && d.board.Due() {
+			d.events.Wake()
+		}
 	}
 }
 
@@ -121,27 +123,17 @@ func (d *device) createQueuePair(c *conn) (err error) {
 	}
 }
 
-func (d driver) Connect(p *rdma.Peer) error {
+func (d driver) Connect(p *rdma.Peer) bool {
 	c := d.conns[p.Rank]
-	if err := d.queues.Connect(c.qp, c.path, c.Mine.PSN, c.Theirs.QPN, c.Theirs.PSN); err != nil {
-		return d.loseUnlessResolving(c, err)
+	if !d.hasRoute(c) { // the move to RTR would wait for the same neighbour
+		return false
+	}
+	d.noteRoute(c, d.queues.Connect(c.qp, c.path, c.Mine.PSN, c.Theirs.QPN, c.Theirs.PSN))
+	if c.Fault != nil {
+		return false
 	}
 	c.Mine.InOrder = d.queues.WritesInOrder(c.qp)
-	return nil
-}
-
-// loseUnlessResolving returns err, and gives c up unless it may pass. On RoCE, both
-// ibv_create_ah and the move to RTR wait a short while for the neighbour's link address.
-// Where a provider resolves it, not the kernel, a failure may leave any errno, or none.
-func (d *device) loseUnlessResolving(c *conn, err error) error {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	switch {
-	case d.role == probing, d.choice.Port.Link != rdma.RoCE, errno == syscall.ENETUNREACH, errno == syscall.ENOMEM, errno == syscall.EPERM:
-		d.giveUp(c, fmt.Errorf("no route to the peer's port: %w", err))
-	default:
-		d.counts.routeRetries++
-	}
-	return err
+	return true
 }
 
 func (d driver) Established(p *rdma.Peer) {
@@ -193,30 +185,19 @@ func (d driver) Destroy(p *rdma.Peer) {
 	c.ids = nil
 }
 
-func (d driver) Send(p *rdma.Peer, hello rdma.Hello) (err error) {
+func (d driver) Send(p *rdma.Peer, hello rdma.Hello) {
 	c := d.conns[p.Rank]
-	if c.ah == (verbs.AH{}) {
-		c.ah, err = d.queues.CreateAH(c.path.Route)
-		if err != nil {
-			return d.loseUnlessResolving(c, err)
-		}
-	}
 	c.hello = hello
-	d.sendHello(c)
-	return nil
+	if d.hasRoute(c) {
+		d.sendHello(c)
+	}
 }
 
-func (d driver) Silent(p *rdma.Peer, err error, fatal bool) {
-	if fatal {
-		d.giveUp(d.conns[p.Rank], err)
-		return
-	}
-	d.env.Log.Warn().Stringer("port", d.choice.Port).Int("peer", p.Rank).Msg(err.Error())
-}
+func (d driver) GiveUp(p *rdma.Peer, err error) { d.giveUp(d.conns[p.Rank], err) }
 
 // giveUp ends the tries to connect. A job can do without an extra adapter's connection.
 func (d *device) giveUp(c *conn, err error) {
-	if d.role != extra {
+	if !d.extra {
 		d.lose(c, err)
 		return
 	}

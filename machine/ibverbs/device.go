@@ -33,21 +33,13 @@ type queues interface {
 	Poll(refill []verbs.Receive, out []verbs.Completion) (int, error)
 }
 
-// A role is what a process has opened an adapter for.
-type role uint8
-
-const (
-	first   role = iota // all kinds of work
-	extra               // stripes of large reads and writes
-	probing             // to see whether it reaches another
-)
-
 // A device is one port of one adapter.
 type device struct {
 	plan
 	env        machine.Env
 	cfg        Config
-	role       role
+	extra      bool // it carries only stripes of large reads and writes
+	probing    bool // it is open only to see whether it reaches another adapter
 	choice     rdma.Choice
 	passedOver []error // for Describe
 	local      rdma.Local
@@ -62,6 +54,7 @@ type device struct {
 	byQPN       map[uint32]*conn
 	byQPNWrites sync.Mutex // also held to read byQPN outside the layer's calls
 	handshaker  handshaker
+	resolver    resolver
 	board       *rdma.Switchboard
 	ticker      *time.Timer
 	ticking     bool        // ticker is set, or tickDue
@@ -88,19 +81,19 @@ type counts struct {
 	opened, reopened, mostPairs, routeRetries                                       uint64
 }
 
-func (o opening) openDevice(env machine.Env, choice rdma.Choice, role role) (*device, error) {
+func (o opening) openDevice(env machine.Env, choice rdma.Choice) (*device, error) {
 	adapter, err := verbs.Open(choice.Port.Device, choice.Port.Number)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", choice.Port, err)
 	}
 	d := &device{
-		env: env, cfg: o.cfg, role: role, choice: choice, adapter: adapter, queues: o.wrap(adapter),
-		conns: map[int]*conn{}, byQPN: map[uint32]*conn{},
+		env: env, cfg: o.cfg, choice: choice, adapter: adapter, queues: o.wrap(adapter),
+		conns: map[int]*conn{}, byQPN: map[uint32]*conn{}, resolver: resolver{turns: make(chan struct{}, mostResolutions)},
 	}
 	if err := d.prepare(); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", choice.Port, err), d.Close())
 	}
-	env.Log.Debug().Str("port", d.describePort()).Int("tokens", d.info.TotalDepth).Int("receives", d.info.MaxReceives).Msg("opened ibverbs")
+	env.Log.Debug().Str("port", d.describePort()).Strs("cpus", env.LocalCPUs).Int("tokens", d.info.TotalDepth).Int("receives", d.info.MaxReceives).Msg("opened ibverbs")
 	return d, nil
 }
 
@@ -191,6 +184,7 @@ func (d *device) Close() error {
 	if d.ticker != nil {
 		d.ticker.Stop()
 	}
+	d.resolver.close()
 	var errs []error
 	if d.handshaker.qp != nil {
 		errs = append(errs, d.queues.Destroy(d.handshaker.qp))

@@ -163,12 +163,19 @@ func TestProcessesShareOutTheAdapters(t *testing.T) {
 			t.Errorf("%d processes use %s, want %d: %v", got, adapter, want, r)
 		}
 	}
+	if !regexp.MustCompile(`cpus=\[("[\d-]+",?){3}\]`).MatchString(r.Stderr) || strings.Contains(r.Stderr, "not every adapter") {
+		t.Errorf("want the choice made by the CPUs of three processes, and no warning: %v", r)
+	}
 }
 
 func TestAJobStripes(t *testing.T) {
 	ibverbs.SpareAdapter(t)("up")
-	r := finished(t, start(t, "3 +p2 +transport ibverbs +ibv-stripe +checksum +stats", ""))
-	if stat(r, "ibverbs", "queue-pairs") != 2*2 {
+	r := finished(t, start(t, "1 +p3 +transport ibverbs", ""))
+	if strings.Count(r.Stderr, "not every adapter is used: give +ibv-device rxe0,rxe9 ") != 1 {
+		t.Errorf("want one warning of the adapter on another network: %v", r)
+	}
+	r = finished(t, start(t, "3 +p2 +transport ibverbs +ibv-stripe +checksum +stats", ""))
+	if stat(r, "ibverbs", "queue-pairs") != 2*2 { // what is striped depends on when the second is ready
 		t.Errorf("want a connection on each adapter: %v", r)
 	}
 }

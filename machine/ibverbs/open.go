@@ -68,18 +68,18 @@ func (o opening) open() (machine.Device, error) {
 	}
 	var devices []*device
 	for i, choice := range choices {
-		env, role := o.env, first
+		env := o.env
 		if i > 0 {
 			env.Tuning = machine.Tuning{Tokens: devices[0].info.TotalDepth, PacketBytes: machine.MinPacket, MaxReceives: 1}
-			role = extra
 		}
-		d, err := o.openDevice(env, choice, role)
+		d, err := o.openDevice(env, choice)
 		if err != nil {
 			for _, d := range devices {
 				err = errors.Join(err, d.Close())
 			}
 			return nil, err
 		}
+		d.extra = i > 0
 		devices = append(devices, d)
 	}
 	devices[0].passedOver = passedOver
@@ -89,7 +89,7 @@ func (o opening) open() (machine.Device, error) {
 	return newStriped(devices), nil
 }
 
-// choose returns this process's ports, and why it does without any that fell to it.
+// choose returns this process's ports, and why it does without others that it has tried.
 func (o opening) choose() (choices []rdma.Choice, passedOver []error, err error) {
 	wish := rdma.Wish{Device: o.cfg.Device, Port: o.cfg.Port, GIDIndex: rdma.AnyGID, PKey: o.cfg.PKey}
 	if o.cfg.GIDIndex != nil {
@@ -108,23 +108,31 @@ func (o opening) choose() (choices []rdma.Choice, passedOver []error, err error)
 	}
 	share := rdma.Share(cpus, o.env.LocalCPUs, o.env.LocalRank)
 
-	// Like adapters may be on separate networks, and only a try can tell.
+	// Like adapters may be on separate networks, and only a try can tell. Process 0
+	// tries them all, so that it can speak for the job.
 	faults := make([]error, len(all))
 	var probes sync.WaitGroup
-	for _, i := range share {
-		if named := strings.Contains(o.cfg.Device, ","); i > 0 && !named {
+	for i := 1; i < len(all) && !strings.Contains(o.cfg.Device, ","); i++ {
+		if o.env.Rank == 0 || slices.Contains(share, i) {
 			probes.Go(func() { faults[i] = o.probe(all[i], all[0]) })
 		}
 	}
 	probes.Wait()
+	var names []string
+	for i, fault := range faults {
+		names = append(names, all[i].Port.Device)
+		if fault != nil {
+			passedOver = append(passedOver, fmt.Errorf("%s, which was not seen to reach %s: %w", all[i].Port, all[0].Port, fault))
+		}
+	}
+	if len(passedOver) > 0 && o.env.Rank == 0 {
+		o.env.Log.Warn().Errs("unused", passedOver).Msgf("not every adapter is used: give +ibv-device %s if they are on one network, "+
+			"+ibv-stripe if each is on its own, or +ibv-device %s to use that alone", strings.Join(names, ","), names[0])
+	}
 	for _, i := range share {
 		if faults[i] == nil {
 			choices = append(choices, all[i])
-			continue
 		}
-		fault := fmt.Errorf("%s, which was not seen to reach %s (%w); to use it, see +ibv-device and +ibv-stripe", all[i].Port, all[0].Port, faults[i])
-		o.env.Log.Info().Msgf("ibverbs does without %v", fault)
-		passedOver = append(passedOver, fault)
 	}
 	if len(choices) == 0 {
 		choices = all[:1]
@@ -134,7 +142,7 @@ func (o opening) choose() (choices []rdma.Choice, passedOver []error, err error)
 
 // probe connects two of this host's ports, as a job of two processes.
 func (o opening) probe(from, to rdma.Choice) (err error) {
-	o.cfg.ConnectTimeout = 10 * rdma.TickTime
+	o.cfg.ConnectTimeout = 25 * rdma.TickTime
 	var devices []*device
 	var cards [][]byte
 	defer func() {
@@ -144,10 +152,11 @@ func (o opening) probe(from, to rdma.Choice) (err error) {
 	}()
 	for rank, choice := range []rdma.Choice{from, to} {
 		env := machine.Env{Rank: rank, Size: 2, Secret: o.env.Secret, Tuning: machine.Tuning{Tokens: 2, PacketBytes: machine.MinPacket, MaxReceives: 1}}
-		d, err := o.openDevice(env, choice, probing)
+		d, err := o.openDevice(env, choice)
 		if err != nil {
 			return err
 		}
+		d.probing = true
 		devices = append(devices, d)
 		cards = append(cards, d.Card())
 	}

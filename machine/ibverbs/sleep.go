@@ -35,7 +35,7 @@ func (d *device) Arm() bool {
 	switch {
 	case d.broken:
 		return true
-	case d.taken > 0 || d.tickDue.Load() || d.board.Due():
+	case d.taken > 0 || d.tickDue.Load() || d.resolver.due.Load() || d.board.Due():
 		return false
 	case !d.armed.Swap(true):
 		d.counts.cgoCalls++

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -27,7 +28,8 @@ type strict struct {
 	unresolved   int // tries of CreateAH, and as many of Connect, that time out before each success
 	loseEvery    int // one in so many hellos is lost; 0 for none
 
-	addressTries, connectTries, hellos int
+	addressTries, connectTries atomic.Int32
+	hellos                     int
 
 	completions, receives int // the sizes of the queues
 	postedReceives        int
@@ -104,11 +106,11 @@ func (s *strict) Destroy(qp *verbs.QP) error {
 }
 
 // resolve fails as the kernel does while it waits for a neighbour's link address.
-func (s *strict) resolve(tries *int, r rdma.Route) error {
+func (s *strict) resolve(tries *atomic.Int32, r rdma.Route) error {
 	if int(r.TrafficClass) != s.trafficClass {
 		return fmt.Errorf("strict: traffic class %d: %w", r.TrafficClass, syscall.EPERM)
 	}
-	if *tries++; *tries%(s.unresolved+1) != 0 {
+	if int(tries.Add(1))%(s.unresolved+1) != 0 {
 		return syscall.ETIMEDOUT
 	}
 	return nil
@@ -171,7 +173,7 @@ func (s *strict) Post(requests []verbs.Request) error {
 		q := s.byHandle[r.QP]
 		q.ids = append(q.ids, r.ID)
 		s.postedSends++
-		inline, atomic := r.Flags&verbs.Inline != 0, r.Opcode == verbs.FetchAdd || r.Opcode == verbs.CompareSwap
+		inline, isAtomic := r.Flags&verbs.Inline != 0, r.Opcode == verbs.FetchAdd || r.Opcode == verbs.CompareSwap
 		switch {
 		case len(q.ids) > q.depth:
 			return errors.New("strict: send queue overrun")
@@ -179,9 +181,9 @@ func (s *strict) Post(requests []verbs.Request) error {
 			return errors.New("strict: completion queue overrun")
 		case int(r.Length) > s.limits.MessageBytes:
 			return errors.New("strict: above the largest message")
-		case inline && (int(r.Length) > q.inlineBytes || atomic || r.Opcode == verbs.Read):
+		case inline && (int(r.Length) > q.inlineBytes || isAtomic || r.Opcode == verbs.Read):
 			return errors.New("strict: cannot be inline")
-		case atomic && (r.Length != 8 || r.Remote%8 != 0):
+		case isAtomic && (r.Length != 8 || r.Remote%8 != 0):
 			return errors.New("strict: misaligned atomic")
 		case !inline && r.Length > 0 && !s.covers(r.LKey, r.Addr, r.Length):
 			return errors.New("strict: unregistered memory")

@@ -39,7 +39,7 @@ func (d *device) Post(w *machine.Work) machine.Status {
 	}
 	// An adapter acknowledges a write before it has reached memory. With relaxed ordering,
 	// or from another adapter, a later write could get there first. A read cannot.
-	readBack := w.Op == machine.OpWrite && (relaxed(w.Key) || d.role == extra)
+	readBack := w.Op == machine.OpWrite && len(w.Data) > 0 && (relaxed(w.Key) || d.extra)
 	switch room := d.room(c); {
 	case room == 0 || readBack && room < mostRequests:
 		return machine.Busy
@@ -191,6 +191,9 @@ func (d *device) Poll() bool {
 		d.tickDue.Store(false)
 		d.ticking = false
 		d.board.Tick()
+	}
+	if d.resolver.due.Load() {
+		d.takeRoutes()
 	}
 	busy := d.reportCompletions()
 	if d.board.Due() && !d.broken {

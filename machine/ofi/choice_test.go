@@ -28,9 +28,12 @@ func TestCacheIsSafeAndOnOnlyForSlingshot(t *testing.T) {
 		{"another provider", "dev/cxi0", "FI_PROVIDER=tcp", true, 0, "COUNT=0 FI_PROVIDER=tcp", "pin memory"},
 		{"all but cxi", "dev/cxi0", "FI_PROVIDER=^cxi", true, 0, "COUNT=0 FI_PROVIDER=^cxi", "pin memory"},
 		{"all but tcp", "dev/cxi0", "FI_PROVIDER=^tcp", true, 0, hybrid + "MONITOR=userfaultfd FI_PROVIDER=^tcp", ""},
-		{"the site's memhooks", "dev/cxi0", "MONITOR=memhooks", true, 0, hybrid + "COUNT=0 MONITOR=memhooks", "pin memory"},
+		{"the site's memhooks", "dev/cxi0", "MONITOR=memhooks", true, 0, hybrid + "MONITOR=userfaultfd", ""},
+		{"memhooks and no other", "dev/cxi0", "MONITOR=memhooks", false, 0, hybrid + "COUNT=0 MONITOR=disabled", "pin memory"},
+		{"the site's uffd", "dev/cxi0", "MONITOR=uffd", true, 0, hybrid + "MONITOR=uffd", ""},
+		{"a monitor and no cache", "dev/cxi0", "MONITOR=kdreg2 COUNT=0", true, 0, hybrid + "COUNT=0 MONITOR=disabled", "pin memory"},
 		{"the user's cache", "", "COUNT=9", true, 0, "COUNT=9 MONITOR=userfaultfd", ""},
-		{"the user's unsafe cache", "", "COUNT=9 MONITOR=memhooks", true, 0, "COUNT=9 MONITOR=memhooks", "wrong pages"},
+		{"the user's unsafe cache", "", "COUNT=9 MONITOR=memhooks", true, 0, "COUNT=9 MONITOR=userfaultfd", ""},
 		{"the user's matching", "dev/cxi0", "FI_CXI_RX_MATCH_MODE=software COUNT=0", true, 0, hybrid + "FI_CXI_RX_MATCH_MODE=software COUNT=0", "pin memory"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -47,8 +50,8 @@ func TestCacheIsSafeAndOnOnlyForSlingshot(t *testing.T) {
 				root[file] = &fstest.MapFile{}
 			}
 			h := host{root: root, getenv: func(name string) string { return given[name] }, library: test.library, userfaultfd: test.userfaultfd}
-			got := h.defaults(2)
-			maps.Copy(got, given)
+			got := maps.Clone(given)
+			maps.Copy(got, h.settings(2))
 			if want := parse(test.want + " FI_UNIVERSE_SIZE=16"); !maps.Equal(got, want) {
 				t.Errorf("got %v, want %v", got, want)
 			}

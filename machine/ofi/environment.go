@@ -4,6 +4,7 @@ package ofi
 
 import (
 	"io/fs"
+	"maps"
 	"os"
 	"strconv"
 	"strings"
@@ -39,8 +40,9 @@ func thisHost() host {
 	return h
 }
 
-// defaults returns the values for variables that the user has not set.
-func (h host) defaults(processes int) map[string]string {
+// settings returns the variables to set. The environment's own values stand, but for
+// a cache that would be unsafe, and a monitor with nothing to watch.
+func (h host) settings(processes int) map[string]string {
 	// It sizes completion queues, and the default of 256 fits few jobs.
 	values := map[string]string{"FI_UNIVERSE_SIZE": strconv.Itoa(max(processes, 16))}
 	slingshot := h.mayUseSlingshot()
@@ -50,16 +52,21 @@ func (h host) defaults(processes int) map[string]string {
 		// It would keep writes in order, though each is flushed and nothing polls memory.
 		values["FI_CXI_MR_TARGET_ORDERING"] = "relaxed"
 	}
+	maps.DeleteFunc(values, func(name, _ string) bool { return h.getenv(name) != "" })
 
 	// The pool keeps its registrations, so only cxi needs libfabric's cache: it ignores
 	// descriptors, and looks up the memory of each operation there.
 	monitor, count := h.getenv(envCacheMonitor), h.getenv(envCacheCount)
-	if monitor == "" && count != "0" && (slingshot || count != "") {
+	wanted := count != "0" && monitor != "disabled" && (slingshot || count != "")
+	if wanted && !inKernel(monitor) {
 		monitor = h.safeMonitor()
 		values[envCacheMonitor] = monitor
 	}
-	if !slingshot || !inKernel(monitor) {
+	if !wanted || !inKernel(monitor) {
 		values[envCacheCount] = "0"
+		if monitor != "" { // from 2.5, cxi does not open if one is named and does not run
+			values[envCacheMonitor] = "disabled"
+		}
 	}
 	return values
 }
@@ -87,14 +94,12 @@ func (h host) safeMonitor() string {
 
 // inKernel reports whether a monitor sees what Go unmaps. The other one, memhooks,
 // watches libc, which Go does not use.
-func inKernel(monitor string) bool { return monitor == "userfaultfd" || monitor == "kdreg2" }
+func inKernel(monitor string) bool {
+	return monitor == "userfaultfd" || monitor == "uffd" || monitor == "kdreg2"
+}
 
-// prefer sets the variables that the environment lacks.
-func prefer(values map[string]string) error {
+func setAll(values map[string]string) error {
 	for name, value := range values {
-		if os.Getenv(name) != "" {
-			continue
-		}
 		if err := os.Setenv(name, value); err != nil {
 			return err
 		}
@@ -102,14 +107,10 @@ func prefer(values map[string]string) error {
 	return nil
 }
 
-// drawback says what will be slow or unsafe with that provider and API, if anything.
+// drawback says what will be slow with that provider and API, if anything.
 func (h host) drawback(provider string, api version) string {
-	monitor := h.getenv(envCacheMonitor)
-	cached := h.getenv(envCacheCount) != "0" && monitor != "disabled"
 	switch {
-	case cached && !inKernel(monitor):
-		return envCacheMonitor + "=" + monitor + " misses memory that Go unmaps, so transfers may reach the wrong pages: use userfaultfd or kdreg2"
-	case provider == "cxi" && !cached:
+	case provider == "cxi" && h.getenv(envCacheCount) == "0":
 		return "cxi will pin memory for every operation, because its cache is off: it needs " +
 			envCacheMonitor + " to be userfaultfd or kdreg2, a host that allows that one, and " + envCacheCount + " above 0"
 	case provider == "efa" && api < versionOf(1, 18) && h.getenv("FI_EFA_USE_DEVICE_RDMA") == "":

@@ -30,6 +30,7 @@ import (
 	"unsafe"
 
 	"github.com/charmgo-hpc/charmgo/internal/transport/fabric"
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 	"github.com/charmgo-hpc/charmgo/machine"
 	"github.com/charmgo-hpc/charmgo/mempool"
 )
@@ -71,7 +72,7 @@ func Open(env machine.Env, cfg Config) (machine.Device, error) {
 
 func (l *library) open(env machine.Env, port int, only string) error {
 	h := thisHost()
-	if err := prefer(h.defaults(env.Size)); err != nil {
+	if err := setAll(h.settings(env.Size)); err != nil {
 		return err
 	}
 	var c catalog
@@ -100,10 +101,13 @@ func (l *library) open(env machine.Env, port int, only string) error {
 		}
 		sharing, _ := c.list(q)
 		i := slices.IndexFunc(sharing, func(info *C.struct_fi_info) bool { return domainOf(info) == domains[chosen] })
-		opened := i >= 0 && l.openEndpoint(env, q, sharing[i], port) == nil
+		err := errors.ErrUnsupported
+		if i >= 0 {
+			err = l.openEndpoint(env, q, sharing[i], port)
+		}
 		os.Unsetenv(envSharedQueue)
-		if opened {
-			return nil
+		if err == nil || errors.Is(err, syscall.ENOMEM) { // a queue for each peer would need more
+			return err
 		}
 	}
 	return l.openEndpoint(env, q, entries[chosen], port)
@@ -130,6 +134,7 @@ func (l *library) openEndpoint(env machine.Env, q query, info *C.struct_fi_info,
 		MaxTransfer: int(min(info.ep_attr.max_msg_size, math.MaxInt)),
 		TagMask:     math.MaxUint64 >> bits.LeadingZeros64(cmp.Or(uint64(info.ep_attr.mem_tag_format), math.MaxUint64)),
 		Pins:        info.domain_attr.mr_mode&C.FI_MR_ALLOCATED != 0,
+		OverSockets: habits.sockets,
 	}
 	if q.caps&C.FI_ATOMIC != 0 {
 		l.traits.Can |= machine.CanAtomics
@@ -153,6 +158,8 @@ func check(doing string, result C.int) error {
 	switch {
 	case result >= 0:
 		return nil
+	case result == -C.FI_ENOMEM && rdma.Memlock() != rdma.Unlimited:
+		return fmt.Errorf("%s: %w (the memlock limit is %d KiB: see `ulimit -l`)", doing, syscall.ENOMEM, rdma.Memlock()>>10)
 	case result == -C.FI_ENOMEM:
 		return fmt.Errorf("%s: %w", doing, syscall.ENOMEM)
 	case result == -C.FI_EADDRINUSE:

@@ -19,6 +19,8 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -119,7 +121,9 @@ func (l *library) open(env machine.Env, port int) error {
 	defer C.ucp_worker_release_address(l.w.ucp, address)
 	l.traits.Card = C.GoBytes(unsafe.Pointer(address), C.int(size))
 
-	l.traits.Description = l.describe()
+	transports := l.transports()
+	l.traits.Description = l.describe(transports)
+	l.traits.OverSockets = !slices.ContainsFunc(transports, usesAdapter.MatchString)
 
 	var fd C.int
 	err = check("ucp_worker_get_efd", C.ucp_worker_get_efd(l.w.ucp, &fd))
@@ -144,15 +148,21 @@ func olderThan(release C.unsigned) bool {
 	return major == 1 && minor < release
 }
 
-func (l *library) describe() string {
+var usesAdapter = regexp.MustCompile(`^(rc|dc|ud|srd|ugni|gga)`)
+
+// transports lists the worker's, each with its device, as in rc_verbs/mlx5_0:1.
+func (l *library) transports() (transports []string) {
 	text := C.worker_resources(l.w)
 	defer C.free(unsafe.Pointer(text))
-	var transports []string
 	for line := range strings.Lines(C.GoString(text)) {
 		if words := strings.Fields(line); len(words) > 2 && words[1] == "resource" {
 			transports = append(transports, words[len(words)-1])
 		}
 	}
+	return transports
+}
+
+func (l *library) describe(transports []string) string {
 	return fmt.Sprintf("UCX: %s\nAPI: %d.%d\ntransports: %s\nvariables: %s\n",
 		C.GoString(C.ucp_get_version_string()), C.UCP_API_MAJOR, C.UCP_API_MINOR,
 		strings.Join(transports, " "), fabric.Variables([]string{"UCX_"}, l.chosen...))

@@ -3,22 +3,18 @@ package fabric
 import (
 	"cmp"
 	"os"
-	"slices"
-	"strings"
+
+	"github.com/charmgo-hpc/charmgo/internal/transport/rdma"
 )
 
 // Describe gives the library's version and settings, as lines of "name: value".
 func (d *device) Describe() string { return d.traits.Description }
 
+// OverSockets reports whether the library has only its TCP, or the like, to reach other hosts.
+func (d *device) OverSockets() bool { return d.traits.OverSockets }
+
 // Variables lists, for a description, those of the environment that start with one
 // of the prefixes, and more that reached the library another way.
 func Variables(prefixes []string, more ...string) string {
-	all := slices.Clone(more)
-	for _, v := range os.Environ() {
-		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(v, prefix) }) {
-			all = append(all, v)
-		}
-	}
-	slices.Sort(all)
-	return cmp.Or(strings.Join(all, " "), "none")
+	return cmp.Or(rdma.Settings(append(os.Environ(), more...), prefixes...), "none")
 }

@@ -48,7 +48,8 @@ type Traits struct {
 	MaxReceives int
 	TagMask     uint64 // the bits of a tag that are carried
 	Pins        bool
-	FD          int // or -1, if the library can only be polled
+	OverSockets bool // it uses no adapter
+	FD          int  // or -1, if the library can only be polled
 	// ConnectTimeout bounds the time for which Post may refuse all work for a peer.
 	ConnectTimeout time.Duration
 }

@@ -103,7 +103,7 @@ func Diagnose(host Host, wish Wish) (report string, healthy bool) {
 	if err != nil {
 		fmt.Fprintf(&b, "to fix: %v\n", err)
 	}
-	if len(host.Ports)+len(host.OFIAdapters) > 0 && host.Memlock < comfortableMemlock {
+	if len(host.Ports)+len(host.OFIAdapters) > 0 && host.Memlock < comfortableMemlock && !strings.Contains(b.String(), raiseMemlock) {
 		fmt.Fprintf(&b, "to fix: a memlock limit below %d KiB shrinks the queues and slows large messages: %s\n", comfortableMemlock>>10, raiseMemlock)
 	}
 	return b.String(), err == nil || errors.Is(err, ErrNoDevice) && wish == Wish{GIDIndex: AnyGID}

@@ -3,20 +3,41 @@ package rdma
 import (
 	"cmp"
 	"io/fs"
+	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// NearCPUs returns the CPUs on the NUMA node of the device with that name in a class
-// of sysfs, such as "infiniband" or "cxi". It is empty if Linux does not tell.
+// then separates CPUs from those that are farther away.
+const then = ", then "
+
+// NearCPUs returns the CPUs on the NUMA node of the device with that name in a class of
+// sysfs, such as "infiniband" or "cxi". Those of the other nodes follow by their distance,
+// but for the farthest, as in "8-15, then 0-7". It is empty if Linux does not tell.
 func NearCPUs(root fs.FS, class, device string) string {
-	return read(root, "sys/class", class, device, "device/local_cpulist")
+	const nodes = "sys/devices/system/node/node"
+	dir := path.Join("sys/class", class, device, "device")
+	own := nodes + read(root, dir, "numa_node")
+	all, _ := fs.Glob(root, nodes+"[0-9]*") // the pattern is valid
+	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+	byDistance := map[uint64][]string{}
+	for i, distance := range strings.Fields(read(root, own, "distance")) {
+		if i < len(all) && all[i] != own && read(root, all[i], "cpulist") != "" {
+			byDistance[number(distance)] = append(byDistance[number(distance)], read(root, all[i], "cpulist"))
+		}
+	}
+	near, distances := read(root, dir, "local_cpulist"), slices.Sorted(maps.Keys(byDistance))
+	for _, distance := range distances[:max(len(distances)-1, 0)] {
+		near += then + strings.Join(byDistance[distance], ",")
+	}
+	return near
 }
 
 // Share deals a host's like adapters to its processes, and returns the indices of
-// those that process self gets, the one for its packets first. adapters has the CPUs
-// near each adapter, and processes those of each process, in Linux's form, as in "0-7,16".
+// those that process self gets, the one for its packets first. adapters has the
+// [NearCPUs] of each, and processes the CPUs of each, in Linux's form, as in "0-7,16".
 //
 // Each process takes the least used of the adapters nearest to it. An adapter that
 // is left over goes to the nearest of the processes that have the fewest.
@@ -24,10 +45,10 @@ func Share(adapters, processes []string, self int) []int {
 	if self >= len(processes) {
 		processes, self = []string{""}, 0
 	}
-	near := make([][]int, len(processes)) // by process and adapter: the CPUs in common
+	near := make([][]int, len(processes)) // by process and adapter: the more, the nearer
 	for p, cpus := range processes {
 		for _, local := range adapters {
-			near[p] = append(near[p], commonCPUs(cpus, local))
+			near[p] = append(near[p], nearness(cpus, local))
 		}
 		// A process that spans nodes about evenly is as near to one as to another.
 		most := slices.Max(near[p])
@@ -60,6 +81,16 @@ func least(n int, compare func(i, j int) int) (first int) {
 		}
 	}
 	return first
+}
+
+// nearness counts a process's CPUs that are near an adapter, each step of distance for a quarter as much.
+func nearness(cpus, near string) (n int) {
+	weight := 1 << 10
+	for step := range strings.SplitSeq(near, then) {
+		n += weight * commonCPUs(cpus, step)
+		weight /= 4
+	}
+	return n
 }
 
 func commonCPUs(a, b string) (n int) {

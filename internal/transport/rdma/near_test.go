@@ -3,7 +3,9 @@ package rdma
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 func TestShare(t *testing.T) {
@@ -34,5 +36,33 @@ func TestShare(t *testing.T) {
 	}
 	if got := Share(two, nil, 0); !slices.Equal(got, []int{0, 1}) {
 		t.Errorf("a process that knows of no other got %v", got)
+	}
+}
+
+// Two sockets have four nodes each, as an EPYC's may, and an adapter on one of them.
+func TestAProcessTakesTheAdapterOfItsSocket(t *testing.T) {
+	root := fstest.MapFS{}
+	put := func(text string, name ...any) { root[fmt.Sprint(name...)] = &fstest.MapFile{Data: []byte(text + "\n")} }
+	var processes, adapters []string
+	for node := range 8 {
+		processes = append(processes, fmt.Sprint(16*node, "-", 16*node+15))
+		distances := slices.Repeat([]int{32}, 8)
+		copy(distances[node/4*4:], []int{12, 12, 12, 12})
+		distances[node] = 10
+		put(processes[node], "sys/devices/system/node/node", node, "/cpulist")
+		put(strings.Trim(fmt.Sprint(distances), "[]"), "sys/devices/system/node/node", node, "/distance")
+	}
+	for _, node := range []int{1, 5} {
+		put(fmt.Sprint(node), "sys/class/infiniband/on", node, "/device/numa_node")
+		put(processes[node], "sys/class/infiniband/on", node, "/device/local_cpulist")
+		adapters = append(adapters, NearCPUs(root, "infiniband", fmt.Sprint("on", node)))
+	}
+	if want := "16-31, then 0-15,32-47,48-63"; adapters[0] != want {
+		t.Errorf("near CPUs %q, want %q", adapters[0], want)
+	}
+	for self := range processes {
+		if got := Share(adapters, processes, self); !slices.Equal(got, []int{self / 4}) {
+			t.Errorf("the process on node %d has the adapters %v", self, got)
+		}
 	}
 }

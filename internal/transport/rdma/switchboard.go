@@ -16,20 +16,19 @@ const (
 	slowClose    = 10                          // ticks after which a peer is taken to be busy, and another is asked to close
 )
 
-// A Driver has the queue pairs that a [Switchboard] opens and closes. An error from
-// Connect or Send may pass, and the call is made again.
+// A Driver has the queue pairs that a [Switchboard] opens and closes.
 type Driver interface {
 	Create(*Peer)
-	// Connect joins the queue pair to that of Peer.Theirs.
-	Connect(*Peer) error
+	// Connect joins the queue pair to that of Peer.Theirs. If it cannot yet, it is called again.
+	Connect(*Peer) bool
 	// Established says that work may be posted.
 	Established(*Peer)
 	// Drain reports whether all posted work has completed, and sees to it that it will.
 	Drain(*Peer) bool
 	Destroy(*Peer)
-	Send(*Peer, Hello) error
-	// Silent says that the peer has not answered in time. It is lost if fatal is true.
-	Silent(p *Peer, err error, fatal bool)
+	Send(*Peer, Hello)
+	// GiveUp says that the peer has not answered in time. It sets Peer.Lost.
+	GiveUp(*Peer, error)
 }
 
 // A Peer is the state of the connection to one process.
@@ -39,13 +38,13 @@ type Peer struct {
 	Mine     Hello
 	Theirs   Hello  // the latest state heard of
 	Received uint64 // the driver counts the receives that the peer has used up
+	Fault    error  // the driver keeps here why it cannot send or connect for now
 	Lost     bool   // nothing more is done for it
 
 	used    uint64 // Switchboard.clock at its last traffic
 	wanted  bool   // work waits for it to be established
 	asked   bool   // it is owed an answer
 	calling bool   // this side has opened, and the other has not
-	fault   error  // the driver's last error since it was established
 
 	inChanged, inUnsettled, inInvited, inWanting bool
 
@@ -116,7 +115,7 @@ func (s *Switchboard) Hear(p *Peer, h Hello) {
 	if h.after(p.Theirs) {
 		p.Theirs = h
 	}
-	if p.fault == nil {
+	if p.Fault == nil {
 		p.silent = 0
 	}
 	p.asked = p.asked || h.Asks
@@ -157,9 +156,8 @@ func (s *Switchboard) advance(p *Peer) {
 	before := p.Mine
 	for !p.Lost && s.step(p) && p.Mine.Phase != Established {
 	}
-	if p.calling && p.theirPhase() != Closed {
-		p.calling = false
-		s.calls--
+	if p.theirPhase() != Closed {
+		s.endCall(p)
 	}
 	if p.Mine.Phase == Closed && s.queue(p) && len(s.open) < s.limit {
 		return // the hello of its opening is about to be the answer
@@ -169,17 +167,19 @@ func (s *Switchboard) advance(p *Peer) {
 	}
 }
 
+func (s *Switchboard) endCall(p *Peer) {
+	if p.calling {
+		p.calling = false
+		s.calls--
+	}
+}
+
 func (s *Switchboard) step(p *Peer) (moved bool) {
 	switch mine, theirs := p.Mine.Phase, p.theirPhase(); {
-	case mine == Opening && theirs >= Opening:
-		if err := s.driver.Connect(p); err != nil {
-			p.fault = err
-			return false
-		}
+	case mine == Opening && theirs >= Opening && s.driver.Connect(p):
 		s.enter(p, Ready)
 	case mine == Ready && theirs >= Ready:
 		p.wanted = false
-		p.fault = nil
 		s.enter(p, Established)
 		s.Touch(p)
 		s.Changed(p) // the peer may be closing already
@@ -219,11 +219,8 @@ func (s *Switchboard) send(p *Peer, unprompted bool) {
 	p.asked = false
 	h := p.Mine
 	h.Asks = unprompted && !h.Phase.settled()
-	if p.Lost {
-		return
-	}
-	if err := s.driver.Send(p, h); err != nil {
-		p.fault = err
+	if !p.Lost {
+		s.driver.Send(p, h)
 	}
 }
 
@@ -317,14 +314,17 @@ func (s *Switchboard) makeRoom(began uint64) {
 func (s *Switchboard) Tick() {
 	s.due = true
 	s.unsettled = slices.DeleteFunc(s.unsettled, func(p *Peer) bool {
+		if p.Lost {
+			s.endCall(p)
+		}
 		p.inUnsettled = !p.Lost && !p.Mine.Phase.settled()
 		return !p.inUnsettled
 	})
 	for _, p := range s.unsettled {
 		p.age++
 		p.silent++
-		if p.silent == int(s.timeout/TickTime)+1 {
-			s.reportSilence(p)
+		if p.silent > int(s.timeout/TickTime) {
+			s.driver.GiveUp(p, s.explainSilence(p))
 		}
 		if p.Mine.Phase == Closing {
 			s.Changed(p) // Drain may have lacked room for its request
@@ -337,15 +337,12 @@ func (s *Switchboard) Tick() {
 	}
 }
 
-// reportSilence gives up a peer that was never reached. One that has been is more
-// likely inside a long method, where it answers no hello.
-func (s *Switchboard) reportSilence(p *Peer) {
+func (s *Switchboard) explainSilence(p *Peer) error {
 	switch {
-	case p.fault != nil:
-		s.driver.Silent(p, fmt.Errorf("no route to the peer's port in %v (+ibv-connect-timeout): %w", s.timeout, p.fault), true)
+	case p.Fault != nil:
+		return fmt.Errorf("no route to the peer's port in %v (+ibv-connect-timeout): %w", s.timeout, p.Fault)
 	case p.Mine.Epoch == 0 && p.Mine.Phase < Established:
-		s.driver.Silent(p, fmt.Errorf("no answer to the handshake in %v (+ibv-connect-timeout): the peer is dead, or the fabric does not connect the two ports", s.timeout), true)
-	default:
-		s.driver.Silent(p, fmt.Errorf("no answer in %v to the closing or reopening of a queue pair: the peer is in a long method, or the link is down", s.timeout), false)
+		return fmt.Errorf("no answer to the handshake in %v (+ibv-connect-timeout): the peer is dead, or the fabric does not connect the two ports", s.timeout)
 	}
+	return fmt.Errorf("no answer in %v (+ibv-connect-timeout) to the closing or reopening of a queue pair: the peer is dead, or the link is down", s.timeout)
 }

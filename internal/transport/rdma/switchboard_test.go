@@ -2,7 +2,6 @@ package rdma
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -72,20 +71,21 @@ func (p *process) Create(peer *Peer) {
 	p.mostPairs = max(p.mostPairs, p.pairs)
 }
 
-func (p *process) refuse() error {
-	if p.refusals == 0 {
-		return nil
+func (p *process) refuses(peer *Peer) bool {
+	peer.Fault = nil
+	if p.refusals > 0 {
+		p.refusals--
+		peer.Fault = errors.New("timed out")
 	}
-	p.refusals--
-	return errors.New("timed out")
+	return peer.Fault != nil
 }
 
-func (p *process) Connect(peer *Peer) error {
-	if err := p.refuse(); err != nil {
-		return err
+func (p *process) Connect(peer *Peer) bool {
+	if p.refuses(peer) {
+		return false
 	}
 	p.end(peer.Rank).joinedTo = peer.Theirs.QPN
-	return nil
+	return true
 }
 
 func (*process) Established(*Peer) {}
@@ -104,17 +104,15 @@ func (p *process) Destroy(peer *Peer) {
 	p.pairs--
 }
 
-func (p *process) Send(peer *Peer, h Hello) error {
-	if err := p.refuse(); err != nil {
-		return err
+func (p *process) Send(peer *Peer, h Hello) {
+	if !p.refuses(peer) {
+		p.w.flying = append(p.w.flying, datagram{peer.Rank, h})
 	}
-	p.w.flying = append(p.w.flying, datagram{peer.Rank, h})
-	return nil
 }
 
-func (p *process) Silent(peer *Peer, err error, fatal bool) {
-	p.silences = append(p.silences, fmt.Sprint(fatal, " ", err))
-	peer.Lost = fatal
+func (p *process) GiveUp(peer *Peer, err error) {
+	p.silences = append(p.silences, err.Error())
+	peer.Lost = true
 }
 
 // poll is a device's Poll, and then the layer's posts.
@@ -275,30 +273,48 @@ func TestSwitchboardKeepsTheBusyPeers(t *testing.T) {
 	}
 }
 
-func TestAPeerInALongMethodHoldsUpNobodyElse(t *testing.T) {
-	w := newWorld(t, 1, 4, 2, time.Second)
-	hub, busy := w.processes[0], w.processes[1]
+// hubOfTwo returns a world whose process 0 has all its queue pairs, the idlest to process 1.
+func hubOfTwo(t *testing.T, timeout time.Duration) (*world, *process) {
+	w := newWorld(t, 1, 4, 2, timeout)
 	for to := 1; to <= 2; to++ {
-		hub.end(to).backlog++
+		w.processes[0].end(to).backlog++
 		w.run(nil)
 	}
-	busy.asleep = true
+	return w, w.processes[0]
+}
+
+func TestAPeerThatIsSlowToCloseHoldsUpNobodyElse(t *testing.T) {
+	w, hub := hubOfTwo(t, time.Hour)
+	slow := w.processes[1]
+	slow.asleep = true
 	hub.end(3).backlog++
-	w.run(func() bool { return w.processes[3].end(0).Received == 1 && len(hub.silences) > 0 })
-	if len(hub.silences) != 1 || !strings.HasPrefix(hub.silences[0], "false no answer in 1s") {
-		t.Errorf("want one warning, and got %q", hub.silences)
-	}
-	busy.asleep = false
+	w.run(func() bool { return w.processes[3].end(0).Received == 1 })
+	slow.asleep = false
 	hub.end(1).backlog++
-	if w.run(nil); busy.end(0).Received != 2 {
-		t.Errorf("the busy peer got %d messages", busy.end(0).Received)
+	if w.run(nil); slow.end(0).Received != 2 {
+		t.Errorf("the slow peer got %d messages", slow.end(0).Received)
+	}
+}
+
+func TestALinkThatFailsBetweenQueuePairsIsLost(t *testing.T) {
+	for _, closedFirst := range []bool{false, true} {
+		w, hub := hubOfTwo(t, time.Second)
+		hub.end(3).backlog++
+		if closedFirst {
+			w.run(nil)
+			hub.end(1).backlog++
+		}
+		w.processes[1].asleep = true
+		if w.run(func() bool { return len(hub.silences) > 0 }); !hub.end(1).Lost || !strings.Contains(hub.silences[0], "closing or reopening") {
+			t.Errorf("got %q", hub.silences)
+		}
 	}
 }
 
 func TestAPeerThatIsNeverReachedIsLost(t *testing.T) {
 	for want, refusals := range map[string]int{
-		"true no answer to the handshake in 1s":                                    0,
-		"true no route to the peer's port in 1s (+ibv-connect-timeout): timed out": 1000,
+		"no answer to the handshake in 1s":                                    0,
+		"no route to the peer's port in 1s (+ibv-connect-timeout): timed out": 1000,
 	} {
 		w := newWorld(t, 1, 2, 2, time.Second)
 		p := w.processes[0]

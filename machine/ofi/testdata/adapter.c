@@ -21,6 +21,7 @@ enum {
 	slingshot = 8,      // it has 48-bit tags and regions that belong to an endpoint, and needs variables
 	unlisted_srq = 16,  // it reports that it has no shared receive queue
 	refuses_srq = 32,   // it reports one, and cannot make it
+	no_descriptor = 64, // it refuses a completion queue that has one
 };
 
 static const struct adapter {
@@ -30,7 +31,7 @@ static const struct adapter {
 	{"psm2", "psm2", 2, mute | traps},
 	{"psm3", "psm3", 2, mute | traps},
 	{"opx", "opx", 1, mute | traps},
-	{"efa", "efa", 4, 0},
+	{"efa", "efa", 4, no_descriptor},
 	{"cxi", "cxi", 4, lags | slingshot},
 	{"mlx5", "verbs;ofi_rxm", 1, 0},
 	{"irdma", "verbs;ofi_rxm", 1, unlisted_srq},
@@ -91,8 +92,10 @@ static void start(void)
 	for (adapter = adapters; !has("ADAPTER", adapter->name);)
 		adapter++;
 	trap(); // as the constructor of a provider that libfabric loads
-	if (adapter->habits & slingshot)
+	if (adapter->habits & slingshot) {
 		require(getenv("FI_CXI_RX_MATCH_MODE") && getenv("FI_MR_CACHE_MONITOR"), "its variables before libfabric starts");
+		require(!has("FI_MR_CACHE_MAX_COUNT", "0") || has("FI_MR_CACHE_MONITOR", "disabled"), "a cache for its monitor");
+	}
 	setenv("FI_PROVIDER", "tcp", 1);
 }
 
@@ -140,8 +143,9 @@ static int cq_control(struct fid *cq, int command, void *arg)
 
 static int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq, void *context)
 {
+	if (adapter->habits & no_descriptor && attr->wait_obj == FI_WAIT_FD)
+		return -FI_ENOSYS;
 	int err = real_domain.cq_open(domain, attr, cq, context);
-
 	if (!err && adapter->habits & mute)
 		OVERRIDE((*cq)->fid.ops, control, cq_control, real_cq.control);
 	return err;
