@@ -117,7 +117,7 @@ func (s *striped) reserve(bytes int64) bool {
 }
 
 func (s *striped) Post(w *machine.Work) machine.Status {
-	if len(w.Data) < 2*smallestStripe || w.Op != machine.OpRead && w.Op != machine.OpWrite || !s.device.takes(w.Peer) {
+	if len(w.Data) < 2*smallestStripe || w.Op != machine.OpRead && w.Op != machine.OpWrite || !s.takes(w.Peer) {
 		return s.device.Post(w)
 	}
 	s.mu.Lock()
