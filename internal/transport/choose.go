@@ -159,7 +159,7 @@ func (e *Equipment) tryAdapter(a rdma.OFIAdapter, opts *options.Set) bool {
 	}
 	remedy := "if the provider is missing, build with CGO_ENABLED=1 go build -tags ofi against the libfabric that came with the adapter"
 	if only := os.Getenv("FI_PROVIDER"); only != "" {
-		remedy = "see that FI_PROVIDER=" + only + " allows its provider"
+		remedy = "see that FI_PROVIDER=" + only + " allows its provider; " + remedy
 	}
 	e.passOver(fmt.Errorf("this host has %s, but ofi cannot open it; %s: %s", a, remedy, strings.Join(failures, "; ")))
 	return false

@@ -160,6 +160,14 @@ func TestALowMemlockLimitKeepsIWARPOut(t *testing.T) {
 	if got, why := opened(t, "", 1); got != "shm tcp" || !strings.Contains(fmt.Sprint(why), "it is 8192 KiB: raise it with `ulimit -l") {
 		t.Errorf("got %s and %v", got, why)
 	}
+	hostRoot.(fstest.MapFS)["proc/self/status"] = &fstest.MapFile{Data: []byte("CapPrm:\t0000000000004000\nCapEff:\t0000000000004000\nCapBnd:\t0\n")}
+	if got, why := opened(t, "", 1); got != "shm ofi/verbs tcp" || why != nil {
+		t.Errorf("with CAP_IPC_LOCK, got %s and %v", got, why)
+	}
+	hostRoot = hostWith("efa mlx5_core")
+	if tag := WantedTag(parse(t, "")); tag != "ibverbs" {
+		t.Errorf("beside an adapter that can do with little, the wanted tag is %q", tag)
+	}
 }
 
 type overSockets struct{ machine.Device }

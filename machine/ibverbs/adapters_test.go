@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -61,7 +62,7 @@ func TestASlowNeighbourIsWaitedFor(t *testing.T) {
 	}
 
 	never := func(_ *verbs.Limits, s *strict) { s.unresolved = 1 << 30 }
-	a = start(t, opener(Config{ConnectTimeout: 100 * time.Millisecond}, never), "secret", "secret")[0]
+	a = start(t, opener(Config{ConnectTimeout: time.Second}, never), "secret", "secret")[0]
 	a.Connect(1)
 	wantFailure(t, a, "peer 1", "no route to the peer's port", "timed out")
 }
@@ -82,9 +83,15 @@ func TestNoCallWaitsForANeighbour(t *testing.T) {
 	released := make(chan struct{})
 	ends := start(t, opener(Config{}, func(_ *verbs.Limits, s *strict) { s.queues = stuck{s.queues, released} }), "secret", "secret")
 	a, b := ends[0], ends[1]
+	release := sync.OnceFunc(func() { close(released) })
+	defer release() // Close waits for the call
 	a.Connect(1)
 	until(t, ends, a.Arm)
-	close(released)
+	release()
+	a.Device.(*device).resolver.running.Wait()
+	if len(a.wake) == 0 || a.Arm() {
+		t.Error("the device may sleep, though it has a hello to send")
+	}
 	until(t, ends, func() bool { return len(a.connected)+len(b.connected) == 2 })
 	write(t, a, b, "")
 }

@@ -195,9 +195,10 @@ func (d driver) Send(p *rdma.Peer, hello rdma.Hello) {
 
 func (d driver) GiveUp(p *rdma.Peer, err error) { d.giveUp(d.conns[p.Rank], err) }
 
-// giveUp ends the tries to connect. A job can do without an extra adapter's connection.
+// giveUp ends the tries to connect. A job can do without an extra adapter's connection,
+// unless that has work.
 func (d *device) giveUp(c *conn, err error) {
-	if !d.extra {
+	if !d.extra || c.outstanding() > 0 {
 		d.lose(c, err)
 		return
 	}

@@ -128,6 +128,8 @@ func (o opening) choose() (choices []rdma.Choice, passedOver []error, err error)
 	if len(passedOver) > 0 && o.env.Rank == 0 {
 		o.env.Log.Warn().Errs("unused", passedOver).Msgf("not every adapter is used: give +ibv-device %s if they are on one network, "+
 			"+ibv-stripe if each is on its own, or +ibv-device %s to use that alone", strings.Join(names, ","), names[0])
+	} else if len(passedOver) > 0 {
+		o.env.Log.Info().Errs("unused", passedOver).Msg("not every adapter is used")
 	}
 	for _, i := range share {
 		if faults[i] == nil {

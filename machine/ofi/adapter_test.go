@@ -41,7 +41,7 @@ func TestAdapters(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	cache := "FI_MR_CACHE_MAX_COUNT=0 FI_MR_CACHE_MONITOR=disabled"
-	if monitor := thisHost().safeMonitor(); inKernel(monitor) {
+	if monitor := thisHost().safeMonitor(); monitor != "disabled" {
 		cache = "FI_MR_CACHE_MONITOR=" + monitor
 	}
 	const (

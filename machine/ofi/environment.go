@@ -58,11 +58,11 @@ func (h host) settings(processes int) map[string]string {
 	// descriptors, and looks up the memory of each operation there.
 	monitor, count := h.getenv(envCacheMonitor), h.getenv(envCacheCount)
 	wanted := count != "0" && monitor != "disabled" && (slingshot || count != "")
-	if wanted && !inKernel(monitor) {
+	if wanted && !h.inKernel(monitor) {
 		monitor = h.safeMonitor()
 		values[envCacheMonitor] = monitor
 	}
-	if !wanted || !inKernel(monitor) {
+	if !wanted || !h.inKernel(monitor) {
 		values[envCacheCount] = "0"
 		if monitor != "" { // from 2.5, cxi does not open if one is named and does not run
 			values[envCacheMonitor] = "disabled"
@@ -85,17 +85,17 @@ func (h host) safeMonitor() string {
 	if h.userfaultfd {
 		return "userfaultfd"
 	}
-	// An older library would take the name for its default monitor.
-	if _, err := fs.Stat(h.root, "dev/kdreg2"); err == nil && h.library >= versionOf(2, 0) {
+	if _, err := fs.Stat(h.root, "dev/kdreg2"); err == nil && h.inKernel("kdreg2") {
 		return "kdreg2"
 	}
 	return "disabled"
 }
 
 // inKernel reports whether a monitor sees what Go unmaps. The other one, memhooks,
-// watches libc, which Go does not use.
-func inKernel(monitor string) bool {
-	return monitor == "userfaultfd" || monitor == "uffd" || monitor == "kdreg2"
+// watches libc, which Go does not use. A library takes a name that it does not know,
+// as older ones do uffd and kdreg2, for its default monitor.
+func (h host) inKernel(monitor string) bool {
+	return monitor == "userfaultfd" || monitor == "kdreg2" && h.library >= versionOf(2, 0)
 }
 
 func setAll(values map[string]string) error {

@@ -20,7 +20,7 @@ var (
 	VerbsQueuePairs   = Int("+ibv-queue-pairs", Verbs, 2048, 2, 1<<24, "the most that a process keeps open on an adapter")
 	VerbsStrictOrder  = Bool("+ibv-strict-order", Verbs, "register no memory with relaxed ordering")
 	VerbsAckTimeout   = Int("+ibv-timeout", Verbs, 18, 1, 31, "a peer is dead after 7 tries of 4.096 µs × 2^N each")
-	VerbsConnect      = Duration("+ibv-connect-timeout", Verbs, time.Minute, time.Millisecond, "how long a peer may take to answer a first contact")
+	VerbsConnect      = Duration("+ibv-connect-timeout", Verbs, time.Minute, time.Millisecond, "how long a peer may take to answer when a queue pair is opened or closed")
 )
 
 // parsePKey reads hexadecimal, with or without 0x, since no tool shows a P_Key in any other way.

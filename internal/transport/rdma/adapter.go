@@ -101,17 +101,18 @@ func (h Host) ForOFI(wish Wish) (OFIAdapter, bool) {
 	}
 	others := slices.DeleteFunc(slices.Clone(h.Ports), func(p Port) bool { return h.adapterOf(p) != nil })
 	_, noVerbs := Choose(others, wish)
-	candidates := slices.DeleteFunc(slices.Clone(h.OFIAdapters), func(a OFIAdapter) bool {
+	candidates := slices.Clone(h.OFIAdapters)
+	for i, a := range candidates {
+		// These register their own buffers, some only when a peer first sends, and cannot do with fewer.
+		if a.Fault == nil && (a.Family == EFA || a.Family == IWARPFamily) && h.Memlock < comfortableMemlock && !h.exempt {
+			candidates[i].Fault = fmt.Errorf("%s needs a memlock limit of %d KiB, and it is %d KiB: %s", a, comfortableMemlock>>10, h.Memlock>>10, raiseMemlock)
+		}
+	}
+	candidates = slices.DeleteFunc(candidates, func(a OFIAdapter) bool {
 		return noVerbs == nil && (a.Family == IWARPFamily || a.Fault != nil)
 	})
 	if len(candidates) == 0 {
 		return OFIAdapter{}, false
-	}
-	for i, a := range candidates {
-		// These register their own buffers, some only when a peer first sends, and cannot do with fewer.
-		if a.Fault == nil && (a.Family == EFA || a.Family == IWARPFamily) && h.Memlock < comfortableMemlock {
-			candidates[i].Fault = fmt.Errorf("%s needs a memlock limit of %d KiB, and it is %d KiB: %s", a, comfortableMemlock>>10, h.Memlock>>10, raiseMemlock)
-		}
 	}
 	slices.SortStableFunc(candidates, func(a, b OFIAdapter) int { return cmp.Compare(a.Family, b.Family) })
 	sound := slices.IndexFunc(candidates, func(a OFIAdapter) bool { return a.Fault == nil })

@@ -21,6 +21,7 @@ type Host struct {
 	OFIAdapters []OFIAdapter
 	Providers   bool // libibverbs has some to load
 	Memlock     int64
+	exempt      bool // from Memlock
 }
 
 // ThisHost examines the host that it runs on.
@@ -29,7 +30,7 @@ func ThisHost() Host { return HostAt(os.DirFS("/")) }
 // HostAt is like ThisHost, but takes root for the root of the file system.
 func HostAt(root fs.FS) Host {
 	ports := Scan(root)
-	return Host{OS: runtime.GOOS, Ports: ports, OFIAdapters: scanOFI(root, ports), Providers: hasProviders(root, os.Getenv), Memlock: Memlock()}
+	return Host{OS: runtime.GOOS, Ports: ports, OFIAdapters: scanOFI(root, ports), Providers: hasProviders(root, os.Getenv), Memlock: Memlock(), exempt: hasIPCLock(root)}
 }
 
 // hasProviders looks where libibverbs does. Only the library can match a provider

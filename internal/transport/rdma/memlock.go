@@ -2,11 +2,24 @@ package rdma
 
 import (
 	"fmt"
+	"io/fs"
 	"math"
+	"strconv"
+	"strings"
 )
 
 // Unlimited is the memlock limit of a process that has none.
 const Unlimited = math.MaxInt64
+
+// hasIPCLock reports whether this process has CAP_IPC_LOCK, which containers for RDMA
+// are often given in place of a higher limit.
+func hasIPCLock(root fs.FS) bool {
+	const ipcLock = 1 << 14
+	_, rest, _ := strings.Cut(read(root, "proc/self/status"), "\nCapEff:\t")
+	mask, _, _ := strings.Cut(rest, "\n")
+	effective, _ := strconv.ParseUint(mask, 16, 64)
+	return effective&ipcLock != 0
+}
 
 // MemlockError explains a registration that failed for want of lockable memory.
 // need counts what the process holds already.

@@ -344,5 +344,5 @@ func (s *Switchboard) explainSilence(p *Peer) error {
 	case p.Mine.Epoch == 0 && p.Mine.Phase < Established:
 		return fmt.Errorf("no answer to the handshake in %v (+ibv-connect-timeout): the peer is dead, or the fabric does not connect the two ports", s.timeout)
 	}
-	return fmt.Errorf("no answer in %v (+ibv-connect-timeout) to the closing or reopening of a queue pair: the peer is dead, or the link is down", s.timeout)
+	return fmt.Errorf("no answer in %v (+ibv-connect-timeout) to the closing or reopening of a queue pair: the peer is dead or stopped, or the link is down", s.timeout)
 }
